@@ -1,0 +1,188 @@
+//! A table from values to dense numbers.
+
+use crate::Keys;
+use crate::keys::Cell;
+use crate::prefetch::prefetch;
+
+/// Enough look-ups in flight to hide a trip to memory, and few enough that their lines stay in the first cache.
+const GROUP: usize = 64;
+const SMALLEST: usize = 256;
+/// Up to this many buckets the table and its values fit the second cache, and prefetching only adds work.
+const CACHED: usize = 1 << 15;
+
+/// Gives each distinct key a *slot*: 0, 1, 2, … in order of first appearance. Null is a key like any other.
+///
+/// Open addressing with linear probing. A bucket holds 32 bits of hash and a slot, so growing never reads a value, and a
+/// match is confirmed against the value itself. It holds up to 2³¹ keys.
+#[derive(Debug)]
+pub struct Interner {
+    /// `hash << 32 | slot + 1`, or 0 when empty.
+    buckets: Vec<u64>,
+    keys: Keys,
+}
+
+impl Default for Interner {
+    fn default() -> Self {
+        Self { buckets: vec![0; SMALLEST], keys: Keys::default() }
+    }
+}
+
+impl Interner {
+    /// What [`find`](Self::find) gives for a key that has no slot.
+    pub const ABSENT: u32 = u32::MAX;
+
+    /// The keys, by slot.
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// The keys, by slot.
+    pub fn into_keys(self) -> Keys {
+        self.keys
+    }
+
+    /// Makes room for `total` keys at once, which is cheaper than growing to it.
+    pub fn reserve(&mut self, total: usize) {
+        self.keys.cells.reserve(total.saturating_sub(self.keys.len()));
+        self.make_room(total);
+    }
+
+    /// The slot of each key, adding those that are new.
+    pub fn intern(&mut self, keys: &Keys) -> Vec<u32> {
+        let mut slots = vec![0; keys.len()];
+        for (group, (cells, slots)) in keys.cells.chunks(GROUP).zip(slots.chunks_mut(GROUP)).enumerate() {
+            self.make_room(self.keys.len() + GROUP);
+            let hashes = self.prepare(cells);
+            for (index, (&cell, slot)) in cells.iter().zip(slots).enumerate() {
+                *slot = self.probe(hashes[index], keys, cell).unwrap_or_else(|empty| {
+                    self.keys.push_from(keys, group * GROUP + index);
+                    self.buckets[empty] = u64::from(hashes[index]) << 32 | self.keys.len() as u64;
+                    self.keys.len() as u32 - 1
+                });
+            }
+        }
+        slots
+    }
+
+    /// The slot of each key, or [`ABSENT`](Self::ABSENT).
+    pub fn find(&self, keys: &Keys) -> Vec<u32> {
+        let mut slots = Vec::with_capacity(keys.len());
+        for cells in keys.cells.chunks(GROUP) {
+            let hashes = cells.iter().zip(self.prepare(cells));
+            slots.extend(hashes.map(|(&cell, hash)| self.probe(hash, keys, cell).unwrap_or(Self::ABSENT)));
+        }
+        slots
+    }
+
+    /// Hashes a group, and starts fetching its buckets and the values that they point to.
+    #[inline(always)]
+    fn prepare(&self, cells: &[Cell]) -> [u32; GROUP] {
+        let mut hashes = [0; GROUP];
+        for (hash, cell) in hashes.iter_mut().zip(cells) {
+            *hash = (cell.hash() >> 32) as u32;
+        }
+        if self.buckets.len() > CACHED {
+            let homes = || hashes[..cells.len()].iter().map(|&hash| (hash, &self.buckets[self.home(hash)]));
+            homes().for_each(|(_, bucket)| prefetch(bucket));
+            for (hash, &bucket) in homes() {
+                // A select, since a branch here would be a coin toss.
+                let slot = if (bucket >> 32) as u32 == hash { (bucket as u32).saturating_sub(1) } else { 0 };
+                self.keys.cells.get(slot as usize).into_iter().for_each(prefetch);
+            }
+        }
+        hashes
+    }
+
+    /// The key's slot, or the empty bucket where it belongs.
+    #[inline(always)]
+    fn probe(&self, hash: u32, keys: &Keys, cell: Cell) -> Result<u32, usize> {
+        let mut at = self.home(hash);
+        loop {
+            let bucket = self.buckets[at];
+            if bucket == 0 {
+                return Err(at);
+            }
+            let slot = bucket as u32 - 1;
+            if (bucket >> 32) as u32 == hash && self.keys.equals(slot as usize, keys, cell) {
+                return Ok(slot);
+            }
+            at = (at + 1) & (self.buckets.len() - 1);
+        }
+    }
+
+    /// By the leading bits, so that growing moves through both tables in order.
+    #[inline(always)]
+    fn home(&self, hash: u32) -> usize {
+        ((u64::from(hash) * self.buckets.len() as u64) >> 32) as usize
+    }
+
+    #[inline]
+    fn make_room(&mut self, total: usize) {
+        // A collision costs a mispredicted branch, so small tables, where memory is no concern, stay sparse.
+        let wanted = if total * 4 <= CACHED { total * 4 } else { CACHED.max(total * 2) };
+        if wanted > self.buckets.len() {
+            self.grow(wanted.next_power_of_two());
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, size: usize) {
+        let mut old = std::mem::replace(&mut self.buckets, vec![0; size]);
+        // Packs the used buckets without a branch.
+        let mut used = 0;
+        for index in 0..old.len() {
+            let bucket = old[index];
+            old[used] = bucket;
+            used += usize::from(bucket != 0);
+        }
+        for &bucket in &old[..used] {
+            let mut at = self.home((bucket >> 32) as u32);
+            while self.buckets[at] != 0 {
+                at = (at + 1) & (size - 1);
+            }
+            self.buckets[at] = bucket;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{seeded, value};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn slots_match_a_map(batches in vec(vec(proptest::option::of(value()), 0..200), 1..4)) {
+            let (mut interner, mut twin) = (Interner::default(), HashMap::new());
+            for batch in batches {
+                let keys: Keys = batch.iter().cloned().collect();
+                let known: Vec<u32> = batch.iter().map(|key| *twin.get(key).unwrap_or(&Interner::ABSENT)).collect();
+                prop_assert_eq!(interner.find(&keys), known);
+                let slot = |key| {
+                    let next = twin.len() as u32;
+                    *twin.entry(key).or_insert(next)
+                };
+                prop_assert_eq!(interner.intern(&keys), batch.into_iter().map(slot).collect::<Vec<_>>());
+            }
+        }
+    }
+
+    /// Among this many keys, about ten pairs share the 32 bits of hash that a bucket keeps.
+    #[test]
+    fn keys_with_equal_hashes_stay_apart() {
+        let count = 300_000;
+        let long: Keys = (0..count).map(|n| Some(format!("https://example.com/{n}"))).collect();
+        for keys in [Keys::from_words(0..u64::from(count)), long] {
+            let mut interner = Interner::default();
+            assert!(interner.intern(&keys).into_iter().eq(0..count));
+            assert!(interner.find(&keys).into_iter().eq(0..count));
+        }
+    }
+}

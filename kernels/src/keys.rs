@@ -1,0 +1,302 @@
+//! A column of category values, as byte strings.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+const INLINE: usize = 15;
+const NULL: u8 = 0x40;
+const LONG: u8 = 0x80;
+const LENGTH_BYTES: usize = size_of::<u64>();
+
+/// The last byte is a tag. Up to 15 it is the length of a value held inline, padded with zeros. A `LONG` cell holds its
+/// value's hash and its place in the arena.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Cell([u8; 16]);
+
+impl Cell {
+    #[inline(always)]
+    fn new(payload: u128, tag: u8) -> Self {
+        Self((payload | u128::from(tag) << 120).to_le_bytes())
+    }
+
+    #[inline(always)]
+    fn tag(self) -> u8 {
+        self.0[15]
+    }
+
+    #[inline(always)]
+    fn halves(self) -> (u64, u64) {
+        let bits = u128::from_le_bytes(self.0);
+        (bits as u64, (bits >> 64) as u64)
+    }
+
+    #[inline(always)]
+    pub(crate) fn hash(self) -> u64 {
+        let (low, high) = self.halves();
+        if self.tag() == LONG {
+            return low;
+        }
+        let fold = |a: u64, b: u64| {
+            let product = u128::from(a) * u128::from(b);
+            product as u64 ^ (product >> 64) as u64
+        };
+        fold(fold(low ^ 0x243f_6a88_85a3_08d3, high ^ 0x1319_8a2e_0370_7345), 0x9e37_79b9_7f4a_7c15)
+    }
+}
+
+/// Byte strings and nulls. Values of up to 15 bytes take 16; longer ones also take their length and 8 more.
+///
+/// Numbers become keys through [`KeyEncoding`](crate::KeyEncoding), so that one table and one order serve every type.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Keys {
+    #[serde(with = "cell_bytes")]
+    pub(crate) cells: Vec<Cell>,
+    #[serde(with = "serde_bytes")]
+    arena: Vec<u8>,
+}
+
+impl Keys {
+    /// An empty column with room for `capacity` short values.
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self { cells: Vec::with_capacity(capacity), arena: Vec::new() }
+    }
+
+    /// The values at `ranges` of one buffer, as Arrow lays out text.
+    pub fn from_ranges(data: &[u8], ranges: impl ExactSizeIterator<Item = Range<usize>>) -> Self {
+        let mut arena = Vec::new();
+        let cell = |range: Range<usize>| match data[range.start..].first_chunk() {
+            // One wide load and a mask, where a copy of unknown length would be a call.
+            Some(window) if range.len() <= INLINE => {
+                Cell::new(u128::from_le_bytes(*window) & ((1 << (8 * range.len())) - 1), range.len() as u8)
+            }
+            _ => make_cell(&data[range], &mut arena),
+        };
+        Self { cells: ranges.map(cell).collect(), arena }
+    }
+
+    /// Eight big-endian bytes for each word, so that the keys sort as the words do.
+    pub fn from_words(words: impl Iterator<Item = u64>) -> Self {
+        Self { cells: words.map(|word| Cell::new(word.swap_bytes().into(), 8)).collect(), arena: Vec::new() }
+    }
+
+    /// How many keys there are, nulls included.
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// Whether there is no key.
+    pub fn is_empty(&self) -> bool {
+        self.cells.is_empty()
+    }
+
+    /// Appends a value, or a null.
+    pub fn push(&mut self, value: Option<&[u8]>) {
+        self.cells.push(value.map_or(Cell::new(0, NULL), |value| make_cell(value, &mut self.arena)));
+    }
+
+    /// Turns the key at `index` into a null.
+    pub fn set_null(&mut self, index: usize) {
+        self.cells[index] = Cell::new(0, NULL);
+    }
+
+    /// Whether the key at `index` is null.
+    #[inline]
+    pub fn is_null(&self, index: usize) -> bool {
+        self.cells[index].tag() == NULL
+    }
+
+    /// The value at `index`, or `None` for a null.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&[u8]> {
+        let cell = &self.cells[index];
+        match cell.tag() {
+            NULL => None,
+            LONG => Some(self.long_value(*cell)),
+            length => Some(&cell.0[..usize::from(length)]),
+        }
+    }
+
+    /// Every key, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// The bytes of all values end to end, and where each ends. A null is empty.
+    pub fn concatenated(&self) -> (Vec<u8>, Vec<usize>) {
+        let mut data = Vec::with_capacity(self.len() * 8 + self.arena.len() + 16);
+        let end = |cell: &Cell| {
+            match cell.tag() {
+                NULL => {}
+                LONG => data.extend_from_slice(self.long_value(*cell)),
+                length => {
+                    // A copy of fixed size is one instruction.
+                    data.extend_from_slice(&cell.0);
+                    data.truncate(data.len() - 16 + usize::from(length));
+                }
+            }
+            data.len()
+        };
+        let ends = self.cells.iter().map(end).collect();
+        (data, ends)
+    }
+
+    /// The keys at `indices`.
+    pub fn take(&self, indices: &[u32]) -> Self {
+        let mut arena = Vec::new();
+        let cells = indices.iter().map(|&index| self.copy_cell(index as usize, &mut arena)).collect();
+        Self { cells, arena }
+    }
+
+    /// Appends the key at `index` of `other`.
+    #[inline]
+    pub fn push_from(&mut self, other: &Self, index: usize) {
+        self.cells.push(other.copy_cell(index, &mut self.arena));
+    }
+
+    /// Puts the keys of each part at that part's positions, which together cover `0..len` once.
+    pub fn scatter<'a>(len: usize, parts: impl Iterator<Item = (&'a Self, &'a [u32])>) -> Self {
+        let mut all = Self { cells: vec![Cell::new(0, NULL); len], arena: Vec::new() };
+        for (part, positions) in parts {
+            for (index, &position) in positions.iter().enumerate() {
+                all.cells[position as usize] = part.copy_cell(index, &mut all.arena);
+            }
+        }
+        all
+    }
+
+    /// Divides the indices that `wanted` accepts among `parts` by hash, so that equal keys always meet in one part.
+    pub fn partition(&self, parts: usize, wanted: impl Fn(usize) -> bool) -> Vec<Vec<u32>> {
+        let expected = self.len() / parts + self.len() / (8 * parts) + 8;
+        let mut indices: Vec<Vec<u32>> = (0..parts).map(|_| Vec::with_capacity(expected)).collect();
+        for (index, cell) in self.cells.iter().enumerate().filter(|(index, _)| wanted(*index)) {
+            // The low half of the hash, since tables index by the high half.
+            let part = (u64::from(cell.hash() as u32) * parts as u64) >> 32;
+            indices[part as usize].push(index as u32);
+        }
+        indices
+    }
+
+    #[inline(always)]
+    pub(crate) fn equals(&self, index: usize, other: &Self, cell: Cell) -> bool {
+        let own = self.cells[index];
+        if cell.tag() == LONG {
+            own.tag() == LONG && self.long_value(own) == other.long_value(cell)
+        } else {
+            own == cell
+        }
+    }
+
+    /// Orders values by their bytes. Neither may be null.
+    #[inline(always)]
+    pub(crate) fn compare(&self, index: usize, other: &Self, other_index: usize) -> Ordering {
+        let (own, theirs) = (self.cells[index], other.cells[other_index]);
+        if (own.tag() | theirs.tag()) <= INLINE as u8 {
+            u128::from_be_bytes(own.0).cmp(&u128::from_be_bytes(theirs.0))
+        } else {
+            self.get(index).cmp(&other.get(other_index))
+        }
+    }
+
+    /// Eight bytes from `skip` on, padded with zeros, as a number that sorts as they do.
+    #[inline]
+    pub(crate) fn word_at(&self, index: usize, skip: usize) -> u64 {
+        let cell = self.cells[index];
+        if cell.tag() != LONG {
+            let value = u128::from_be_bytes(cell.0) & !0xff;
+            return ((value << (8 * skip.min(INLINE))) >> 64) as u64;
+        }
+        let rest = self.long_value(cell).get(skip..).unwrap_or_default();
+        let mut word = [0; 8];
+        word[..rest.len().min(8)].copy_from_slice(&rest[..rest.len().min(8)]);
+        u64::from_be_bytes(word)
+    }
+
+    #[inline(always)]
+    fn copy_cell(&self, index: usize, arena: &mut Vec<u8>) -> Cell {
+        let cell = self.cells[index];
+        if cell.tag() == LONG { store_long(self.long_value(cell), cell.hash(), arena) } else { cell }
+    }
+
+    #[inline]
+    fn long_value(&self, cell: Cell) -> &[u8] {
+        let start = (cell.halves().1 << 8 >> 8) as usize;
+        let length = bytemuck::pod_read_unaligned::<u64>(&self.arena[start..start + LENGTH_BYTES]);
+        &self.arena[start + LENGTH_BYTES..][..u64::from_le(length) as usize]
+    }
+}
+
+fn make_cell(value: &[u8], arena: &mut Vec<u8>) -> Cell {
+    if value.len() > INLINE {
+        return store_long(value, xxh3_64(value), arena);
+    }
+    let mut bytes = [0; 16];
+    bytes[..value.len()].copy_from_slice(value);
+    bytes[15] = value.len() as u8;
+    Cell(bytes)
+}
+
+fn store_long(value: &[u8], hash: u64, arena: &mut Vec<u8>) -> Cell {
+    let cell = Cell::new(u128::from(hash) | (arena.len() as u128) << 64, LONG);
+    arena.extend_from_slice(&(value.len() as u64).to_le_bytes());
+    arena.extend_from_slice(value);
+    cell
+}
+
+impl<V: AsRef<[u8]>> FromIterator<Option<V>> for Keys {
+    fn from_iter<I: IntoIterator<Item = Option<V>>>(values: I) -> Self {
+        let mut keys = Self::default();
+        values.into_iter().for_each(|value| keys.push(value.as_ref().map(AsRef::as_ref)));
+        keys
+    }
+}
+
+mod cell_bytes {
+    use serde::{Deserializer, Serializer};
+
+    use super::Cell;
+
+    pub fn serialize<S: Serializer>(cells: &[Cell], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytemuck::cast_slice(cells))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Cell>, D::Error> {
+        serde_bytes::deserialize(deserializer).map(|bytes: Vec<u8>| bytemuck::pod_collect_to_vec(&bytes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{seeded, value};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn values_survive_concatenation(values in vec(value(), 0..60)) {
+            let (data, ends) = values.iter().map(Some).collect::<Keys>().concatenated();
+            prop_assert_eq!(&data, &values.concat());
+            let keys = Keys::from_ranges(&data, ends.iter().zip(&values).map(|(&end, value)| end - value.len()..end));
+            prop_assert!(keys.iter().eq(values.iter().map(|value| Some(&value[..]))));
+        }
+
+        #[test]
+        fn scatter_undoes_a_partition(values in vec(proptest::option::of(value()), 0..60), parts in 1..5usize) {
+            let keys: Keys = values.iter().cloned().collect();
+            let indices = keys.partition(parts, |_| true);
+            let taken: Vec<Keys> = indices.iter().map(|indices| keys.take(indices)).collect();
+            for (index, part) in taken.iter().enumerate() {
+                prop_assert!(taken[..index].iter().all(|other| other.iter().all(|key| part.iter().all(|own| own != key))));
+            }
+            let again = Keys::scatter(keys.len(), taken.iter().zip(indices.iter().map(Vec::as_slice)));
+            prop_assert!(again.iter().eq(values.iter().map(Option::as_deref)));
+        }
+    }
+}

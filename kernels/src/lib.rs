@@ -1,0 +1,43 @@
+//! The batched work of shardmill, as functions over slices.
+//!
+//! Nothing here knows of dataflows or files. Each tuned kernel is judged in its tests by a plain twin, and loops that
+//! gain from SIMD pick their instruction set at run time.
+
+#![warn(missing_docs)]
+
+mod bucket;
+mod codes;
+mod exact;
+mod intern;
+mod keys;
+mod moments;
+pub mod numeric;
+mod permute;
+mod prefetch;
+mod rank;
+
+pub use bucket::KeyEncoding;
+pub use codes::{Codes, scatter};
+pub use intern::Interner;
+pub use keys::Keys;
+pub use moments::Moments;
+pub use permute::Permutation;
+pub use rank::{merge_ranked, rank};
+
+#[cfg(test)]
+mod testing {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    pub fn seeded() -> ProptestConfig {
+        ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 96, ..Default::default() }
+    }
+
+    /// Few distinct bytes force repeats and shared prefixes; the lengths straddle the inline limit.
+    pub fn value() -> impl Strategy<Value = Vec<u8>> {
+        let byte = || prop_oneof![Just(0u8), Just(b'a'), Just(255)];
+        let padded = (0..24usize, vec(byte(), 0..3)).prop_map(|(pad, end)| [vec![b'a'; pad], end].concat());
+        prop_oneof![vec(byte(), 0..4), padded, vec(any::<u8>(), 0..40)]
+    }
+}

@@ -1,0 +1,124 @@
+//! Maps over numbers. No loop uses a fused multiply-add, so every instruction set gives the same bits.
+
+use multiversion::multiversion;
+pub use num_traits::AsPrimitive;
+
+/// Writes `fill` where the bit in `valid` is clear, 64 values a word.
+#[multiversion(targets = "simd")]
+pub fn fill_invalid<T: Copy, V: Iterator<Item = u64>>(values: &mut [T], valid: V, fill: T) {
+    for (values, word) in values.chunks_mut(64).zip(valid) {
+        if let Ok(values) = <&mut [T; 64]>::try_from(&mut *values) {
+            for (bit, value) in values.iter_mut().enumerate() {
+                *value = if word >> bit & 1 == 1 { *value } else { fill };
+            }
+        } else {
+            values.iter_mut().enumerate().filter(|(bit, _)| word >> bit & 1 == 0).for_each(|(_, value)| *value = fill);
+        }
+    }
+}
+
+/// Whether any value is NaN.
+#[multiversion(targets = "simd")]
+pub fn any_nan<T: Copy + PartialOrd>(values: &[T]) -> bool {
+    values.iter().fold(false, |found, value| found | value.partial_cmp(value).is_none())
+}
+
+/// Each value moved into `[low, high]`. NaN stays NaN.
+#[multiversion(targets = "simd")]
+pub fn clip<T: Copy + PartialOrd>(values: &[T], low: T, high: T) -> Vec<T> {
+    let mut clipped = values.to_vec();
+    for value in &mut clipped {
+        let raised = if *value < low { low } else { *value };
+        *value = if raised > high { high } else { raised };
+    }
+    clipped
+}
+
+/// `ln(x + offset)`, with `x` and the sum rounded to `f32`.
+#[multiversion(targets = "simd")]
+pub fn log<T: AsPrimitive<f32>>(values: &[T], offset: f32) -> Vec<f32> {
+    let mut logs = vec![0.0; values.len()];
+    for (log, value) in logs.iter_mut().zip(values) {
+        *log = ln(value.as_() + offset);
+    }
+    logs
+}
+
+/// `(x - mean) / scale`, worked out in `f64`.
+#[multiversion(targets = "simd")]
+pub fn standardize<T: AsPrimitive<f64>, U: Copy + Default + 'static>(values: &[T], mean: f64, scale: f64) -> Vec<U>
+where
+    f64: AsPrimitive<U>,
+{
+    let mut scaled = vec![U::default(); values.len()];
+    for (scaled, value) in scaled.iter_mut().zip(values) {
+        *scaled = ((value.as_() - mean) / scale).as_();
+    }
+    scaled
+}
+
+/// The platform's `ln` neither vectorises nor agrees from one machine to the next. With `x = 2^k × m` and `m` near 1,
+/// `ln m = 2 atanh(s)` for `s = (m - 1) / (m + 1)`, whose series falls by a factor of 34 a term.
+#[inline(always)]
+fn ln(x: f32) -> f32 {
+    use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
+    const FRACTION: u64 = (1 << 52) - 1;
+    const TWO_TO_52: f64 = 4_503_599_627_370_496.0;
+    let bits = f64::from(x).to_bits().wrapping_add(1f64.to_bits() - FRAC_1_SQRT_2.to_bits());
+    // Reads the exponent through a float's mantissa: AVX2 cannot convert 64-bit integers.
+    let k = f64::from_bits(bits >> 52 | TWO_TO_52.to_bits()) - (TWO_TO_52 + 1023.0);
+    let m = f64::from_bits((bits & FRACTION) + FRAC_1_SQRT_2.to_bits());
+    let s = (m - 1.0) / (m + 1.0);
+    let z = s * s;
+    let series = 1.0
+        + z * (1.0 / 3.0 + z * (1.0 / 5.0 + z * (1.0 / 7.0 + z * (1.0 / 9.0 + z * (1.0 / 11.0 + z * (1.0 / 13.0))))));
+    let regular = (k * LN_2 + 2.0 * s * series) as f32;
+    let special = if x == 0.0 {
+        f32::NEG_INFINITY
+    } else if x == f32::INFINITY {
+        x
+    } else {
+        f32::NAN
+    };
+    if x > 0.0 && x < f32::INFINITY { regular } else { special }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn log_is_within_one_step_of_the_true_value_and_vectorises_to_the_same_bits() {
+        let values: Vec<f32> = (1..f32::INFINITY.to_bits()).step_by(9973).map(f32::from_bits).collect();
+        for (&value, log) in values.iter().zip(log(&values, 0.0)) {
+            assert_eq!(log.to_bits(), ln(std::hint::black_box(value)).to_bits());
+            assert!(log.to_bits().abs_diff((f64::from(value).ln() as f32).to_bits()) <= 1, "ln {value} is not {log}");
+        }
+    }
+
+    #[test]
+    fn log_of_special_values() {
+        let logs = log(&[0.0, -1.0, f64::INFINITY, -2.0, f64::NAN], 1.0);
+        assert_eq!(logs[..3], [0.0, f32::NEG_INFINITY, f32::INFINITY]);
+        assert!(logs[3].is_nan() && logs[4].is_nan());
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn maps_match_their_twins(values in vec(-50..50i32, 0..200), valid: [u64; 4]) {
+            prop_assert!(clip(&values, -3, 9).into_iter().eq(values.iter().map(|value| *value.clamp(&-3, &9))));
+            let scaled: Vec<f32> = standardize(&values, 0.3, 7.0);
+            prop_assert!(scaled.into_iter().eq(values.iter().map(|&value| ((f64::from(value) - 0.3) / 7.0) as f32)));
+            let mut filled = values.clone();
+            fill_invalid(&mut filled, valid.into_iter(), 99);
+            let twin = values.iter().enumerate().map(|(row, &value)| if valid[row / 64] >> (row % 64) & 1 == 1 { value } else { 99 });
+            prop_assert!(filled.into_iter().eq(twin));
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Owners turn values into slots, and keep the slots' counts in a differential arrangement.
+
+use std::rc::Rc;
+
+use differential_dataflow::operators::arrange::TraceAgent;
+use differential_dataflow::operators::arrange::arrangement::arrange_core;
+use differential_dataflow::trace::implementations::KeySpine;
+use differential_dataflow::trace::{Cursor, Navigable, TraceReader};
+use shardmill_kernels::Keys;
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::Operator;
+use timely::progress::frontier::AntichainRef;
+
+use crate::batcher::{SlotBatcher, SlotCounts, count_key};
+use crate::route::{Asker, Delivery};
+use crate::vocabulary::{NO_ID, NULL_ID, Table, Tables};
+use crate::{Batches, Epoch, Epochs};
+
+pub(crate) type CountTrace<T> = TraceAgent<KeySpine<u64, T, i64>>;
+type CountBatch<T> = <CountTrace<T> as TraceReader>::Batch;
+
+/// A batch's values, waiting at their owner for the epoch's ids.
+pub(crate) struct Question {
+    pub asker: Asker,
+    pub vocabulary: u32,
+    pub values: Asked,
+}
+
+pub(crate) enum Asked {
+    Slots(Rc<Vec<u32>>),
+    /// Values that are only looked up take no slot, so a test set does not grow the table.
+    Keys(Keys),
+}
+
+/// The slots of one vocabulary whose counts one epoch changed, ascending.
+pub(crate) struct Changes {
+    pub vocabulary: u32,
+    pub slots: Vec<u32>,
+    pub diffs: Vec<i64>,
+    /// The counts before the epoch; empty if all were 0.
+    before: Vec<i64>,
+}
+
+impl Changes {
+    /// Each slot, with its count before and after.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, i64, i64)> {
+        self.slots.iter().zip(&self.diffs).enumerate().map(|(index, (&slot, diff))| {
+            let before = self.before.get(index).copied().unwrap_or(0);
+            (slot, before, before + diff)
+        })
+    }
+}
+
+pub(crate) fn count<'scope, T: Epoch>(
+    deliveries: Batches<'scope, T, Delivery>,
+    tables: Tables,
+) -> (Batches<'scope, T, Question>, Batches<'scope, T, Rc<Changes>>, CountTrace<T>) {
+    let (questions, counts) = deliveries.fork("Intern", move |delivery, questions, updates| match delivery {
+        Delivery::Batch { asker, vocabulary, keys, counts: None } => {
+            questions.push(Question { asker, vocabulary, values: Asked::Keys(keys) });
+        }
+        Delivery::Batch { asker, vocabulary, keys, counts: Some(counts) } => {
+            let table = &mut tables.borrow_mut()[vocabulary as usize];
+            let update = intern(table, vocabulary, &keys, counts.into_iter().map(i64::from).collect());
+            questions.push(Question { asker, vocabulary, values: Asked::Slots(update.slots.clone()) });
+            updates.push(update);
+        }
+        Delivery::Update(entries) => {
+            let table = &mut tables.borrow_mut()[entries.vocabulary as usize];
+            let update = intern(table, entries.vocabulary, &entries.keys, entries.counts);
+            for (&slot, id) in update.slots.iter().zip(entries.ids).filter(|&(_, id)| id != NO_ID) {
+                table.ids[slot as usize] = id;
+            }
+            updates.push(update);
+        }
+    });
+    let timed = counts.with_epoch("Stamp", |time, update, timed| timed.push((time.clone(), update)));
+    let arranged =
+        arrange_core::<_, _, _, KeySpine<u64, T, i64>>(timed, Pipeline, "Counts", |_, _| SlotBatcher::<T>::default());
+
+    let mut trace = arranged.trace.clone();
+    let changes = arranged.stream.unary(Pipeline, "Changes", |_, _| {
+        move |input, output| {
+            input.for_each(|stamp, spans| {
+                for batch in spans.drain(..).filter_map(|span| span.inner) {
+                    for time in epochs_of(&batch) {
+                        let changes = changes_at(&batch, &time, &trace);
+                        output.session(&stamp.delayed(&time, 0)).give_iterator(changes.into_iter().map(Rc::new));
+                        compact(&mut trace, &time);
+                    }
+                }
+            });
+        }
+    });
+    (questions, changes, arranged.trace)
+}
+
+fn intern(table: &mut Table, vocabulary: u32, keys: &Keys, diffs: Vec<i64>) -> SlotCounts {
+    let slots = Rc::new(table.interner.intern(keys));
+    let known = table.interner.keys();
+    let new_slots = table.ids.len()..known.len();
+    table.ids.extend(new_slots.map(|slot| if known.is_null(slot) { NULL_ID } else { NO_ID }));
+    SlotCounts { vocabulary, slots, diffs, bound: known.len() }
+}
+
+fn epochs_of<T: Epoch>(batch: &CountBatch<T>) -> Vec<T> {
+    let mut epochs: Vec<T> = batch.storage.upds.times.chunk_by(T::eq).map(|run| run[0].clone()).collect();
+    epochs.sort();
+    epochs.dedup();
+    epochs
+}
+
+/// Lets the trace forget how the counts came about, up to and including `time`.
+pub(crate) fn compact<T: Epoch>(trace: &mut CountTrace<T>, time: &T) {
+    trace.set_logical_compaction(AntichainRef::new(std::slice::from_ref(time)));
+    trace.set_physical_compaction(AntichainRef::new(&[]));
+}
+
+fn changes_at<T: Epoch>(batch: &CountBatch<T>, time: &T, trace: &CountTrace<T>) -> Vec<Changes> {
+    let mut all: Vec<Changes> = Vec::new();
+    let mut cursor = batch.cursor();
+    while let Some(&key) = cursor.get_key(batch) {
+        let vocabulary = (key >> 32) as u32;
+        let (mut slots, mut diffs) = (Vec::new(), Vec::new());
+        while let Some(&key) = cursor.get_key(batch).filter(|&key| (key >> 32) as u32 == vocabulary) {
+            cursor.map_times(batch, |at, &diff| {
+                if at == time {
+                    slots.push(key as u32);
+                    diffs.push(diff);
+                }
+            });
+            cursor.step_key(batch);
+        }
+        all.push(Changes { vocabulary, slots, diffs, before: Vec::new() });
+    }
+    trace.map_spans(|span| {
+        let Some(older) = &span.inner else { return };
+        if !older.storage.upds.times.iter().any(|at| at < time) {
+            return;
+        }
+        let mut cursor = older.cursor();
+        for changes in &mut all {
+            changes.before.resize(changes.slots.len(), 0);
+            for (&slot, before) in changes.slots.iter().zip(&mut changes.before) {
+                let key = count_key(changes.vocabulary, slot);
+                cursor.seek_key(older, &key);
+                if cursor.get_key(older) == Some(&key) {
+                    cursor.map_times(older, |at, diff| *before += if at < time { *diff } else { 0 });
+                }
+            }
+        }
+    });
+    all
+}
+
+/// The count of each of a vocabulary's `slots` as of `time`.
+pub(crate) fn counts_at<T: Epoch>(trace: &CountTrace<T>, vocabulary: u32, slots: usize, time: &T) -> Vec<i64> {
+    let mut counts = vec![0; slots];
+    trace.map_spans(|span| {
+        let Some(batch) = &span.inner else { return };
+        let mut cursor = batch.cursor();
+        cursor.seek_key(batch, &count_key(vocabulary, 0));
+        while let Some(&key) = cursor.get_key(batch).filter(|&key| (key >> 32) as u32 == vocabulary) {
+            cursor.map_times(batch, |at, diff| counts[key as u32 as usize] += if at <= time { *diff } else { 0 });
+            cursor.step_key(batch);
+        }
+    });
+    counts
+}

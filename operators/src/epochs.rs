@@ -1,0 +1,161 @@
+//! The shapes of operator that the others are built from.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use differential_dataflow::lattice::Lattice;
+use timely::dataflow::Stream;
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::generic::OutputBuilder;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::generic::operator::empty;
+use timely::dataflow::operators::{Capability, InputCapability, Operator};
+use timely::order::TotalOrder;
+use timely::progress::Timestamp;
+
+/// How long an operator works before it lets those downstream consume, and free, what it has made.
+const TURN: Duration = Duration::from_millis(2);
+
+/// A timestamp with one order, since ids are appended one epoch after another.
+pub trait Epoch: Timestamp + Lattice + TotalOrder {}
+
+impl<T: Timestamp + Lattice + TotalOrder> Epoch for T {}
+
+/// A stream whose items are whole batches.
+pub type Batches<'scope, T, D> = Stream<'scope, T, Vec<D>>;
+
+/// Local operators over batches. None moves data between workers.
+pub trait Epochs<'scope, T: Epoch, D: 'static>: Sized {
+    /// Waits until an epoch is complete in both streams, then sends what `logic` yields for it, a little at a time.
+    /// Epochs are taken in order; one that brought this worker nothing is skipped.
+    fn join_epochs<E: 'static, I: Iterator + 'static>(
+        self,
+        other: Batches<'scope, T, E>,
+        name: &str,
+        logic: impl FnMut(&T, Vec<D>, Vec<E>) -> I + 'static,
+    ) -> Batches<'scope, T, I::Item>;
+
+    /// [`join_epochs`](Self::join_epochs) for one stream.
+    fn per_epoch<I: Iterator + 'static>(
+        self,
+        name: &str,
+        logic: impl FnMut(&T, Vec<D>) -> I + 'static,
+    ) -> Batches<'scope, T, I::Item>;
+
+    /// Hands each item, as it arrives, to `logic` with its epoch.
+    fn with_epoch<R: 'static>(
+        self,
+        name: &str,
+        logic: impl FnMut(&T, D, &mut Vec<R>) + 'static,
+    ) -> Batches<'scope, T, R>;
+
+    /// Hands each item, as it arrives, to `logic`, which fills two outputs.
+    fn fork<A: 'static, B: 'static>(
+        self,
+        name: &str,
+        logic: impl FnMut(D, &mut Vec<A>, &mut Vec<B>) + 'static,
+    ) -> (Batches<'scope, T, A>, Batches<'scope, T, B>);
+}
+
+struct Waiting<T: Epoch, D, E> {
+    capability: Capability<T>,
+    items: Vec<D>,
+    others: Vec<E>,
+}
+
+fn waiting_at<'a, T: Epoch, D, E>(
+    epochs: &'a mut BTreeMap<T, Waiting<T, D, E>>,
+    time: &InputCapability<T>,
+) -> &'a mut Waiting<T, D, E> {
+    let capability = capability_of(time);
+    epochs.entry(capability.time().clone()).or_insert(Waiting { capability, items: Vec::new(), others: Vec::new() })
+}
+
+fn capability_of<T: Epoch>(time: &InputCapability<T>) -> Capability<T> {
+    time.retain_least(0).expect("a message with data has a time")
+}
+
+impl<'scope, T: Epoch, D: 'static> Epochs<'scope, T, D> for Batches<'scope, T, D> {
+    fn join_epochs<E: 'static, I: Iterator + 'static>(
+        self,
+        other: Batches<'scope, T, E>,
+        name: &str,
+        mut logic: impl FnMut(&T, Vec<D>, Vec<E>) -> I + 'static,
+    ) -> Batches<'scope, T, I::Item> {
+        let scope = self.scope();
+        self.binary_frontier(other, Pipeline, Pipeline, name, |_, info| {
+            let activator = scope.activator_for(info.address);
+            let mut epochs = BTreeMap::new();
+            let mut current: Option<(Capability<T>, I)> = None;
+            move |(items, items_frontier), (others, others_frontier), output| {
+                items.for_each(|time, data| waiting_at(&mut epochs, &time).items.append(data));
+                others.for_each(|time, data| waiting_at(&mut epochs, &time).others.append(data));
+                let started = Instant::now();
+                while started.elapsed() < TURN {
+                    if let Some((capability, results)) = &mut current {
+                        match results.next() {
+                            Some(result) => output.session(capability).give_container(&mut vec![result]),
+                            None => current = None,
+                        }
+                        continue;
+                    }
+                    let complete = |time: &T| !items_frontier.less_equal(time) && !others_frontier.less_equal(time);
+                    let Some(first) = epochs.first_entry().filter(|first| complete(first.key())) else { return };
+                    let Waiting { capability, items, others } = first.remove();
+                    let results = logic(capability.time(), items, others);
+                    current = Some((capability, results));
+                }
+                activator.activate();
+            }
+        })
+    }
+
+    fn per_epoch<I: Iterator + 'static>(
+        self,
+        name: &str,
+        mut logic: impl FnMut(&T, Vec<D>) -> I + 'static,
+    ) -> Batches<'scope, T, I::Item> {
+        let nothing: Batches<'scope, T, ()> = empty(self.scope());
+        self.join_epochs(nothing, name, move |time, items, _| logic(time, items))
+    }
+
+    fn with_epoch<R: 'static>(
+        self,
+        name: &str,
+        mut logic: impl FnMut(&T, D, &mut Vec<R>) + 'static,
+    ) -> Batches<'scope, T, R> {
+        self.unary(Pipeline, name, |_, _| {
+            move |input, output| {
+                input.for_each(|time, data| {
+                    let (capability, mut results) = (capability_of(&time), Vec::new());
+                    data.drain(..).for_each(|item| logic(capability.time(), item, &mut results));
+                    output.session(&capability).give_container(&mut results);
+                });
+            }
+        })
+    }
+
+    fn fork<A: 'static, B: 'static>(
+        self,
+        name: &str,
+        mut logic: impl FnMut(D, &mut Vec<A>, &mut Vec<B>) + 'static,
+    ) -> (Batches<'scope, T, A>, Batches<'scope, T, B>) {
+        let mut builder = OperatorBuilder::new(name.to_owned(), self.scope());
+        let mut input = builder.new_input(self, Pipeline);
+        let (first, first_stream) = builder.new_output();
+        let (second, second_stream) = builder.new_output();
+        let (mut first, mut second) = (OutputBuilder::from(first), OutputBuilder::from(second));
+        builder.build(|_| {
+            move |_| {
+                let (mut first, mut second) = (first.activate(), second.activate());
+                input.for_each(|time, data| {
+                    let (mut firsts, mut seconds) = (Vec::new(), Vec::new());
+                    data.drain(..).for_each(|item| logic(item, &mut firsts, &mut seconds));
+                    first.session(&time).give_container(&mut firsts);
+                    second.session(&time).give_container(&mut seconds);
+                });
+            }
+        });
+        (first_stream, second_stream)
+    }
+}

@@ -1,0 +1,86 @@
+//! Reduces each batch to its distinct values.
+
+use serde::{Deserialize, Serialize};
+use shardmill_kernels::{Codes, Interner, Keys};
+
+use crate::{Batches, Epoch, Epochs};
+
+/// The caller's name for a column of a batch. It comes back with the ids.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Tag {
+    /// Which batch.
+    pub batch: u64,
+    /// Which of its columns.
+    pub column: u32,
+}
+
+/// A column of values on its way to become ids.
+#[derive(Clone, Debug)]
+pub struct KeyBatch {
+    tag: Tag,
+    vocabulary: u32,
+    counted: bool,
+    keys: Keys,
+    codes: Option<Codes>,
+}
+
+impl KeyBatch {
+    /// One key a row, for the vocabulary at that index.
+    pub fn new(tag: Tag, vocabulary: u32, keys: Keys) -> Self {
+        Self { tag, vocabulary, counted: true, keys, codes: None }
+    }
+
+    /// Makes the keys a dictionary, and `codes` the rows. Such a batch needs no hashing.
+    pub fn with_codes(self, codes: Option<Codes>) -> Self {
+        Self { codes, ..self }
+    }
+
+    /// Whether the values add to the vocabulary's counts (the default), or are only looked up, as a test set is.
+    pub fn counted(self, counted: bool) -> Self {
+        Self { counted, ..self }
+    }
+}
+
+/// A column as its distinct values, their counts, and a code for each row.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Distinct {
+    /// The batch's own.
+    pub tag: Tag,
+    /// The batch's own.
+    pub vocabulary: u32,
+    /// The batch's own.
+    pub counted: bool,
+    /// The values, null among them.
+    pub keys: Keys,
+    /// Rows for each key. A dictionary may hold keys that no row uses.
+    pub counts: Vec<u32>,
+    /// Each row's index in `keys`.
+    pub codes: Codes,
+}
+
+impl From<KeyBatch> for Distinct {
+    fn from(KeyBatch { tag, vocabulary, counted, keys, codes }: KeyBatch) -> Self {
+        let (keys, codes) = match codes {
+            Some(codes) => (keys, codes),
+            None => {
+                let mut interner = Interner::default();
+                let codes = Codes::new(&interner.intern(&keys), interner.keys().len());
+                (interner.into_keys(), codes)
+            }
+        };
+        Self { tag, vocabulary, counted, counts: codes.count(keys.len()), keys, codes }
+    }
+}
+
+/// Hashing, on the worker that holds the batch.
+pub trait HashKeys<'scope, T: Epoch> {
+    /// Collapses each batch to its distinct values, so that a hot value crosses between workers once a batch.
+    fn hash_keys(self) -> Batches<'scope, T, Distinct>;
+}
+
+impl<'scope, T: Epoch> HashKeys<'scope, T> for Batches<'scope, T, KeyBatch> {
+    fn hash_keys(self) -> Batches<'scope, T, Distinct> {
+        self.with_epoch("HashKeys", |_, batch, hashed| hashed.push(Distinct::from(batch)))
+    }
+}

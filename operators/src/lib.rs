@@ -1,0 +1,54 @@
+//! The dataflow operators of shardmill, for use in any timely dataflow.
+//!
+//! Batches flow, never single cells, and every message between workers can be serialized. Results depend on what each
+//! epoch holds, and not on how it was cut into batches or spread over workers.
+//!
+//! | to | use |
+//! | --- | --- |
+//! | give values stable ids | [`HashKeys`], then [`Categorify`] |
+//! | read counts and ids out | [`Vocabularies::list`] |
+//! | sum numbers exactly | [`TotalMoments`] |
+//! | shuffle rows into even shards | [`Shuffle`], then [`AssembleBlocks`] and [`InOrder`] |
+//!
+//! ```
+//! use shardmill_operators::{Categorify, HashKeys, KeyBatch, Tag, VocabularySpec};
+//! use timely::dataflow::operators::{Inspect, ToStream};
+//!
+//! timely::example(|scope| {
+//!     let keys = [Some("fig"), Some("pear"), None, Some("pear")].into_iter().collect();
+//!     let batches = [KeyBatch::new(Tag::default(), 0, keys)].to_stream(scope).container::<Vec<_>>();
+//!     let (encoded, _) = batches.hash_keys().categorify(vec![VocabularySpec::default()], None);
+//!     encoded.inspect(|column| assert_eq!(column.ids(), [4, 3, 1, 3]));
+//! });
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod batcher;
+mod count;
+mod encode;
+mod epochs;
+mod hash;
+mod layout;
+mod listing;
+mod moments;
+mod order;
+mod rank;
+mod route;
+mod shard;
+mod shuffle;
+mod vocabulary;
+mod wire;
+
+pub use encode::Encoded;
+pub use epochs::{Batches, Epoch, Epochs};
+pub use hash::{Distinct, HashKeys, KeyBatch, Tag};
+pub use layout::{BlockSpan, Layout};
+pub use listing::{ListRequest, Listing, Page, Usage};
+pub use moments::TotalMoments;
+pub use order::{InOrder, Part};
+pub use shard::{AssembleBlocks, Block};
+pub use shardmill_kernels as kernels;
+pub use shuffle::{Census, Column, Piece, Rows, Shuffle};
+pub use vocabulary::{Categorify, Entries, NULL_ID, Vocabularies, VocabularySpec};

@@ -1,0 +1,238 @@
+//! Reads vocabularies out of the arrangement, for storing and publishing.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use shardmill_kernels::{Keys, scatter};
+use timely::dataflow::operators::vec::Map;
+use timely::dataflow::operators::{Concat, Exchange};
+
+use crate::count::{Changes, compact, counts_at};
+use crate::rank::Grown;
+use crate::route::take;
+use crate::vocabulary::{IdEnds, NO_ID, NULL_ID, Table};
+use crate::{Batches, Entries, Epoch, Epochs, Part, Vocabularies};
+
+/// Small enough that putting a page in order stays in the cache, and that large vocabularies spread over the workers.
+const PAGE: u32 = 1 << 17;
+
+/// What to read out at the end of an epoch, besides each vocabulary's [`Usage`].
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ListRequest {
+    /// The values whose counts the epoch changed, and by how much.
+    pub changes: bool,
+    /// Every value that has a count or an id.
+    pub everything: bool,
+    /// The values that have ids, in id order.
+    pub pages: bool,
+}
+
+/// How one worker's share of a vocabulary is used. All but `size` add up over the workers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// How many ids the whole vocabulary has given out.
+    pub size: u32,
+    /// Occurrences of null.
+    pub nulls: i64,
+    /// Occurrences of values with an id.
+    pub kept: i64,
+    /// Occurrences of values without one.
+    pub cut: i64,
+    /// Values that have an id and occur.
+    pub kept_values: i64,
+    /// Values that occur and have no id.
+    pub cut_values: i64,
+}
+
+impl Usage {
+    /// Adds another worker's share.
+    pub fn merge(&mut self, other: &Self) {
+        self.size = other.size;
+        self.nulls += other.nulls;
+        self.kept += other.kept;
+        self.cut += other.cut;
+        self.kept_values += other.kept_values;
+        self.cut_values += other.cut_values;
+    }
+
+    fn add(&mut self, id: u32, count: i64, sign: i64) {
+        let (occurrences, values) = match id {
+            NO_ID => (&mut self.cut, &mut self.cut_values),
+            NULL_ID => (&mut self.nulls, &mut 0),
+            _ => (&mut self.kept, &mut self.kept_values),
+        };
+        *occurrences += sign * count;
+        *values += sign * i64::from(count > 0);
+    }
+}
+
+/// Consecutive ids' values and counts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Page {
+    /// How many ids the whole vocabulary has given out.
+    pub size: u32,
+    /// The values.
+    pub keys: Keys,
+    /// Their counts.
+    pub counts: Vec<i64>,
+}
+
+/// What [`Vocabularies::list`] reads out.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Listing {
+    /// For the vocabulary at this index.
+    Usage(u32, Usage),
+    /// For [`ListRequest::changes`].
+    Changes(Entries),
+    /// For [`ListRequest::everything`].
+    Everything(Entries),
+    /// For [`ListRequest::pages`], by vocabulary. An empty vocabulary has one empty page.
+    Page(Part<u32, Page>),
+}
+
+/// One owner's part of a page.
+#[derive(Clone, Serialize, Deserialize)]
+struct Share {
+    page: Part<u32, Page>,
+    offsets: Vec<u32>,
+}
+
+enum Event {
+    Changed(Rc<Changes>),
+    Grown(Grown),
+}
+
+enum Read {
+    Listing(Listing),
+    Share(Share),
+}
+
+impl<'scope, T: Epoch> Vocabularies<'scope, T> {
+    /// Reads out this worker's share at the end of each epoch in which it gets a request. Give every worker the same.
+    pub fn list(self, requests: Batches<'scope, T, ListRequest>) -> Batches<'scope, T, Listing> {
+        let Self { tables, mut trace, changes, grown } = self;
+        let leads = requests.scope().index() == 0;
+        let mut ends = IdEnds::new(&tables);
+        let mut usages = vec![Usage::default(); ends.0.len()];
+        let events = changes.map(Event::Changed).concat(grown.map(Event::Grown));
+        let read = events.join_epochs(requests, "List", move |time, events, requests| {
+            let (before, mut changed) = (ends.clone(), vec![None; usages.len()]);
+            for event in events {
+                match event {
+                    Event::Grown(grown) => ends.advance(grown),
+                    Event::Changed(changes) => changed[changes.vocabulary as usize] = Some(changes.clone()),
+                }
+            }
+            for (index, (table, usage)) in tables.borrow().iter().zip(&mut usages).enumerate() {
+                usage.size = ends.0[index] - table.spec.first_id();
+                for (slot, count_before, count) in changed[index].iter().flat_map(|changes| changes.iter()) {
+                    usage.add(id_before(table, slot, before.0[index]), count_before, -1);
+                    usage.add(id_before(table, slot, ends.0[index]), count, 1);
+                }
+            }
+            compact(&mut trace, time);
+
+            let (tables, trace, time, request) =
+                (tables.clone(), trace.clone(), time.clone(), requests.first().copied());
+            (0..).zip(usages.clone()).zip(changed).flat_map(move |((vocabulary, usage), changes)| {
+                let Some(request) = request else { return Vec::new() };
+                let table = &tables.borrow()[vocabulary as usize];
+                let counts = || counts_at(&trace, vocabulary, table.ids.len(), &time);
+                Reader { vocabulary, table, usage }.read(request, changes, counts, leads)
+            })
+        });
+        let (listings, shares) = read.fork("Pages", |read, listings, shares| match read {
+            Read::Listing(listing) => listings.push(listing),
+            Read::Share(share) => shares.push(share),
+        });
+        listings.concat(assemble_pages(shares))
+    }
+}
+
+/// The slot's id, unless it was given later than those before `end`.
+fn id_before(table: &Table, slot: u32, end: u32) -> u32 {
+    Some(table.ids[slot as usize]).filter(|&id| id < end).unwrap_or(NO_ID)
+}
+
+struct Reader<'a> {
+    vocabulary: u32,
+    table: &'a Table,
+    usage: Usage,
+}
+
+impl Reader<'_> {
+    fn read(
+        &self,
+        request: ListRequest,
+        changes: Option<Rc<Changes>>,
+        counts: impl Fn() -> Vec<i64>,
+        leads: bool,
+    ) -> Vec<Read> {
+        let mut read = vec![Read::Listing(Listing::Usage(self.vocabulary, self.usage))];
+        if let Some(changes) = changes.filter(|_| request.changes) {
+            read.push(Read::Listing(Listing::Changes(self.entries(&changes.slots, changes.diffs.clone()))));
+        }
+        let counts = if request.everything || request.pages { counts() } else { Vec::new() };
+        if request.everything {
+            let wanted = |&slot: &u32| counts[slot as usize] != 0 || self.id(slot) > NULL_ID;
+            let slots: Vec<u32> = (0..counts.len() as u32).filter(wanted).collect();
+            read.push(Read::Listing(Listing::Everything(self.entries(&slots, take(&counts, &slots)))));
+        }
+        if request.pages {
+            let shares =
+                self.shares(&counts).filter(|share| !share.offsets.is_empty() || (leads && self.usage.size == 0));
+            read.extend(shares.map(Read::Share));
+        }
+        read
+    }
+
+    fn id(&self, slot: u32) -> u32 {
+        id_before(self.table, slot, self.table.spec.first_id() + self.usage.size)
+    }
+
+    fn entries(&self, slots: &[u32], counts: Vec<i64>) -> Entries {
+        let ids = slots.iter().map(|&slot| self.id(slot)).collect();
+        Entries { vocabulary: self.vocabulary, keys: self.table.interner.keys().take(slots), counts, ids }
+    }
+
+    fn shares(&self, counts: &[i64]) -> impl Iterator<Item = Share> {
+        let size = self.usage.size;
+        let mut pages = vec![(Vec::new(), Vec::new()); size.div_ceil(PAGE).max(1) as usize];
+        for slot in 0..counts.len() as u32 {
+            if let Some(index) = self.id(slot).checked_sub(self.table.spec.first_id()) {
+                let (slots, offsets) = &mut pages[(index / PAGE) as usize];
+                slots.push(slot);
+                offsets.push(index % PAGE);
+            }
+        }
+        let of = pages.len() as u64;
+        (0..).zip(pages).map(move |(index, (slots, offsets))| {
+            let data = Page { size, keys: self.table.interner.keys().take(&slots), counts: take(counts, &slots) };
+            Share { page: Part { whole: self.vocabulary, index, of, data }, offsets }
+        })
+    }
+}
+
+fn assemble_pages<T: Epoch>(shares: Batches<'_, T, Share>) -> Batches<'_, T, Listing> {
+    let mut open = BTreeMap::<(T, u32, u64), Vec<Share>>::new();
+    let shares = shares.exchange(|share| u64::from(share.page.whole) + share.page.index);
+    shares.with_epoch("AssemblePages", move |time, share, pages| {
+        let Part { whole, index, of, data: Page { size, .. } } = share.page;
+        let len = (size - index as u32 * PAGE).min(PAGE) as usize;
+        let key = (time.clone(), whole, index);
+        let shares = open.entry(key.clone()).or_default();
+        shares.push(share);
+        if shares.iter().map(|share| share.offsets.len()).sum::<usize>() == len {
+            let keys = Keys::scatter(len, shares.iter().map(|share| (&share.page.data.keys, &share.offsets[..])));
+            let mut counts = vec![0; len];
+            shares.iter().for_each(|share| scatter(&share.page.data.counts, &share.offsets, &mut counts));
+            open.remove(&key);
+            pages.push(Listing::Page(Part { whole, index, of, data: Page { size, keys, counts } }));
+        }
+    })
+}

@@ -1,0 +1,114 @@
+//! Appends ids: owners nominate their newly qualified values, and one worker a vocabulary merges the lists.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use shardmill_kernels::{Keys, merge_ranked};
+use timely::dataflow::operators::Exchange;
+
+use crate::count::Changes;
+use crate::route::take;
+use crate::vocabulary::{IdEnds, NO_ID, Table, Tables};
+use crate::{Batches, Epoch, Epochs};
+
+/// Marks a value that has been put forward. If it gets no id then, the vocabulary is full for good.
+const NOMINATED: u32 = u32::MAX;
+/// Ids fit a signed 32-bit integer.
+const ID_LIMIT: u32 = i32::MAX as u32;
+
+/// A vocabulary's ids now end before `end`. Every worker is told.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grown {
+    pub vocabulary: u32,
+    pub end: u32,
+}
+
+/// One owner's values, in rank order.
+#[derive(Clone, Serialize, Deserialize)]
+struct Nominees {
+    vocabulary: u32,
+    owner: usize,
+    keys: Keys,
+    counts: Vec<u64>,
+    slots: Vec<u32>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Grant {
+    vocabulary: u32,
+    owner: usize,
+    end: u32,
+    slots: Vec<u32>,
+    ids: Vec<u32>,
+}
+
+pub(crate) fn rank<'scope, T: Epoch>(
+    changes: Batches<'scope, T, Rc<Changes>>,
+    tables: Tables,
+) -> Batches<'scope, T, Grown> {
+    let (worker, peers) = (changes.scope().index(), changes.scope().peers());
+    let mut ends = IdEnds::new(&tables);
+    let limit = |table: &Table| table.spec.first_id().saturating_add(table.spec.capacity).min(ID_LIMIT);
+    let limits: Vec<u32> = tables.borrow().iter().map(limit).collect();
+
+    let owned = tables.clone();
+    let nominees = changes.per_epoch("Nominate", move |_, changes| {
+        let tables = owned.clone();
+        changes.into_iter().filter_map(move |changes| {
+            nominate(&mut tables.borrow_mut()[changes.vocabulary as usize], &changes, worker)
+        })
+    });
+    let grants = nominees.exchange(|nominees| nominees.vocabulary.into()).per_epoch("Rank", move |_, nominees| {
+        let mut by_vocabulary = BTreeMap::<usize, Vec<Nominees>>::new();
+        nominees.into_iter().for_each(|list| by_vocabulary.entry(list.vocabulary as usize).or_default().push(list));
+        let grants =
+            by_vocabulary.into_iter().flat_map(|(index, lists)| grant(lists, &mut ends.0[index], limits[index], peers));
+        grants.collect::<Vec<_>>().into_iter()
+    });
+    grants.exchange(|grant| grant.owner as u64).per_epoch("Assign", move |_, grants| {
+        let tables = tables.clone();
+        grants.into_iter().map(move |Grant { vocabulary, end, slots, ids, .. }| {
+            shardmill_kernels::scatter(&ids, &slots, &mut tables.borrow_mut()[vocabulary as usize].ids);
+            Grown { vocabulary, end }
+        })
+    })
+}
+
+fn nominate(table: &mut Table, changes: &Changes, owner: usize) -> Option<Nominees> {
+    let room = table.spec.capacity.saturating_sub(table.spec.assigned) as usize;
+    let threshold = i64::try_from(table.spec.freq_threshold.max(1)).unwrap_or(i64::MAX);
+    let (mut slots, mut counts) = (Vec::new(), Vec::new());
+    for (slot, _, count) in changes.iter() {
+        let id = &mut table.ids[slot as usize];
+        if *id == NO_ID && count >= threshold && room > 0 {
+            *id = NOMINATED;
+            slots.push(slot);
+            counts.push(count as u64);
+        }
+    }
+    let keys = table.interner.keys();
+    let mut order = shardmill_kernels::rank(keys, &slots, &counts);
+    order.truncate(room);
+    let (slots, counts) = (take(&slots, &order), take(&counts, &order));
+    (!slots.is_empty()).then(|| Nominees {
+        vocabulary: changes.vocabulary,
+        owner,
+        keys: keys.take(&slots),
+        counts,
+        slots,
+    })
+}
+
+fn grant(lists: Vec<Nominees>, end: &mut u32, limit: u32, peers: usize) -> Vec<Grant> {
+    let (first, room) = (*end, limit.saturating_sub(*end));
+    *end += lists.iter().map(|list| list.slots.len()).sum::<usize>().min(room as usize) as u32;
+    let empty = |owner| Grant { vocabulary: lists[0].vocabulary, owner, end: *end, slots: Vec::new(), ids: Vec::new() };
+    let mut grants: Vec<Grant> = (0..peers).map(empty).collect();
+    let ranks = merge_ranked(&lists.iter().map(|list| (&list.keys, &list.counts[..])).collect::<Vec<_>>());
+    for (list, ranks) in lists.into_iter().zip(ranks) {
+        grants[list.owner].ids = ranks.into_iter().take_while(|&rank| rank < room).map(|rank| first + rank).collect();
+        grants[list.owner].slots = list.slots;
+    }
+    grants
+}

@@ -1,0 +1,78 @@
+//! Sends each value to the worker that owns it.
+
+use serde::{Deserialize, Serialize};
+use shardmill_kernels::{Codes, Keys};
+use timely::dataflow::operators::vec::Map;
+use timely::dataflow::operators::{Concat, Exchange};
+
+use crate::{Batches, Distinct, Entries, Epoch, Epochs, Tag};
+
+/// Where an owner's answer goes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Asker {
+    pub worker: u32,
+    pub ticket: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Delivery {
+    /// A batch's values, which want ids. Without counts they are only looked up.
+    Batch {
+        asker: Asker,
+        vocabulary: u32,
+        keys: Keys,
+        counts: Option<Vec<u32>>,
+    },
+    Update(Entries),
+}
+
+/// What stays behind while a batch's values are with their owners.
+pub(crate) struct Kept {
+    pub ticket: u64,
+    pub tag: Tag,
+    pub codes: Codes,
+    pub counts: Vec<u32>,
+    /// For each owner, the codes of the values that went to it.
+    pub sent: Vec<Vec<u32>>,
+}
+
+pub(crate) fn take<V: Copy>(values: &[V], indices: &[u32]) -> Vec<V> {
+    indices.iter().map(|&index| values[index as usize]).collect()
+}
+
+pub(crate) fn route<'scope, T: Epoch>(
+    batches: Batches<'scope, T, Distinct>,
+    updates: Option<Batches<'scope, T, Entries>>,
+) -> (Batches<'scope, T, Delivery>, Batches<'scope, T, Kept>) {
+    let (worker, peers) = (batches.scope().index() as u32, batches.scope().peers());
+    let mut ticket = 0;
+    let (mut deliveries, kept) = batches.fork("Route", move |batch: Distinct, deliveries, kept| {
+        let Distinct { tag, vocabulary, counted, keys, counts, codes } = batch;
+        ticket += 1;
+        let sent = keys.partition(peers, |code| counts[code] > 0);
+        for (owner, indices) in sent.iter().enumerate().filter(|(_, indices)| !indices.is_empty()) {
+            let (keys, counts) = (keys.take(indices), counted.then(|| take(&counts, indices)));
+            deliveries.push((owner, Delivery::Batch { asker: Asker { worker, ticket }, vocabulary, keys, counts }));
+        }
+        kept.push(Kept { ticket, tag, codes, counts, sent });
+    });
+    if let Some(updates) = updates {
+        deliveries = deliveries.concat(updates.flat_map(move |entries| divide(entries, peers)));
+    }
+    (deliveries.exchange(|(owner, _)| *owner as u64).map(|(_, delivery)| delivery), kept)
+}
+
+fn divide(entries: Entries, peers: usize) -> Vec<(usize, Delivery)> {
+    let shares = entries.keys.partition(peers, |_| true);
+    // State that was stored by as many workers as there are now comes back in whole shares.
+    if let Some(owner) = shares.iter().position(|share| share.len() == entries.keys.len()) {
+        return vec![(owner, Delivery::Update(entries))];
+    }
+    let share = |indices: &Vec<u32>| Entries {
+        vocabulary: entries.vocabulary,
+        keys: entries.keys.take(indices),
+        counts: take(&entries.counts, indices),
+        ids: if entries.ids.is_empty() { Vec::new() } else { take(&entries.ids, indices) },
+    };
+    shares.iter().map(share).map(Delivery::Update).enumerate().collect()
+}
