@@ -1,1 +1,26 @@
+//! Turns files, as they arrive, into training-ready datasets whose category ids never move.
+//!
+//! ```no_run
+//! let pipeline = shardmill::Pipeline::load("pipeline.yaml")?;
+//! let summary = shardmill::run(&pipeline, &shardmill::Options::default())?;
+//! println!("version {}: read {} rows", summary.version, summary.rows_read);
+//! # Ok::<(), shardmill::Error>(())
+//! ```
+//!
+//! The dataflow operators are in the crate `shardmill-operators`.
 
+#![warn(missing_docs)]
+
+#[doc(hidden)]
+pub mod cli;
+mod engine;
+mod model;
+mod pipeline;
+mod sink;
+mod source;
+mod steps;
+mod store;
+
+pub use engine::{Event, Options, Rewrite, Stop, Summary, Transformed, fit, run, transform, watch};
+pub use model::error::{Error, ErrorKind, Result};
+pub use pipeline::Pipeline;

@@ -144,6 +144,24 @@ impl Keys {
         (data, ends)
     }
 
+    /// If all values have one length, other than 0: that length, and the values end to end. A null takes as much room.
+    pub fn fixed_width(&self) -> Option<(usize, Vec<u8>)> {
+        let width = self.iter().flatten().next()?.len();
+        if width == 0 || self.iter().flatten().any(|value| value.len() != width) {
+            return None;
+        }
+        let mut data = vec![0; self.len() * width + 16];
+        for (cell, at) in self.cells.iter().zip((0..).step_by(width)) {
+            match cell.tag() {
+                NULL => data[at..at + width].fill(0),
+                LONG => data[at..at + width].copy_from_slice(self.long_value(*cell)),
+                _ => data[at..at + 16].copy_from_slice(&cell.0),
+            }
+        }
+        data.truncate(self.len() * width);
+        Some((width, data))
+    }
+
     /// The keys at `indices`.
     pub fn take(&self, indices: &[u32]) -> Self {
         let mut arena = Vec::new();

@@ -12,6 +12,7 @@ mod intern;
 mod keys;
 mod moments;
 pub mod numeric;
+pub mod packing;
 mod permute;
 mod prefetch;
 mod rank;

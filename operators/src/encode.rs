@@ -18,6 +18,7 @@ pub struct Encoded {
     tag: Tag,
     codes: Codes,
     table: Vec<i32>,
+    nulls: u64,
     out_of_vocabulary: u64,
 }
 
@@ -35,6 +36,11 @@ impl Encoded {
     /// The ids of the given rows.
     pub fn ids_of(&self, rows: &[u32]) -> Vec<i32> {
         self.codes.gather_rows(&self.table, rows)
+    }
+
+    /// How many rows have a value.
+    pub fn present(&self) -> u64 {
+        self.codes.len() as u64 - self.nulls
     }
 
     /// How many rows have a value without an id of its own.
@@ -101,15 +107,16 @@ pub(crate) fn encode<'scope, T: Epoch>(
         let mut by_ticket = HashMap::<u64, Vec<Answer>>::new();
         answers.into_iter().for_each(|answer| by_ticket.entry(answer.asker.ticket).or_default().push(answer));
         kept.into_iter().map(move |Kept { ticket, tag, codes, counts, sent }| {
-            let (mut table, mut out_of_vocabulary) = (vec![0; counts.len()], 0);
+            let (mut table, mut nulls, mut out_of_vocabulary) = (vec![0; counts.len()], 0, 0);
             for answer in by_ticket.remove(&ticket).unwrap_or_default() {
                 for (&code, id) in sent[answer.owner].iter().zip(answer.ids) {
                     table[code as usize] = id as i32;
+                    nulls += u64::from(counts[code as usize]) * u64::from(id == NULL_ID);
                     out_of_vocabulary +=
                         u64::from(counts[code as usize]) * u64::from(id > NULL_ID && id < answer.first_id);
                 }
             }
-            Encoded { tag, codes, table, out_of_vocabulary }
+            Encoded { tag, codes, table, nulls, out_of_vocabulary }
         })
     })
 }

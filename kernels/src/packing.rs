@@ -1,0 +1,104 @@
+//! Dictionaries and bit-packing, for writing columns of numbers.
+
+use multiversion::multiversion;
+
+/// The least and the greatest value.
+#[multiversion(targets = "simd")]
+pub fn bounds<T: Copy + Ord>(values: &[T]) -> Option<(T, T)> {
+    let first = *values.first()?;
+    Some(values.iter().fold((first, first), |(low, high), &value| (low.min(value), high.max(value))))
+}
+
+/// The distinct values in order of first appearance, and each row's index among them; or `None` if there are more than
+/// `limit`, which is below 65,536.
+pub fn dictionary<T: Copy + Default + Eq + Into<u64>>(values: &[T], limit: usize) -> Option<(Vec<T>, Vec<u16>)> {
+    // Sparse, because a collision is a mispredicted branch. Only the buckets in use take room in the cache.
+    let bits = (limit.min(values.len()).max(1) * 4).next_power_of_two().ilog2();
+    let mut buckets = vec![0u16; 1 << bits];
+    // Entry 0 stands for an empty bucket.
+    let mut distinct = vec![T::default()];
+    let mut indices = vec![0; values.len()];
+    for (&value, index) in values.iter().zip(&mut indices) {
+        let word: u64 = value.into();
+        let mut at = ((word ^ word >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize;
+        loop {
+            match buckets[at] {
+                0 if distinct.len() > limit.min(usize::from(u16::MAX)) => return None,
+                0 => {
+                    buckets[at] = distinct.len() as u16;
+                    distinct.push(value);
+                    break;
+                }
+                entry if distinct[usize::from(entry)] == value => break,
+                _ => at = (at + 1) & (buckets.len() - 1),
+            }
+        }
+        *index = buckets[at] - 1;
+    }
+    distinct.remove(0);
+    Some((distinct, indices))
+}
+
+/// Appends the low `width` bits of each value, least significant first, padded with zeros to a multiple of 8 values.
+/// `width` is at most 16, and every value fits it.
+pub fn pack_bits(values: &[u16], width: u32, packed: &mut Vec<u8>) {
+    let (start, step) = (packed.len(), width as usize);
+    let end = start + values.len().div_ceil(8) * step;
+    packed.resize(end + 16, 0);
+    let (groups, rest) = values.as_chunks::<8>();
+    let last = (!rest.is_empty()).then(|| std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0)));
+    let mut put = |at: usize, group: &[u16; 8]| {
+        // Closes the gaps between neighbours, then between pairs, then between fours.
+        let [low, high] = bytemuck::cast::<_, [u64; 2]>(group.map(u16::to_le)).map(|four| {
+            const EVEN: u64 = 0x0000_ffff_0000_ffff;
+            let four = u64::from_le(four);
+            let pairs = four & EVEN | (four & !EVEN) >> (16 - width);
+            pairs & 0xffff_ffff | pairs >> 32 << (2 * width)
+        });
+        packed[at..at + 16].copy_from_slice(&(u128::from(low) | u128::from(high) << (4 * width)).to_le_bytes());
+    };
+    groups.iter().enumerate().for_each(|(index, group)| put(start + index * step, group));
+    last.iter().for_each(|group| put(end - step, group));
+    packed.truncate(end);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn bits_match_packing_one_at_a_time(values in vec(any::<u16>(), 0..40), width in 1..=16u32) {
+            let values: Vec<u16> = values.iter().map(|value| value >> (16 - width)).collect();
+            let mut twin = vec![0u8; values.len().div_ceil(8) * width as usize];
+            for bit in 0..values.len() * width as usize {
+                twin[bit / 8] |= (values[bit / width as usize] >> (bit % width as usize) & 1) as u8 * (1 << (bit % 8));
+            }
+            let mut packed = vec![7];
+            pack_bits(&values, width, &mut packed);
+            prop_assert_eq!(packed, [vec![7], twin].concat());
+        }
+
+        #[test]
+        fn a_dictionary_gives_the_values_back(values in vec(prop_oneof![0..9u64, any::<u64>()], 0..60), limit in 0..40usize) {
+            let count = values.iter().collect::<std::collections::BTreeSet<_>>().len();
+            let decoded = dictionary(&values, limit).map(|(distinct, indices)| {
+                (distinct.len(), indices.iter().map(|&index| distinct[usize::from(index)]).collect::<Vec<_>>())
+            });
+            prop_assert_eq!(decoded, (count <= limit).then_some((count, values)));
+        }
+    }
+
+    #[test]
+    fn the_largest_dictionary_fits_its_indices() {
+        let values: Vec<u32> = (0..65_536).collect();
+        assert_eq!(dictionary(&values[1..], 65_535).unwrap().1.last(), Some(&65_534));
+        assert!(dictionary(&values, usize::MAX).is_none());
+    }
+}

@@ -1,0 +1,67 @@
+//! Made-up click logs, for the demo.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::model::error::{Error, Result};
+use crate::sink::parquet::{Compression, Format};
+
+pub(super) const PIPELINE: &str = "\
+version: 1
+inputs:
+  train: clicks/
+steps:
+  - fill_missing: {columns: [price, dwell_seconds], value: 0}
+  - log: {columns: [price, dwell_seconds]}
+  - normalize: {columns: [price, dwell_seconds], dtype: float32}
+  - categorify: {columns: [user, item, device], freq_threshold: 2, dtype: int32}
+output:
+  path: out
+  labels: [clicked]
+  shards: 2
+";
+
+/// A day as a Parquet file. A few users and items are very common, and each day brings new ones.
+pub(super) fn day(day: u64, rows: u64) -> Result<Vec<u8>> {
+    let draws = |column: u64| {
+        (0..rows).map(move |row| {
+            (xxh3_64_with_seed(&row.to_le_bytes(), day << 8 | column) >> 11) as f64 / (1u64 << 53) as f64
+        })
+    };
+    let long_tail = |draw: f64, values: u64| (values as f64).powf(draw) as i64;
+    let columns: [(&str, ArrayRef); 6] = [
+        ("clicked", Arc::new(Int32Array::from_iter_values(draws(0).map(|draw| i32::from(draw < 0.04))))),
+        (
+            "price",
+            Arc::new(
+                draws(1)
+                    .map(|draw| (draw > 0.1).then(|| (200f64.powf(draw) * 100.0).round() / 100.0))
+                    .collect::<Float64Array>(),
+            ),
+        ),
+        (
+            "dwell_seconds",
+            Arc::new(draws(2).map(|draw| (draw > 0.2).then(|| long_tail(draw, 600))).collect::<Int64Array>()),
+        ),
+        ("user", Arc::new(Int64Array::from_iter_values(draws(3).map(|draw| long_tail(draw, 50_000 + 2_000 * day))))),
+        (
+            "item",
+            Arc::new(StringArray::from_iter_values(
+                draws(4).map(|draw| format!("sku-{:05}", long_tail(draw, 20_000 + 1_000 * day))),
+            )),
+        ),
+        (
+            "device",
+            Arc::new(
+                draws(5)
+                    .map(|draw| ["phone", "phone", "desktop", "tablet"].get((draw * 4.1) as usize).copied())
+                    .collect::<StringArray>(),
+            ),
+        ),
+    ];
+    let batch = RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))
+        .map_err(Error::internal)?;
+    Format { schema: batch.schema(), compression: Compression::Snappy, repeats: true }.file_of(batch.columns().to_vec())
+}

@@ -1,0 +1,151 @@
+//! What the command prints: results to standard output, progress and messages to standard error.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::args::Shared;
+use crate::model::text::{counted, grouped};
+use crate::{Error, Event, Pipeline, Summary, Transformed};
+
+#[derive(Clone)]
+pub(super) struct Console {
+    json: bool,
+    quiet: bool,
+    /// While a commit is under way. It draws only on a terminal.
+    bar: Arc<Mutex<Option<ProgressBar>>>,
+}
+
+impl Console {
+    pub fn new(shared: &Shared) -> Self {
+        Self { json: shared.json, quiet: shared.quiet, bar: Arc::default() }
+    }
+
+    pub fn event(&self, event: &Event) {
+        match event {
+            Event::Warning(warning) => self.message(format!("warning: {warning}")),
+            &Event::Progress { read, written } if !self.quiet => {
+                let mut bar = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
+                let bar = bar.get_or_insert_with(new_bar);
+                let (verb, (done, total)) =
+                    if read.0 < read.1 || written.1 == 0 { ("reading", read) } else { ("writing", written) };
+                bar.set_message(format!("{verb} {} of {} rows", grouped(done), grouped(total)));
+                bar.set_length(read.1 + written.1);
+                bar.set_position(read.0 + written.0);
+            }
+            Event::Progress { .. } => {}
+        }
+    }
+
+    pub fn error(&self, error: &Error) {
+        self.message(format!("error: {error}"));
+    }
+
+    pub fn message(&self, message: impl Display) {
+        self.clear_bar();
+        _ = writeln!(std::io::stderr(), "{}", printable(&message.to_string()));
+    }
+
+    /// A result for people, unless they asked for none or for JSON.
+    pub fn say(&self, text: impl Display) {
+        if !self.quiet && !self.json {
+            self.print(printable(&text.to_string()));
+        }
+    }
+
+    /// A result for programs, if they asked for it.
+    pub fn record(&self, result: &impl Serialize) {
+        if let Some(line) = self.json.then(|| serde_json::to_string(result).ok()).flatten() {
+            self.print(line);
+        }
+    }
+
+    pub fn summary(&self, pipeline: &Pipeline, summary: &Summary) {
+        self.record(summary);
+        self.say(describe(pipeline.output_folder(), summary));
+    }
+
+    pub fn transformed(&self, folder: &Path, done: &Transformed) {
+        self.record(done);
+        let (rows, files) = (counted(done.rows_written, "row"), counted(done.files.len() as u64, "file"));
+        self.say(format!(
+            "{}: wrote {rows} to {files} in {:.2} s, encoded as in version {}",
+            folder.display(),
+            done.seconds,
+            done.version
+        ));
+    }
+
+    /// A closed pipe is no reason to fail work that is done.
+    fn print(&self, text: String) {
+        self.clear_bar();
+        _ = writeln!(std::io::stdout(), "{text}");
+    }
+
+    fn clear_bar(&self) {
+        if let Some(bar) = self.bar.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+fn new_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {msg}, {rate} rows/s, {eta} left")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let rate = |state: &indicatif::ProgressState, text: &mut dyn std::fmt::Write| {
+        _ = text.write_str(&grouped(state.per_sec() as u64))
+    };
+    let bar = ProgressBar::no_length().with_style(style.with_key("rate", rate));
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    bar
+}
+
+/// Names come from files, and must not drive the terminal.
+fn printable(text: &str) -> String {
+    let safe = |character: char| {
+        if character.is_control() && character != '\n' {
+            character.escape_default().to_string()
+        } else {
+            character.into()
+        }
+    };
+    text.chars().map(safe).collect()
+}
+
+fn describe(folder: &Path, summary: &Summary) -> String {
+    let (folder, version) = (folder.display(), summary.version);
+    let skipped = if summary.files_skipped > 0 {
+        format!("; skipped {}", counted(summary.files_skipped, "bad file"))
+    } else {
+        String::new()
+    };
+    match &summary.dry_run {
+        Some(actions) if !actions.is_empty() => {
+            return actions.iter().map(|action| format!("would {action}")).collect::<Vec<_>>().join("\n");
+        }
+        _ if version == 0 => {
+            return format!("{folder}: nothing to write, since no file of a fitted split is ready{skipped}");
+        }
+        _ if !summary.committed => return format!("{folder}: version {version} is up to date{skipped}"),
+        _ => {}
+    }
+    let parts = [
+        (summary.files_added, format!("added {}", counted(summary.files_added, "file"))),
+        (
+            summary.files_removed + summary.rows_removed,
+            format!("removed {} ({})", counted(summary.files_removed, "file"), counted(summary.rows_removed, "row")),
+        ),
+        (1, format!("read {}", counted(summary.rows_read, "row"))),
+        (summary.shards_written, format!("wrote {}", counted(summary.shards_written, "shard"))),
+        (summary.new_ids, format!("gave out {}", counted(summary.new_ids, "id"))),
+    ];
+    let done: Vec<String> = parts.into_iter().filter(|(amount, _)| *amount > 0).map(|(_, part)| part).collect();
+    format!("{folder}: version {version} in {:.2} s: {}{skipped}", summary.seconds, done.join(", "))
+}

@@ -1,0 +1,66 @@
+//! The `shardmill` command. Not part of the library's interface.
+
+mod args;
+mod clicks;
+mod console;
+mod demo;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+
+use self::args::{Arguments, Command, RewriteFlags, Update};
+use self::console::Console;
+use crate::model::error::silence_caught_panics;
+use crate::{ErrorKind, Options, Pipeline, Result, Rewrite};
+
+/// Runs the command, and returns its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Arguments { command, shared } = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            _ = error.print();
+            return if error.use_stderr() { 2 } else { 0 };
+        }
+    };
+    silence_caught_panics();
+    let console = Console::new(&shared);
+    let listener = console.clone();
+    let options =
+        Options::default().workers(shared.workers.map_or(0, usize::from)).on_event(move |event| listener.event(event));
+    match execute(command, options, &console) {
+        Ok(()) => 0,
+        Err(error) => {
+            console.error(&error);
+            if error.kind() == ErrorKind::Usage { 2 } else { 1 }
+        }
+    }
+}
+
+fn execute(command: Command, options: Options, console: &Console) -> Result<()> {
+    let prepare = |update: Update, options: Options| {
+        Pipeline::load(&update.pipeline)
+            .map(|pipeline| (pipeline, options.dry_run(update.dry_run).drop_missing(update.drop_missing)))
+    };
+    match command {
+        Command::Run { update, rewrite } => {
+            let (pipeline, options) = prepare(update, with_rewrite(options, &rewrite))?;
+            console.summary(&pipeline, &crate::run(&pipeline, &options)?);
+        }
+        Command::Fit { update } => {
+            let (pipeline, options) = prepare(update, options)?;
+            console.summary(&pipeline, &crate::fit(&pipeline, &options)?);
+        }
+        Command::Transform { dataset, inputs, output } => {
+            console.transformed(&output, &crate::transform(dataset, &inputs, &output, &options)?)
+        }
+        Command::Demo { folder } => demo::demo(folder, &options, console)?,
+    }
+    Ok(())
+}
+
+fn with_rewrite(options: Options, flags: &RewriteFlags) -> Options {
+    let asked =
+        [(flags.reshuffle, Rewrite::Reshuffle), (flags.refit, Rewrite::Refit), (flags.rebuild, Rewrite::Rebuild)];
+    asked.into_iter().filter(|(given, _)| *given).fold(options, |options, (_, rewrite)| options.rewrite(rewrite))
+}

@@ -1,0 +1,81 @@
+//! What is checked of the output folder before a commit, and what the user is told after it.
+
+use std::collections::BTreeSet;
+
+use super::draft::Draft;
+use crate::model::error::{Error, Result};
+use crate::model::state::{State, packs_of};
+use crate::model::text::counted;
+use crate::sink::{categories, manifest, stats};
+use crate::store::{Store, check_packs};
+
+/// An error, before any work is done, if the commit would build on something that is gone or is somebody else's.
+pub(super) fn check_output(store: &Store, state: Option<&State>, draft: &Draft) -> Result<()> {
+    [manifest::PATH, stats::PATH].into_iter().try_for_each(|path| store.check_free(path))?;
+    let Some(state) = state else { return Ok(()) };
+    match (draft.recount, draft.keeps_ids()) {
+        (false, _) => check_packs(store.root(), &state.packs())?,
+        (true, true) => check_packs(store.root(), &packs_of(&state.log.extents))?,
+        (true, false) => {}
+    }
+    for shard in state.lots.iter().filter(|_| !draft.rewrite).flat_map(|lot| &lot.shards) {
+        let path = store.root().join(&shard.path);
+        if !path.metadata().is_ok_and(|now| now.len() == shard.bytes) {
+            let problem = "this shard is missing or has been changed; `shardmill run --reshuffle` writes all shards again, and moves no id";
+            return Err(Error::output(problem).within(path.display()));
+        }
+    }
+    Ok(())
+}
+
+/// Whether some of `categories/`, and whether any published file, has been deleted.
+pub(super) fn lost_files(store: &Store) -> (bool, bool) {
+    let is_lost = |path: &&String| !categories::is_remap_path(path) && !store.root().join(path).exists();
+    let lost: Vec<&String> = store.published().iter().filter(is_lost).collect();
+    (lost.iter().any(|path| path.starts_with(categories::FOLDER)), !lost.is_empty())
+}
+
+/// Parquet files among the shards that a glob would read too.
+pub(super) fn strangers(store: &Store, state: &State) -> Vec<String> {
+    let stranger_in = |split: &str| {
+        let names = store
+            .root()
+            .join(split)
+            .read_dir()
+            .ok()?
+            .flatten()
+            .map(|entry| format!("{split}/{}", entry.file_name().to_string_lossy()));
+        let path = names.filter(|path| path.ends_with(".parquet") && !store.published().contains(path)).min()?;
+        Some(format!(
+            "{} is not a shard of this dataset, but a glob will read it as one; move it away",
+            store.root().join(path).display()
+        ))
+    };
+    state.split_names().into_iter().filter_map(stranger_in).collect()
+}
+
+/// What has gone amiss with the numbers in this commit.
+pub(super) fn numeric_warnings(before: Option<&State>, state: &State) -> Vec<String> {
+    let totals = |state: &State, index: usize| {
+        let moments = state.splits.iter().filter_map(|split| split.running.moments.get(index));
+        moments.fold((0, 0), |(finite, infinite), moments| (finite + moments.count(), infinite + moments.infinite()))
+    };
+    let mut warnings = BTreeSet::new();
+    for (index, statistic) in state.statistics.iter().enumerate() {
+        let (name, step, (finite, infinite)) = (&statistic.name, &statistic.step, totals(state, index));
+        let earlier = before
+            .filter(|before| before.counted_as == state.counted_as)
+            .map_or((0, 0), |before| totals(before, index));
+        if statistic.in_use.is_none() && finite > earlier.0 {
+            warnings.insert(format!(
+                "`{name}` has no value in the fitted splits yet, so `{step}` wrote null for it in the others; once it has, \
+                 `--reshuffle` writes them again"
+            ));
+        }
+        if infinite > earlier.1 {
+            let values = counted(infinite - earlier.1, "infinite value");
+            warnings.insert(format!("`{name}` has {values}, which `{step}` leaves out of its statistics and passes on; `clip` would bound them"));
+        }
+    }
+    warnings.into_iter().collect()
+}

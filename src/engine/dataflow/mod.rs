@@ -1,0 +1,123 @@
+//! The dataflow that every worker builds: scan, a round of fitting for each stage, shuffle, write.
+
+mod frame;
+mod packs;
+mod refilter;
+mod remap;
+mod scan;
+mod stage;
+mod vocabularies;
+mod write;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crossbeam_channel::Sender;
+use shardmill_operators::Epochs;
+use timely::container::CapacityContainerBuilder;
+use timely::dataflow::operators::vec::Broadcast;
+use timely::dataflow::operators::{Concatenate, Exchange, Probe};
+use timely::dataflow::{InputHandle, ProbeHandle};
+use timely::worker::Worker;
+
+use super::job::{Job, Report};
+use crate::model::state::State;
+use crate::pipeline::Plan;
+use crate::store::{Staging, Storage};
+
+type Flow<'scope, D> = shardmill_operators::Batches<'scope, u64, D>;
+type JobInput = InputHandle<u64, CapacityContainerBuilder<Vec<Arc<Job>>>>;
+
+/// What stays the same for as long as the workers live.
+#[derive(Clone)]
+pub(super) struct Setup {
+    plan: Arc<Plan>,
+    /// How many ids each vocabulary has given out before.
+    assigned: Vec<u32>,
+    storage: Arc<dyn Storage>,
+}
+
+impl Setup {
+    /// `stored` is the commit whose ids are kept.
+    pub fn new(plan: Arc<Plan>, stored: Option<&State>, storage: Arc<dyn Storage>) -> Self {
+        let size = |name: &str| stored.and_then(|state| state.vocabulary(name)).map_or(0, |vocabulary| vocabulary.size);
+        Self {
+            assigned: plan.program.vocabularies.iter().map(|vocabulary| size(&vocabulary.name)).collect(),
+            plan,
+            storage,
+        }
+    }
+}
+
+/// What one worker's operators share.
+struct Context {
+    setup: Setup,
+    worker: usize,
+    job: RefCell<Arc<Job>>,
+}
+
+impl Context {
+    fn plan(&self) -> &Plan {
+        &self.setup.plan
+    }
+
+    fn job(&self) -> Arc<Job> {
+        self.job.borrow().clone()
+    }
+
+    fn staging(&self) -> Staging {
+        Staging::new(self.job().staging.clone(), self.setup.storage.clone())
+    }
+}
+
+/// The ends that all parts of the dataflow feed.
+struct Wiring<'scope> {
+    context: Rc<Context>,
+    /// One item an epoch, on every worker.
+    jobs: Flow<'scope, Arc<Job>>,
+    reports: Vec<Flow<'scope, Report>>,
+    row_groups: Vec<Flow<'scope, write::RowGroup>>,
+}
+
+impl<'scope> Wiring<'scope> {
+    /// An operator that also reports to the leader.
+    fn step<D: 'static, R: 'static>(
+        &mut self,
+        input: Flow<'scope, D>,
+        name: &str,
+        mut logic: impl FnMut(&Context, D, &mut Vec<R>, &mut Vec<Report>) + 'static,
+    ) -> Flow<'scope, R> {
+        let context = self.context.clone();
+        let (output, reports) = input.fork(name, move |item, output, reports| logic(&context, item, output, reports));
+        self.reports.push(reports);
+        output
+    }
+}
+
+pub(super) fn build(worker: &mut Worker, setup: &Setup, leader: Sender<Report>) -> (JobInput, ProbeHandle<u64>) {
+    let context = Rc::new(Context { setup: setup.clone(), worker: worker.index(), job: RefCell::default() });
+    let (mut input, probe) = (JobInput::new(), ProbeHandle::new());
+    worker.dataflow_named("shardmill", |scope| {
+        let shared = context.clone();
+        let noted = input.to_stream(scope).broadcast().with_epoch("NoteJob", move |_, job: Arc<Job>, jobs| {
+            shared.job.replace(job.clone());
+            jobs.push(job);
+        });
+        // No worker starts until all have noted the job, so any operator may consult it.
+        let jobs = noted.per_epoch("StartJob", |_, jobs| jobs.into_iter());
+        let mut wiring = Wiring { context, jobs, reports: Vec::new(), row_groups: Vec::new() };
+
+        let (mut frames, mut stored) = scan::scan(&mut wiring);
+        for stage in 0..setup.plan.program.fitting_stages() {
+            (frames, stored) = stage::fit(&mut wiring, stage, frames, stored);
+        }
+        write::shards(&mut wiring, frames);
+        refilter::refilter(&mut wiring);
+        write::files(&mut wiring);
+
+        let reports = scope.concatenate(wiring.reports).exchange(|_| 0);
+        reports.with_epoch::<()>("Report", move |_, report, _| _ = leader.send(report)).probe_with(&probe);
+    });
+    (input, probe)
+}

@@ -1,0 +1,199 @@
+//! What the leader tells the workers, and what they report. All of it can cross between processes.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use shardmill_kernels::Moments;
+use shardmill_operators::{Layout, ListRequest, Usage};
+
+use crate::model::error::Error;
+use crate::model::ledger::{Extent, FileId, Notes};
+use crate::model::lot::Lot;
+use crate::model::state::Fitted;
+use crate::sink::Sharding;
+use crate::source::Chunk;
+
+/// One epoch's work.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Job {
+    /// Where stored state is read from.
+    pub root: PathBuf,
+    /// Where files are written.
+    pub staging: PathBuf,
+    /// Starts the names of new packs.
+    pub sequence: u64,
+    /// Each split's name and settings.
+    pub splits: Vec<(String, Sharding)>,
+    pub files: Vec<Reading>,
+    /// Each with its worker. Rows are numbered in this order.
+    pub tasks: Vec<(usize, Task)>,
+    /// For each statistic, the values in use if there are any, and the moments of the fitted files that are not read now.
+    pub statistics: Vec<(Option<Fitted>, Moments)>,
+    /// Whether to read the vocabularies out, and what of them.
+    pub listing: Option<ListRequest>,
+    /// The files whose rows leave the shards.
+    pub leaving: BTreeSet<FileId>,
+    /// The vocabularies that get a table from old ids to new.
+    pub remapped: Vec<usize>,
+}
+
+/// An input file, and what is done with its rows.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Reading {
+    pub path: PathBuf,
+    pub split: usize,
+    /// They add to the running statistics.
+    pub counted: bool,
+    /// They also feed the fitted steps.
+    pub fitted: bool,
+    pub written: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Task {
+    Scan {
+        file: usize,
+        chunk: Chunk,
+    },
+    Digest {
+        file: usize,
+    },
+    /// Stored entries: all, or those of one vocabulary.
+    Load {
+        extent: Extent,
+        purpose: Load,
+        only: Option<String>,
+    },
+    /// Takes the leaving files' rows out of a shard.
+    Filter {
+        target: Target,
+        lot: Arc<Lot>,
+        shard: usize,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Load {
+    Restore,
+    /// Restores the ids, for counting again from nothing.
+    RestoreIds,
+    Retract,
+    /// Looks the values up, to pair their old ids with the new.
+    Remap,
+}
+
+/// A file that the workers write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Target {
+    Shard { split: usize, index: u64 },
+    Filtered { lot: usize, shard: usize },
+    Unique { vocabulary: usize, size: u32 },
+    Remap { vocabulary: usize },
+}
+
+impl Target {
+    /// With no `.parquet`, so that no glob takes it for data.
+    pub fn staged_name(self) -> String {
+        match self {
+            Self::Shard { split, index } => format!("shard-{split}-{index}"),
+            Self::Filtered { lot, shard } => format!("filtered-{lot}-{shard}"),
+            Self::Unique { vocabulary, .. } => format!("unique-{vocabulary}"),
+            Self::Remap { vocabulary } => format!("remap-{vocabulary}"),
+        }
+    }
+
+    /// Spreads files over the workers.
+    pub fn route(self) -> u64 {
+        match self {
+            Self::Shard { split, index } => split as u64 + index,
+            Self::Filtered { lot, shard } => (lot + shard) as u64,
+            Self::Unique { vocabulary, .. } | Self::Remap { vocabulary } => vocabulary as u64,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Report {
+    Failed(Failure),
+    Read {
+        rows: u64,
+    },
+    Encoded {
+        rows: u64,
+    },
+    Digest {
+        file: usize,
+        digest: String,
+    },
+    Notes {
+        file: usize,
+        notes: Notes,
+    },
+    /// Rows of a file on their way to the shards.
+    Kept {
+        file: usize,
+        rows: u64,
+    },
+    /// Category cells of those rows: how many are not null, and how many have no id of their own.
+    Cells {
+        file: usize,
+        vocabulary: usize,
+        present: u64,
+        out_of_vocabulary: u64,
+    },
+    /// A frame of a file's tallies, or with no file, of the vocabularies' log.
+    Stored {
+        file: Option<usize>,
+        extent: Extent,
+        entries: u64,
+    },
+    /// A pack is complete, and can be synced.
+    Packed {
+        name: String,
+    },
+    Usage {
+        vocabulary: usize,
+        usage: Usage,
+    },
+    Layout {
+        split: usize,
+        layout: Layout,
+    },
+    /// A file is complete, and can be synced.
+    Written {
+        target: Target,
+        rows: u64,
+    },
+    /// Every row of this shard leaves.
+    Emptied {
+        target: Target,
+    },
+    Done,
+}
+
+/// An error, and the input file of the job that caused it, if one did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Failure {
+    pub error: Error,
+    pub file: Option<usize>,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, file: None }
+    }
+}
+
+impl From<Error> for Report {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl Report {
+    pub fn bad_file(file: usize, error: Error) -> Self {
+        Self::Failed(Failure { error, file: Some(file) })
+    }
+}

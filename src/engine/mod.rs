@@ -1,0 +1,28 @@
+//! Runs plans. A leader decides what each commit does and publishes it; timely workers do the work, one epoch a commit.
+
+mod aside;
+mod assign;
+mod checks;
+mod dataflow;
+mod draft;
+mod entries;
+#[cfg(test)]
+mod fault_tests;
+mod job;
+mod notes;
+mod options;
+mod orders;
+mod outcome;
+mod publish;
+mod settle;
+mod survey;
+mod transform;
+mod watch;
+mod workers;
+mod writer;
+
+pub(crate) use self::options::MOST_WORKERS;
+pub use self::options::{Event, Options, Rewrite, Stop, Summary};
+pub use self::transform::{Transformed, transform};
+pub use self::watch::watch;
+pub use self::writer::{fit, run};

@@ -1,0 +1,163 @@
+//! What callers pass in, and what they get back.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::Serialize;
+
+use crate::model::error::{Error, ErrorKind, Result};
+
+/// Every worker has a channel to every other, so the cost of starting them grows with the square.
+pub(crate) const MOST_WORKERS: usize = 256;
+
+/// How to run. Start from [`Options::default`].
+#[derive(Clone, Default)]
+pub struct Options {
+    workers: Option<NonZeroUsize>,
+    pub(crate) rewrite: Option<Rewrite>,
+    pub(crate) drop_missing: bool,
+    pub(crate) dry_run: bool,
+    pub(crate) stop: Stop,
+    listener: Option<Arc<Listener>>,
+}
+
+type Listener = dyn Fn(&Event) + Send + Sync;
+
+/// Ways to write all shards again, as one commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rewrite {
+    /// With today's ids and fitted values. No id moves.
+    Reshuffle,
+    /// After refreshing the fitted values. No id moves.
+    Refit,
+    /// After ranking the ids afresh, as a first run would. Starts a new generation.
+    Rebuild,
+}
+
+/// Something to tell the user while the work goes on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A commit has advanced.
+    #[non_exhaustive]
+    Progress {
+        /// Rows read so far, and in all.
+        read: (u64, u64),
+        /// Rows written so far, and in all.
+        written: (u64, u64),
+    },
+    /// Something that does not stop the work, but that the user should know.
+    Warning(String),
+}
+
+/// Ends work from another thread. A commit that is stopped changes nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Stop(pub(crate) Arc<AtomicBool>);
+
+impl Stop {
+    /// Asks the work to end soon.
+    pub fn request(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.0.load(Ordering::Relaxed) {
+            true => Err(Error::new(ErrorKind::Stopped, "stopped before the commit; nothing was changed")),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Options {
+    /// How many threads work, up to 256. The default, or 0, is one for each core. The result does not depend on it.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers: NonZeroUsize::new(workers), ..self }
+    }
+
+    /// Makes [`run`](crate::run) write all shards again.
+    pub fn rewrite(self, rewrite: Rewrite) -> Self {
+        Self { rewrite: Some(rewrite), ..self }
+    }
+
+    /// Takes out the rows of files that have gone, even under `on_missing: keep`.
+    pub fn drop_missing(self, drop_missing: bool) -> Self {
+        Self { drop_missing, ..self }
+    }
+
+    /// Only says what would be done.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
+    /// Lets `stop` end the work.
+    pub fn stop(self, stop: Stop) -> Self {
+        Self { stop, ..self }
+    }
+
+    /// Calls `listener` with progress and warnings, on the calling thread.
+    pub fn on_event(self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        Self { listener: Some(Arc::new(listener)), ..self }
+    }
+
+    pub(crate) fn worker_count(&self) -> usize {
+        self.workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MOST_WORKERS)
+    }
+
+    pub(crate) fn tell(&self, event: Event) {
+        self.listener.iter().for_each(|listener| listener(&event));
+    }
+
+    pub(crate) fn warn(&self, warning: impl ToString) {
+        self.tell(Event::Warning(warning.to_string()));
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut options = formatter.debug_struct("Options");
+        options
+            .field("workers", &self.workers)
+            .field("rewrite", &self.rewrite)
+            .field("dry_run", &self.dry_run)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What one commit did. A replaced file counts as one removed and one added.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The dataset's version afterwards; 0 if it has none yet.
+    pub version: u64,
+    /// Ids are comparable within a generation.
+    pub generation: u64,
+    /// Whether there is a new version.
+    pub committed: bool,
+    /// Files that were new to the dataset.
+    pub files_added: u64,
+    /// Files that were taken out.
+    pub files_removed: u64,
+    /// Bad files that were passed over.
+    pub files_skipped: u64,
+    /// Input rows that were decoded.
+    pub rows_read: u64,
+    /// Rows that were encoded and written to shards.
+    pub rows_written: u64,
+    /// Rows of removed files that left the shards.
+    pub rows_removed: u64,
+    /// Shards that were written.
+    pub shards_written: u64,
+    /// Values that got an id.
+    pub new_ids: u64,
+    /// Wall time.
+    pub seconds: f64,
+    /// In a dry run, what would be done. The figures above then say what would be read and written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dry_run: Option<Vec<String>>,
+    /// When each added file was put in place, in nanoseconds since 1970.
+    #[serde(skip)]
+    pub(crate) arrivals: Vec<i64>,
+}

@@ -1,0 +1,128 @@
+//! The jobs that carry out a draft.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use shardmill_operators::ListRequest;
+
+use super::assign::Assigner;
+use super::draft::Draft;
+use super::job::{Job, Load, Reading, Target, Task};
+use crate::model::ledger::Notes;
+use crate::model::state::State;
+use crate::pipeline::{Pipeline, Plan};
+
+/// The log is replaced by a checkpoint once it holds this many entries for each value, or spans this many commits. The
+/// first keeps loading in proportion to the vocabularies, and the second keeps the files few.
+const LOG_GROWTH: u64 = 2;
+const LOG_COMMITS: u64 = 256;
+
+/// A job that brings stored vocabularies back into the workers.
+pub(super) fn restore(root: &Path, state: &State, plan: &Plan, purpose: Load, workers: usize) -> Job {
+    let mut assigner = Assigner::new(Job { root: root.to_owned(), ..Job::default() }, workers);
+    assigner.load(&state.log.extents, purpose, None);
+    let is_back = |name: &str| plan.program.vocabularies.iter().any(|vocabulary| vocabulary.name == name);
+    for (vocabulary, extents) in state.dormant.iter().filter(|(vocabulary, _)| is_back(&vocabulary.name)) {
+        assigner.load(extents, Load::RestoreIds, Some(&vocabulary.name));
+    }
+    assigner.job
+}
+
+/// What a commit starts from, and what it reads out.
+pub(super) struct Orders<'a> {
+    pub pipeline: &'a Pipeline,
+    pub draft: &'a Draft,
+    pub state: Option<&'a State>,
+    /// By split, the running statistics of the files that stay and are not counted again.
+    pub base: BTreeMap<String, Notes>,
+    /// Whether `categories/` is written.
+    pub export: bool,
+    /// Whether the old ids can be paired with the new.
+    pub remap: bool,
+}
+
+impl Orders<'_> {
+    pub fn checkpoints(&self) -> bool {
+        let is_long = |state: &State| {
+            let values: u64 = state.vocabularies.iter().map(|vocabulary| vocabulary.held() + 1).sum();
+            state.log.entries > LOG_GROWTH * values || state.log.commits >= LOG_COMMITS
+        };
+        self.draft.recount || (self.draft.changes_counts(self.pipeline) && self.state.is_some_and(is_long))
+    }
+
+    /// The vocabularies that get a remap table.
+    pub fn remapped(&self) -> Vec<usize> {
+        let had = |name: &str| {
+            self.remap && self.state.is_some_and(|state| state.vocabularies.iter().any(|old| old.name == name))
+        };
+        let vocabularies = self.draft.plan.program.vocabularies.iter().enumerate();
+        vocabularies.filter(|(_, vocabulary)| had(&vocabulary.name)).map(|(index, _)| index).collect()
+    }
+
+    /// `job` says where state is read and files are written.
+    pub fn assign(&self, mut job: Job, workers: usize) -> Assigner {
+        let Self { pipeline, draft, state, .. } = *self;
+        let mut fitted = Notes::default();
+        pipeline
+            .inputs
+            .iter()
+            .filter(|input| input.fit)
+            .filter_map(|input| self.base.get(&input.split))
+            .for_each(|notes| fitted.merge(notes));
+        for (index, statistic) in draft.plan.program.statistics.iter().enumerate() {
+            let in_use =
+                state.filter(|_| draft.keeps_fitted_values()).and_then(|state| state.in_use(&statistic.signature));
+            job.statistics.push((in_use, fitted.moments_at(index).clone()));
+        }
+        let mut listing = ListRequest::default();
+        (listing.everything, listing.changes, listing.pages) = (self.checkpoints(), !self.checkpoints(), self.export);
+        (job.listing, job.leaving, job.remapped) = (Some(listing), draft.leaving.clone(), self.remapped());
+        job.splits = pipeline
+            .inputs
+            .iter()
+            .map(|input| (input.split.clone(), pipeline.output.sharding_of(&input.split)))
+            .collect();
+
+        let mut assigner = Assigner::new(job, workers);
+        for read in &draft.reads {
+            let (split, counted) = (draft.survey.members[read.member].input, read.counted);
+            let fitted = counted && pipeline.inputs[split].fit;
+            assigner.scan(
+                Reading { path: read.found.path.clone(), split, counted, fitted, written: read.written },
+                &read.opened,
+            );
+        }
+        for (file, read) in
+            draft.reads.iter().enumerate().filter(|(_, read)| draft.survey.members[read.member].record.is_none())
+        {
+            assigner.digest(file, read.found.stamp.bytes);
+        }
+        if let Some(state) = state {
+            self.retract(state, &mut assigner);
+            assigner.load(if self.remap { &state.log.extents } else { &[] }, Load::Remap, None);
+        }
+        assigner
+    }
+
+    fn retract(&self, state: &State, assigner: &mut Assigner) {
+        let Draft { survey, leaving, recount, .. } = self.draft;
+        survey
+            .removed
+            .iter()
+            .filter(|_| !recount)
+            .for_each(|record| assigner.load(&record.tallies, Load::Retract, None));
+        for (index, lot) in state.lots.iter().enumerate() {
+            let leaves = || lot.live_sources().map(|source| leaving.contains(&source.file));
+            if leaves().any(|leaves| leaves) && !leaves().all(|leaves| leaves) {
+                let shared = Arc::new(lot.clone());
+                for (shard, about) in lot.shards.iter().enumerate() {
+                    assigner.add(
+                        Task::Filter { target: Target::Filtered { lot: index, shard }, lot: shared.clone(), shard },
+                        about.bytes,
+                    );
+                }
+            }
+        }
+    }
+}

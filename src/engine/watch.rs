@@ -1,0 +1,137 @@
+//! `watch`: commits again and again as files arrive, with the workers and their vocabularies kept alive.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, bounded};
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+
+use super::options::{Options, Summary};
+use super::survey::lister;
+use super::writer::{Mode, Writer};
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::pipeline::Pipeline;
+use crate::store::Disk;
+
+/// How often a stop is looked for.
+const TICK: Duration = Duration::from_millis(100);
+/// Network file systems send no events, so the inputs are listed this often anyway.
+const POLL: Duration = Duration::from_secs(1);
+/// A look that finds nothing is followed by a rest this many times as long, which keeps an idle watch under 1% of a core.
+const REST: u32 = 200;
+/// Files that are put in place together are committed together.
+const GATHER: Duration = Duration::from_millis(20);
+/// A `categories/` that lags is brought up to date after this long without a commit, and at the latest after that long.
+const EXPORT_WHEN_IDLE: Duration = Duration::from_secs(30);
+const EXPORT_AT_LATEST: Duration = Duration::from_secs(600);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+/// Runs the pipeline whenever its inputs change, until the options' [`Stop`](crate::Stop) is requested.
+///
+/// Commits are at least `interval` apart, and `on_commit` hears of each. An I/O error is reported as a warning and tried
+/// again; any other error ends the watch.
+pub fn watch(
+    pipeline: &Pipeline,
+    options: &Options,
+    interval: Duration,
+    mut on_commit: impl FnMut(&Summary),
+) -> Result<()> {
+    if options.dry_run {
+        return Err(Error::usage("a watch cannot be a dry run"));
+    }
+    let mut writer = Writer::open(pipeline, options, Mode::Watch, Arc::new(Disk))?;
+    let mut events = Events::new();
+    let (mut committed, mut exported) = (Instant::now(), Instant::now());
+    let mut trouble: Option<(String, Duration)> = None;
+    loop {
+        events.follow(pipeline);
+        let export = committed.elapsed() >= EXPORT_WHEN_IDLE || exported.elapsed() >= EXPORT_AT_LATEST;
+        let started = Instant::now();
+        let round = trouble.iter().try_for_each(|_| writer.resume()).and_then(|()| writer.update(export));
+        let mut latest = POLL;
+        let earliest;
+        match round {
+            Ok(summary) if summary.committed => {
+                (committed, trouble, earliest) = (Instant::now(), None, interval.saturating_sub(started.elapsed()));
+                on_commit(&summary);
+            }
+            Ok(_) if writer.aside().is_waiting() => (trouble, earliest) = (None, started.elapsed().min(POLL)),
+            Ok(_) => {
+                (trouble, earliest, latest) =
+                    (None, started.elapsed().min(POLL), (started.elapsed() * REST).clamp(POLL, EXPORT_WHEN_IDLE * 10))
+            }
+            Err(error) if error.kind() == ErrorKind::Stopped => break,
+            Err(error) if error.kind() == ErrorKind::Io => {
+                let (said, waited) = trouble.take().unwrap_or_default();
+                if said != error.to_string() {
+                    options.warn(format!("will try again: {error}"));
+                }
+                (earliest, latest) = (POLL / 2, (waited * 2).clamp(POLL, LONGEST_BACKOFF));
+                trouble = Some((error.to_string(), latest));
+            }
+            Err(error) => return Err(error),
+        }
+        if writer.state().is_none_or(|state| !state.categories_lag) {
+            exported = Instant::now();
+        }
+        match writer.warm_up() {
+            Err(error) if !matches!(error.kind(), ErrorKind::Stopped | ErrorKind::Io) => return Err(error),
+            _ => events.wait(options, earliest, latest),
+        }
+    }
+    writer.finish()
+}
+
+/// The system's word that something has happened in an input folder. It only says when to look.
+struct Events {
+    watcher: Option<RecommendedWatcher>,
+    followed: BTreeSet<PathBuf>,
+    signal: Receiver<()>,
+}
+
+impl Events {
+    fn new() -> Self {
+        let (sender, signal) = bounded(1);
+        let handler = move |event: notify::Result<notify::Event>| {
+            // Our own reading of the inputs is an event too.
+            if !event.is_ok_and(|event| event.kind.is_access()) {
+                _ = sender.try_send(());
+            }
+        };
+        Self { watcher: notify::recommended_watcher(handler).ok(), followed: BTreeSet::new(), signal }
+    }
+
+    /// Follows the input folders that exist by now. Those that cannot be followed are still polled.
+    fn follow(&mut self, pipeline: &Pipeline) {
+        let (Some(watcher), lister) = (&mut self.watcher, lister(pipeline)) else { return };
+        self.followed.retain(|folder| folder.exists());
+        for (folder, is_deep) in
+            pipeline.inputs.iter().flat_map(|input| &input.paths).map(|path| lister.folder_of(path))
+        {
+            if folder.exists() && self.followed.insert(folder.clone()) {
+                _ = watcher
+                    .watch(&folder, if is_deep { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive });
+            }
+        }
+    }
+
+    /// Returns after `latest`, or after `earliest` once there has been an event, or when asked to stop.
+    fn wait(&self, options: &Options, earliest: Duration, latest: Duration) {
+        let (started, mut signalled) = (Instant::now(), false);
+        while options.stop.check().is_ok() {
+            let left = if signalled { earliest } else { latest.max(earliest) }.saturating_sub(started.elapsed());
+            if left.is_zero() {
+                break;
+            }
+            if signalled || self.watcher.is_none() {
+                std::thread::sleep(left.min(TICK));
+            } else if self.signal.recv_timeout(left.min(TICK)).is_ok() {
+                signalled = true;
+                std::thread::sleep(GATHER);
+            }
+        }
+        _ = self.signal.try_recv();
+    }
+}

@@ -1,0 +1,110 @@
+//! The worker threads, and the leader's line to them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
+use timely::communication::WorkerGuards;
+use timely::worker::Worker;
+
+use super::dataflow::{self, Setup};
+use super::job::{Failure, Job, Report};
+use super::options::Stop;
+use crate::model::error::{Error, ErrorKind, Result, panic_message};
+
+/// How often a waiting leader looks whether it has been asked to stop.
+const STOP_CHECK: Duration = Duration::from_millis(100);
+
+/// One long-lived dataflow. An epoch cannot be taken back, so after a failure the workers are dropped.
+pub(super) struct Workers {
+    jobs: Sender<Job>,
+    reports: Receiver<Report>,
+    dismissed: Arc<AtomicBool>,
+    guards: Option<WorkerGuards<()>>,
+}
+
+impl Workers {
+    pub fn start(setup: Setup, count: usize) -> Result<Self> {
+        let ((jobs, waiting_jobs), (sent_reports, reports)) = (unbounded(), unbounded());
+        let dismissed = Arc::new(AtomicBool::new(false));
+        let seen = dismissed.clone();
+        let guards = timely::execute(
+            timely::Config { communication: channels(count), ..timely::Config::thread() },
+            move |worker| {
+                let serve = std::panic::AssertUnwindSafe(|| serve(worker, &setup, &waiting_jobs, &sent_reports, &seen));
+                if let Err(panic) = std::panic::catch_unwind(serve) {
+                    _ = sent_reports.send(Error::internal(panic_message(&*panic)).into());
+                }
+                worker.installed_dataflows().into_iter().for_each(|dataflow| worker.drop_dataflow(dataflow));
+            },
+        );
+        let failed = |cause| {
+            Error::new(ErrorKind::Io, format!("cannot start {count} workers ({cause}); pass fewer with `--workers`"))
+        };
+        Ok(Self { jobs, reports, dismissed, guards: Some(guards.map_err(failed)?) })
+    }
+
+    /// Runs one epoch, and hands each report to `receive` as it arrives.
+    pub fn execute(
+        &mut self,
+        job: Job,
+        stop: &Stop,
+        mut receive: impl FnMut(Report) -> Result<()>,
+    ) -> Result<(), Failure> {
+        _ = self.jobs.send(job);
+        self.wake();
+        loop {
+            stop.check()?;
+            match self.reports.recv_timeout(STOP_CHECK) {
+                Ok(Report::Done) => return Ok(()),
+                Ok(Report::Failed(failure)) => return Err(failure),
+                Ok(report) => receive(report)?,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::internal("the workers have ended").into()),
+            }
+        }
+    }
+
+    fn wake(&self) {
+        self.guards.iter().flat_map(WorkerGuards::guards).for_each(|handle| handle.thread().unpark());
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.dismissed.store(true, Ordering::SeqCst);
+        self.wake();
+        self.guards.take().map(WorkerGuards::join);
+    }
+}
+
+/// Unit tests serialize every message, which shows that nothing depends on the workers' sharing memory.
+fn channels(workers: usize) -> timely::CommunicationConfig {
+    if cfg!(test) {
+        timely::CommunicationConfig::ProcessBinary(workers)
+    } else {
+        timely::CommunicationConfig::Process(workers)
+    }
+}
+
+fn serve(worker: &mut Worker, setup: &Setup, jobs: &Receiver<Job>, reports: &Sender<Report>, dismissed: &AtomicBool) {
+    let (input, probe) = dataflow::build(worker, setup, reports.clone());
+    // Only the first worker hears from the leader. The others get all they need through the dataflow.
+    let mut input = Some(input).filter(|_| worker.index() == 0);
+    let mut running = false;
+    while !dismissed.load(Ordering::SeqCst) {
+        if let Some(input) = &mut input {
+            if running && !probe.less_than(input.time()) {
+                running = false;
+                _ = reports.send(Report::Done);
+            }
+            if let Ok(job) = jobs.try_recv() {
+                input.send(Arc::new(job));
+                input.advance_to(input.time() + 1);
+                running = true;
+            }
+        }
+        worker.step_or_park(None);
+    }
+}

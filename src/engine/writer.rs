@@ -1,0 +1,353 @@
+//! The leader: brings an output folder up to date with its inputs, one commit at a time.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::aside::Aside;
+use super::dataflow::Setup;
+use super::draft::{Draft, Drafter, Setback};
+use super::job::{Failure, Job, Load};
+use super::options::{Options, Summary};
+use super::orders::{self, Orders};
+use super::outcome::{Collector, Outcome};
+use super::publish::{Footers, Publisher};
+use super::settle::settle;
+use super::survey::{Rules, Survey, survey};
+use super::workers::Workers;
+use super::{checks, notes};
+use crate::model::error::{ErrorKind, Result};
+use crate::model::ledger::Notes;
+use crate::model::state::{State, Vocabulary};
+use crate::pipeline::{OnBadFile, Pipeline, Plan};
+use crate::store::{Disk, Staging, Storage, Store, read_frames, read_latest};
+
+/// How long a run waits before each new try at an input that gave an I/O error.
+const RETRIES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
+/// Up to this many ids, writing `categories/` costs so little that it never lags.
+const CHEAP_EXPORT: u64 = 100_000;
+
+/// Brings the output up to date with the inputs, as one commit. Reads only the files that are new or changed.
+pub fn run(pipeline: &Pipeline, options: &Options) -> Result<Summary> {
+    once(pipeline, options, Mode::Run)
+}
+
+/// Updates and publishes vocabularies and statistics, and writes no shards. A later [`run`] writes them.
+pub fn fit(pipeline: &Pipeline, options: &Options) -> Result<Summary> {
+    once(pipeline, options, Mode::Fit)
+}
+
+fn once(pipeline: &Pipeline, options: &Options, mode: Mode) -> Result<Summary> {
+    if options.dry_run {
+        let state = read_latest(&pipeline.output.folder)?;
+        return Writer::new(pipeline, options, mode, None, state, Arc::new(Disk)).update(true);
+    }
+    Writer::open(pipeline, options, mode, Arc::new(Disk))?.update(true)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Run,
+    Fit,
+    Watch,
+}
+
+/// Workers that hold the latest commit's vocabularies.
+struct Warm {
+    workers: Workers,
+    plan: Arc<Plan>,
+    /// How many entries they have logged. A value that comes and goes keeps its slot until they are replaced.
+    logged: u64,
+}
+
+pub(super) struct Writer<'a> {
+    pipeline: &'a Pipeline,
+    options: Options,
+    mode: Mode,
+    /// Declared before the store, so that the workers end before the lock is let go.
+    warm: Option<Warm>,
+    /// `None` in a dry run.
+    store: Option<Store>,
+    storage: Arc<dyn Storage>,
+    state: Option<State>,
+    plan: Option<Arc<Plan>>,
+    aside: Aside,
+    footers: Footers,
+    /// The output folder has been checked since it was last recovered.
+    checked: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub fn open(pipeline: &'a Pipeline, options: &Options, mode: Mode, storage: Arc<dyn Storage>) -> Result<Self> {
+        let (store, state) = Store::open(&pipeline.output.folder, storage.clone())?;
+        Ok(Self::new(pipeline, options, mode, Some(store), state, storage))
+    }
+
+    fn new(
+        pipeline: &'a Pipeline,
+        options: &Options,
+        mode: Mode,
+        store: Option<Store>,
+        state: Option<State>,
+        storage: Arc<dyn Storage>,
+    ) -> Self {
+        let (options, aside, footers) = (options.clone(), Aside::default(), Footers::new());
+        Self { pipeline, options, mode, warm: None, store, storage, state, plan: None, aside, footers, checked: false }
+    }
+
+    pub fn state(&self) -> Option<&State> {
+        self.state.as_ref()
+    }
+
+    pub fn aside(&self) -> &Aside {
+        &self.aside
+    }
+
+    /// Makes at most one commit. Without `export`, a large `categories/` may be left behind it.
+    pub fn update(&mut self, export: bool) -> Result<Summary> {
+        let (started, watching, mut retries) = (Instant::now(), self.mode == Mode::Watch, RETRIES.into_iter());
+        let summary = loop {
+            self.options.stop.check()?;
+            self.aside.review(&self.options, watching)?;
+            let files = match self.attempt(export) {
+                Ok(summary) => break summary,
+                Err(Setback::Files(files)) => files,
+                Err(Setback::Other(error)) => return Err(error),
+            };
+            for (input, file, error) in files {
+                // A file that changed under the reader may look bad without being so.
+                let error = file.check_unchanged().err().unwrap_or(error);
+                let policy = self.pipeline.inputs[input].on_bad_file.unwrap_or(if watching {
+                    OnBadFile::Skip
+                } else {
+                    OnBadFile::Fail
+                });
+                match error.kind() {
+                    ErrorKind::Input => self.aside.add(&file, error, policy),
+                    ErrorKind::Io if watching => self.aside.add(&file, error, policy),
+                    ErrorKind::Io => {
+                        std::thread::sleep(retries.next().ok_or(error)?);
+                        break;
+                    }
+                    _ => return Err(error),
+                }
+            }
+        };
+        // A flag asks for one commit.
+        self.options.rewrite = None;
+        if let Some(Err(error)) = self.store.as_ref().map(|store| store.prune(self.pipeline.output.retain)) {
+            self.options.warn(error);
+        }
+        let (generation, version) = self.state.as_ref().map_or((0, 0), |state| (state.generation, state.version));
+        Ok(Summary {
+            generation,
+            version,
+            files_skipped: self.aside.skipped(),
+            seconds: started.elapsed().as_secs_f64(),
+            ..summary
+        })
+    }
+
+    /// Loads the vocabularies now, so that the next commit does not have to.
+    pub fn warm_up(&mut self) -> Result<()> {
+        if let (None, Some(plan), Some(_)) = (&self.warm, self.plan.clone(), &self.state) {
+            self.warm = Some(self.start_workers(plan, Some(Load::Restore))?);
+        }
+        Ok(())
+    }
+
+    /// Brings `categories/` up to the last commit, whatever has arrived since.
+    pub fn finish(&mut self) -> Result<()> {
+        self.resume()?;
+        self.options.stop = Default::default();
+        let Some(state) =
+            self.state.as_ref().filter(|state| state.categories_lag && state.pipeline == self.pipeline.text)
+        else {
+            return Ok(());
+        };
+        let drafter = Drafter {
+            pipeline: self.pipeline,
+            options: &Options::default(),
+            state: Some(state),
+            plan: self.plan.clone(),
+            writes: false,
+        };
+        let exported = drafter
+            .draft(Survey::unchanged(self.pipeline, state))
+            .and_then(|draft| draft.map(|draft| self.commit(&draft, true)).transpose());
+        match exported {
+            Err(Setback::Other(error)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn attempt(&mut self, export: bool) -> Result<Summary, Setback> {
+        let (pipeline, state) = (self.pipeline, self.state.as_ref());
+        let rules =
+            Rules { patient: self.mode == Mode::Watch, drop_missing: self.options.drop_missing, aside: &self.aside };
+        let survey = survey(pipeline, state.map_or(&[], |state| &state.files), &rules)?;
+        let drafter = Drafter {
+            pipeline,
+            options: &self.options,
+            state,
+            plan: self.plan.clone(),
+            writes: self.mode != Mode::Fit,
+        };
+        let Some(draft) = drafter.draft(survey)? else {
+            return Ok(Summary { dry_run: self.options.dry_run.then(Vec::new), ..Summary::default() });
+        };
+        let Some(store) = &self.store else { return Ok(forecast(&draft, state)) };
+
+        let (mut lost_categories, mut lost_any) = (false, false);
+        if !self.checked {
+            checks::check_output(store, state, &draft)?;
+            state
+                .iter()
+                .flat_map(|state| checks::strangers(store, state))
+                .for_each(|warning| self.options.warn(warning));
+            (lost_categories, lost_any) = checks::lost_files(store);
+        }
+        let ids = state.map_or(0, |state| state.vocabularies.iter().map(|vocabulary| u64::from(vocabulary.size)).sum());
+        let lags = draft.changes_counts(pipeline) || state.is_some_and(|state| state.categories_lag);
+        let export = lost_categories || (lags && (export || draft.recount || ids <= CHEAP_EXPORT));
+        let is_stale = lost_any || draft.survey.restamped || state.is_some_and(|state| state.pipeline != pipeline.text);
+        let summary = match draft.changes_data() || export || is_stale {
+            true => self.commit(&draft, export).inspect_err(|_| self.abandon())?,
+            false => Summary::default(),
+        };
+        (self.plan, self.checked) = (Some(draft.plan), true);
+        Ok(summary)
+    }
+
+    /// After a failure the workers hold counts that were never committed, and the folder may be half way.
+    fn abandon(&mut self) {
+        (self.warm, self.checked) = (None, false);
+        self.store.iter().for_each(Store::abandon);
+    }
+
+    /// Rolls forward a commit that failed after it was recorded. Call it before going on after an error.
+    pub fn resume(&mut self) -> Result<()> {
+        if let Some(store) = &mut self.store {
+            self.state = store.recover()?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, draft: &Draft, export: bool) -> Result<Summary, Setback> {
+        let mut warm = self.warm.take().filter(|warm| !draft.recount && Arc::ptr_eq(&warm.plan, &draft.plan));
+        let (Some(store), state) = (&self.store, self.state.as_ref()) else { return Ok(Summary::default()) };
+        let remap = !draft.keeps_ids() && state.is_some_and(|state| self.can_read_log(state));
+        let orders = Orders {
+            pipeline: self.pipeline,
+            draft,
+            state,
+            base: notes::remaining(store.root(), state, draft)?,
+            export,
+            remap,
+        };
+        let (staging, mut outcome) = (store.stage()?, Outcome::default());
+        if draft.changes_data() || export {
+            let load = if draft.recount { draft.keeps_ids().then_some(Load::RestoreIds) } else { Some(Load::Restore) };
+            let started = warm.take().map_or_else(|| self.start_workers(draft.plan.clone(), load), Ok)?;
+            outcome = self.execute(&mut warm.insert(started).workers, &orders, &staging, store)?;
+        }
+        let nothing = Notes::default();
+        let counted = (0..draft.reads.len()).filter(|&file| draft.reads[file].counted);
+        let counted: Vec<&Notes> =
+            counted.map(|file| outcome.files.get(&file).map_or(&nothing, |file| &file.notes)).collect();
+        let settled = settle(&orders, &outcome, notes::store(&staging, store.next_sequence(), &counted)?)?;
+        let commit = Publisher::new(store, &staging).prepare(&orders, &outcome, &settled, &mut self.footers)?;
+        let warnings = checks::numeric_warnings(state, &settled.state);
+        self.options.stop.check()?;
+        self.store.as_mut().map_or(Ok(()), |store| store.commit(&staging, commit, &settled.state))?;
+
+        draft.warnings.iter().chain(&warnings).for_each(|warning| self.options.warn(warning));
+        draft.reads.iter().for_each(|read| self.aside.clear(&read.found));
+        let held: u64 = settled.state.vocabularies.iter().map(Vocabulary::held).sum();
+        self.warm = warm
+            .map(|warm| Warm { logged: warm.logged + outcome.log_entries, ..warm })
+            .filter(|warm| warm.logged <= 4 * held + (1 << 20));
+        self.state = Some(settled.state);
+        let note = settled.note;
+        let added = draft.reads.iter().filter(|read| draft.survey.members[read.member].record.is_none());
+        Ok(Summary {
+            committed: draft.changes_data(),
+            files_added: note.files_added,
+            files_removed: note.files_removed,
+            rows_read: outcome.rows_read,
+            rows_written: note.rows_written,
+            rows_removed: note.rows_removed,
+            shards_written: settled.shards.len() as u64,
+            new_ids: note.new_ids,
+            arrivals: added.map(|read| read.found.stamp.changed).collect(),
+            ..Summary::default()
+        })
+    }
+
+    fn execute(
+        &self,
+        workers: &mut Workers,
+        orders: &Orders,
+        staging: &Staging,
+        store: &Store,
+    ) -> Result<Outcome, Setback> {
+        let job = Job {
+            root: store.root().to_owned(),
+            staging: staging.folder().to_owned(),
+            sequence: store.next_sequence(),
+            ..Job::default()
+        };
+        let assigner = orders.assign(job, self.options.worker_count());
+        let mut collector = Collector::new(staging, &self.options, assigner.rows());
+        let blame = |file: usize, error| {
+            let read = &orders.draft.reads[file];
+            (orders.draft.survey.members[read.member].input, read.found.clone(), error)
+        };
+        match workers.execute(assigner.job, &self.options.stop, |report| collector.receive(report)) {
+            Err(Failure { error, file: Some(file) }) => return Err(Setback::Files(vec![blame(file, error)])),
+            other => other.map_err(|failure| failure.error)?,
+        }
+        let reads = orders.draft.reads.iter().enumerate();
+        let changed: Vec<_> =
+            reads.filter_map(|(file, read)| Some(blame(file, read.found.check_unchanged().err()?))).collect();
+        if changed.is_empty() { Ok(collector.outcome) } else { Err(Setback::Files(changed)) }
+    }
+
+    fn start_workers(&self, plan: Arc<Plan>, load: Option<Load>) -> Result<Warm> {
+        let (stored, count) = (self.state.as_ref().zip(load), self.options.worker_count());
+        let mut workers =
+            Workers::start(Setup::new(plan.clone(), stored.map(|(state, _)| state), self.storage.clone()), count)?;
+        if let Some((state, load)) = stored {
+            let job = orders::restore(&self.pipeline.output.folder, state, &plan, load, count);
+            workers.execute(job, &self.options.stop, |_| Ok(())).map_err(|failure| failure.error)?;
+        }
+        Ok(Warm { workers, plan, logged: 0 })
+    }
+
+    /// A rebuild is the way out of a damaged log, so it must not depend on one.
+    fn can_read_log(&self, state: &State) -> bool {
+        let read = |extent| read_frames(&self.pipeline.output.folder, extent)?.try_for_each(|frame| frame.map(drop));
+        let problem = state.log.extents.iter().try_for_each(read).err();
+        problem.inspect(|error| self.options.warn(format!("no remap tables can be written: {error}"))).is_none()
+    }
+}
+
+fn forecast(draft: &Draft, state: Option<&State>) -> Summary {
+    let rows = |written_only: bool| {
+        draft.reads.iter().filter(|read| read.written || !written_only).map(|read| read.opened.rows()).sum()
+    };
+    Summary {
+        files_added: draft.files_added(),
+        files_removed: draft.survey.removed.len() as u64,
+        rows_read: rows(false),
+        rows_written: rows(true),
+        rows_removed: draft
+            .survey
+            .removed
+            .iter()
+            .filter(|record| record.written && draft.writes)
+            .map(|record| record.rows)
+            .sum(),
+        dry_run: Some(draft.describe(state.is_none())),
+        ..Summary::default()
+    }
+}

@@ -1,0 +1,10 @@
+//! The types that every other part shares: errors, settings as written, and what a commit records.
+
+pub(crate) mod config;
+pub(crate) mod error;
+pub(crate) mod ledger;
+pub(crate) mod lists;
+pub(crate) mod lot;
+pub(crate) mod schema;
+pub(crate) mod state;
+pub(crate) mod text;

@@ -1,0 +1,76 @@
+//! Column types: their plain forms, their names in messages, and how they are stored.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer, Serializer, de};
+
+/// The field as the engine holds it: nullable, with no metadata, and with dictionaries and views unpacked.
+pub(crate) fn plain_field(field: &Field) -> Field {
+    Field::new(field.name(), plain_type(field.data_type()), true)
+}
+
+fn plain_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => plain_type(values),
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        DataType::List(item) | DataType::ListView(item) => DataType::List(item_field(plain_type(item.data_type()))),
+        DataType::LargeList(item) | DataType::LargeListView(item) => {
+            DataType::LargeList(item_field(plain_type(item.data_type())))
+        }
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(item_field(plain_type(item.data_type())), *size),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| plain_field(field)).collect()),
+        other => other.clone(),
+    }
+}
+
+pub(crate) fn item_field(data_type: DataType) -> FieldRef {
+    Arc::new(Field::new_list_field(data_type, true))
+}
+
+/// The type of a list's elements, or `None` for any other type.
+pub(crate) fn item_type(data_type: &DataType) -> Option<&DataType> {
+    match data_type {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => Some(item.data_type()),
+        _ => None,
+    }
+}
+
+/// The type of a list's elements, or the type itself.
+pub(crate) fn element_type(data_type: &DataType) -> &DataType {
+    item_type(data_type).unwrap_or(data_type)
+}
+
+/// The same kind of list over `element`, or `element` itself if the type is no list.
+pub(crate) fn with_element_type(data_type: &DataType, element: DataType) -> DataType {
+    match data_type {
+        DataType::List(_) => DataType::List(item_field(element)),
+        DataType::LargeList(_) => DataType::LargeList(item_field(element)),
+        DataType::FixedSizeList(_, size) => DataType::FixedSizeList(item_field(element), *size),
+        _ => element,
+    }
+}
+
+/// The name that users know from pyarrow and pandas.
+pub(crate) fn type_name(data_type: &DataType) -> String {
+    match (data_type, item_type(data_type)) {
+        (_, Some(item)) => format!("list<{}>", type_name(item)),
+        (DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View, _) => "string".to_owned(),
+        (DataType::Boolean, _) => "bool".to_owned(),
+        (DataType::Dictionary(_, values), _) => type_name(values),
+        (DataType::Timestamp(..) | DataType::Struct(_), _) => data_type.to_string(),
+        _ => data_type.to_string().to_lowercase(),
+    }
+}
+
+/// Stores a schema as Arrow IPC, the one form of it that Arrow promises to keep reading.
+pub(crate) fn serialize<S: Serializer>(schema: &SchemaRef, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&parquet::arrow::encode_arrow_schema(schema))
+}
+
+pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SchemaRef, D::Error> {
+    let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
+    arrow_ipc::convert::try_schema_from_ipc_buffer(&bytes).map(Arc::<Schema>::new).map_err(de::Error::custom)
+}

@@ -1,0 +1,208 @@
+//! Everything that a commit records, apart from the vocabularies' values, which it points to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow_schema::SchemaRef;
+use serde::{Deserialize, Serialize};
+use shardmill_kernels::Moments;
+
+use super::ledger::{Extent, FileId, FileRecord, Notes};
+use super::lot::{Lot, Shard};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub generation: u64,
+    pub version: u64,
+    /// The pipeline file's text, from which readers rebuild the steps.
+    pub pipeline: String,
+    /// The input columns.
+    #[serde(with = "super::schema")]
+    pub schema: SchemaRef,
+    /// Signatures of what was counted and of how the shards were written. An edit that changes one is worked in.
+    pub counted_as: String,
+    pub written_as: Option<String>,
+    pub splits: Vec<Split>,
+    pub next_file: FileId,
+    pub files: Vec<FileRecord>,
+    pub lots: Vec<Lot>,
+    pub statistics: Vec<Statistic>,
+    pub vocabularies: Vec<Vocabulary>,
+    /// The vocabularies' entries: a checkpoint, then each later commit's changes.
+    pub log: Log,
+    /// Vocabularies that the pipeline no longer has. They come back with their ids if it has them again.
+    pub dormant: Vec<(Vocabulary, Vec<Extent>)>,
+    /// `categories/` is behind this commit.
+    pub categories_lag: bool,
+    /// The latest commits, oldest first.
+    pub history: Vec<CommitNote>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Split {
+    pub name: String,
+    /// Whether it feeds the fitted steps.
+    pub fit: bool,
+    /// Over its counted files.
+    pub running: Notes,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Log {
+    pub extents: Vec<Extent>,
+    pub entries: u64,
+    /// How many commits have added to it since its checkpoint.
+    pub commits: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Statistic {
+    pub name: String,
+    pub step: String,
+    pub signature: String,
+    pub in_use: Option<Fitted>,
+}
+
+/// The values that a numeric step works with.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fitted {
+    pub count: u64,
+    pub mean: f64,
+    /// 0 for a single value.
+    pub std: f64,
+    pub min: f64,
+    pub max: f64,
+}
+
+impl Fitted {
+    /// `None` until there is an observation.
+    pub fn of(moments: &Moments) -> Option<Self> {
+        let (min, max) = moments.range()?;
+        // JSON has no infinity, which a spread of the very largest floats would round to.
+        let std = moments.std().unwrap_or(0.0).min(f64::MAX);
+        Some(Self { count: moments.count(), mean: moments.mean()?, std, min, max })
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Vocabulary {
+    pub name: String,
+    pub signature: String,
+    /// The name of its values' type.
+    pub values: String,
+    pub freq_threshold: u64,
+    pub first_id: u32,
+    /// How many values may have an id.
+    pub capacity: Option<u32>,
+    /// How many values have one.
+    pub size: u32,
+    /// Occurrences, in the fitted splits: of null, of values with an id, and of values without.
+    pub nulls: u64,
+    pub kept: u64,
+    pub cut: u64,
+    /// Distinct values that occur there, with an id and without.
+    pub kept_values: u64,
+    pub cut_values: u64,
+}
+
+impl Vocabulary {
+    pub fn cardinality(&self) -> u64 {
+        u64::from(self.first_id) + u64::from(self.size)
+    }
+
+    /// NVTabular's rule of thumb.
+    pub fn embedding_dim(&self) -> u64 {
+        ((1.6 * (self.cardinality() as f64).powf(0.56)).round() as u64).clamp(16, 512)
+    }
+
+    /// How many values it holds, with or without an id.
+    pub fn held(&self) -> u64 {
+        u64::from(self.size) + self.cut_values
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct CommitNote {
+    pub version: u64,
+    /// Seconds since 1970.
+    pub time: u64,
+    pub files_added: u64,
+    pub files_removed: u64,
+    pub rows_written: u64,
+    pub rows_removed: u64,
+    pub new_ids: u64,
+    /// Of the category cells that it wrote, those that were not null, and those without an id of their own.
+    pub cells: u64,
+    pub out_of_vocabulary: u64,
+}
+
+impl State {
+    /// The pipeline's splits, and any that it has lost whose shards are still there, as they are after `fit`.
+    pub fn split_names(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.splits.iter().map(|split| split.name.as_str()).collect();
+        for lot in &self.lots {
+            if !names.contains(&lot.split.as_str()) {
+                names.push(&lot.split);
+            }
+        }
+        names
+    }
+
+    pub fn lots_of<'a>(&'a self, split: &'a str) -> impl Iterator<Item = &'a Lot> {
+        self.lots.iter().filter(move |lot| lot.split == split)
+    }
+
+    /// In reading order.
+    pub fn shards_of<'a>(&'a self, split: &'a str) -> impl Iterator<Item = &'a Shard> {
+        self.lots_of(split).flat_map(|lot| &lot.shards)
+    }
+
+    /// The files whose rows are in the shards.
+    pub fn written_files(&self) -> BTreeSet<FileId> {
+        self.lots.iter().flat_map(Lot::live_sources).map(|source| source.file).collect()
+    }
+
+    /// The cells in a split's shards that were written without an id of their own, by vocabulary.
+    pub fn out_of_vocabulary<'a>(&'a self, split: &'a str) -> BTreeMap<&'a str, u64> {
+        let mut totals = BTreeMap::new();
+        for (name, cells) in
+            self.lots_of(split).flat_map(Lot::live_sources).flat_map(|source| &source.out_of_vocabulary)
+        {
+            *totals.entry(name.as_str()).or_default() += cells;
+        }
+        totals
+    }
+
+    /// The running statistics of the fitted splits together.
+    pub fn fitted_notes(&self) -> Notes {
+        let mut notes = Notes::default();
+        self.splits.iter().filter(|split| split.fit).for_each(|split| notes.merge(&split.running));
+        notes
+    }
+
+    /// The vocabulary of this name, whether in use or dormant.
+    pub fn vocabulary(&self, name: &str) -> Option<&Vocabulary> {
+        self.vocabularies
+            .iter()
+            .chain(self.dormant.iter().map(|(vocabulary, _)| vocabulary))
+            .find(|vocabulary| vocabulary.name == name)
+    }
+
+    pub fn in_use(&self, signature: &str) -> Option<Fitted> {
+        self.statistics.iter().find(|statistic| statistic.signature == signature)?.in_use
+    }
+
+    /// Every pack that this commit needs, and how much of it.
+    pub fn packs(&self) -> BTreeMap<String, u64> {
+        let of_files = self.files.iter().flat_map(|file| file.tallies.iter().chain([&file.notes]));
+        packs_of(of_files.chain(&self.log.extents).chain(self.dormant.iter().flat_map(|(_, extents)| extents)))
+    }
+}
+
+pub(crate) fn packs_of<'a>(extents: impl IntoIterator<Item = &'a Extent>) -> BTreeMap<String, u64> {
+    let mut packs = BTreeMap::<String, u64>::new();
+    for extent in extents {
+        let bytes = packs.entry(extent.pack.clone()).or_default();
+        *bytes = (extent.offset + extent.bytes).max(*bytes);
+    }
+    packs
+}

@@ -1,0 +1,82 @@
+//! From a pipeline file to a checked plan.
+
+mod inputs;
+mod output;
+mod plan;
+mod yaml;
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use self::inputs::{Input, OnBadFile, OnMissing};
+pub(crate) use self::output::Output;
+pub(crate) use self::plan::Plan;
+use crate::model::config::Setting;
+use crate::model::error::{Error, IoContext, Result};
+use crate::steps::{self, Step};
+
+/// A pipeline file, read and checked as far as it can be without the data.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub(crate) text: String,
+    /// The file itself, which is never one of its own inputs.
+    pub(crate) file: Option<PathBuf>,
+    /// Where relative paths start.
+    pub(crate) folder: PathBuf,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) steps: Arc<[Box<dyn Step>]>,
+    pub(crate) output: Output,
+    /// Every word under `steps` and `output`: among them, the columns that are asked for by name.
+    pub(crate) mentioned: BTreeSet<String>,
+}
+
+impl Pipeline {
+    /// Reads a pipeline file. Its relative paths start at its folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let read = std::fs::File::open(path).and_then(|file| file.take(yaml::LARGEST_FILE + 1).read_to_end(&mut bytes));
+        read.doing("read the pipeline file", path).map_err(Error::usage)?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let pipeline = Self::parse_named(&yaml::decode(&bytes), &path.display().to_string(), folder)?;
+        Ok(Self { file: Some(path.to_owned()), ..pipeline })
+    }
+
+    /// Reads a pipeline from YAML or JSON text. Its relative paths start at `folder`.
+    pub fn parse(text: &str, folder: impl AsRef<Path>) -> Result<Self> {
+        Self::parse_named(text, "the pipeline", folder.as_ref())
+    }
+
+    /// The folder that the dataset is written to.
+    pub fn output_folder(&self) -> &Path {
+        &self.output.folder
+    }
+
+    pub(crate) fn parse_named(text: &str, name: &str, folder: &Path) -> Result<Self> {
+        if text.len() as u64 > yaml::LARGEST_FILE {
+            return Err(Error::usage(format!(
+                "{name} is larger than 16 MiB, the limit for a pipeline file; is it the right file?"
+            )));
+        }
+        let document = yaml::parse(text, name)?;
+        let top =
+            Setting { key: "the pipeline", node: &document }.table(&["version", "inputs", "fit", "steps", "output"])?;
+        if let Some(version) = top.get("version").filter(|version| version.whole(1..=1).is_err()) {
+            return Err(version.must_be("1, the only version that this shardmill reads"));
+        }
+        let inputs = inputs::parse(top.require("inputs")?, top.get("fit"))?;
+        let steps = match top.get("steps") {
+            Some(steps) if !steps.is_list() => return Err(steps.must_be("a list, with `-` before each step")),
+            steps => {
+                steps.map(Setting::items).unwrap_or_default().into_iter().map(steps::parse).collect::<Result<_>>()?
+            }
+        };
+        let output = output::parse(top.require("output")?, &inputs, folder)?;
+        let mut mentioned = BTreeSet::new();
+        for section in [top.get("steps"), top.get("output")].into_iter().flatten() {
+            section.node.each_text(&mut |text| _ = mentioned.insert(text.to_owned()));
+        }
+        Ok(Self { text: text.to_owned(), file: None, folder: folder.to_owned(), inputs, steps, output, mentioned })
+    }
+}

@@ -1,0 +1,69 @@
+//! `categories/`, in NVTabular's layout.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array, StringArray};
+use arrow_schema::{DataType, Field, Schema};
+use serde_json::json;
+
+use super::parquet::{Compression, Format};
+use crate::model::error::Result;
+use crate::model::state::Vocabulary;
+use crate::model::text::file_name_part;
+
+pub(crate) const FOLDER: &str = "categories/";
+
+pub(crate) fn unique_path(name: &str) -> String {
+    format!("{FOLDER}unique.{}.parquet", file_name_part(name))
+}
+
+pub(crate) fn meta_path(name: &str) -> String {
+    format!("{FOLDER}meta.{}.parquet", file_name_part(name))
+}
+
+pub(crate) fn remap_path(name: &str) -> String {
+    format!("{FOLDER}remap.{}.parquet", file_name_part(name))
+}
+
+pub(crate) fn is_remap_path(path: &str) -> bool {
+    path.strip_prefix(FOLDER).is_some_and(|name| name.starts_with("remap."))
+}
+
+fn format(fields: Vec<Field>, metadata: HashMap<String, String>) -> Format {
+    Format {
+        schema: Arc::new(Schema::new_with_metadata(fields, metadata)),
+        compression: Compression::None,
+        repeats: false,
+    }
+}
+
+fn whole(name: &str) -> Field {
+    Field::new(name, DataType::Int64, true)
+}
+
+/// Values and counts in id order. The id is no column: NVTabular reads it from a pandas range index.
+pub(crate) fn unique_format(name: &str, values: &DataType, first_id: u32, size: u32) -> Format {
+    let index = json!({"kind": "range", "name": null, "start": first_id, "stop": first_id + size, "step": 1});
+    let pandas = json!({"index_columns": [index], "column_indexes": [], "columns": []});
+    let fields = vec![Field::new(name, values.clone(), true), whole(&format!("{name}_size"))];
+    format(fields, HashMap::from([("pandas".to_owned(), pandas.to_string())]))
+}
+
+pub(crate) fn remap_format() -> Format {
+    format(vec![whole("old_id"), whole("new_id")], HashMap::new())
+}
+
+pub(crate) fn meta_file(vocabulary: &Vocabulary) -> Result<Vec<u8>> {
+    let Vocabulary { first_id, size, nulls, kept, cut, .. } = *vocabulary;
+    let column =
+        |values: [u64; 4]| Arc::new(Int64Array::from_iter_values(values.map(|value| value as i64))) as ArrayRef;
+    let fields =
+        vec![Field::new("kind", DataType::Utf8, true), whole("offset"), whole("num_indices"), whole("num_observed")];
+    format(fields, HashMap::new()).file_of(vec![
+        Arc::new(StringArray::from(vec!["pad", "null", "oov", "unique"])),
+        column([0, 1, 2, first_id.into()]),
+        column([1, 1, u64::from(first_id) - 2, size.into()]),
+        column([0, nulls, cut, kept]),
+    ])
+}

@@ -1,0 +1,36 @@
+//! `manifest.json`: what a reader needs to know of a commit.
+
+use serde_json::{Map, Value, json};
+
+use super::{OutputColumn, json_bytes};
+use crate::model::state::State;
+
+pub(crate) const PATH: &str = "manifest.json";
+
+/// Padded, so that a glob lists shards in reading order. A shard that loses rows is named anew, and keeps its place.
+pub(crate) fn shard_path(split: &str, version: u64, index: u64, filtered_in: Option<u64>) -> String {
+    let revision = filtered_in.map(|version| format!("-r{version}")).unwrap_or_default();
+    format!("{split}/part-{version:05}-{index:05}{revision}.parquet")
+}
+
+pub(crate) fn file(state: &State, columns: &[OutputColumn]) -> Vec<u8> {
+    let split = |name: &str| {
+        let shards = state.lots_of(name).flat_map(|lot| lot.shards.iter().map(move |shard| (lot, shard)));
+        let shards = shards.map(|(lot, shard)| {
+            json!({"path": shard.path, "format": "parquet", "rows": shard.rows, "bytes": shard.bytes, "version": lot.version})
+        });
+        json!({"rows": state.shards_of(name).map(|shard| shard.rows).sum::<u64>(), "shards": shards.collect::<Value>()})
+    };
+    let column = |column: &OutputColumn| {
+        let vocabulary = &state.vocabularies[column.vocabulary?];
+        let about = json!({"cardinality": vocabulary.cardinality(), "embedding_dim": vocabulary.embedding_dim(), "vocabulary": vocabulary.name});
+        Some((column.field.name().clone(), about))
+    };
+    json_bytes(&json!({
+        "format_version": 1,
+        "generation": state.generation,
+        "version": state.version,
+        "splits": state.split_names().into_iter().map(|name| (name.to_owned(), split(name))).collect::<Map<_, _>>(),
+        "columns": columns.iter().filter_map(column).collect::<Map<_, _>>(),
+    }))
+}

@@ -1,0 +1,44 @@
+//! What is written to the output folder, a file a format.
+
+pub(crate) mod categories;
+pub(crate) mod manifest;
+pub(crate) mod merlin;
+pub(crate) mod parquet;
+mod sharding;
+pub(crate) mod stats;
+
+use arrow_schema::FieldRef;
+
+pub(crate) use self::parquet::Compression;
+pub(crate) use self::sharding::{ShardCount, Sharding, fixed_width, plain_size};
+
+#[derive(Clone, Debug)]
+pub(crate) struct OutputColumn {
+    pub field: FieldRef,
+    pub tag: Option<Tag>,
+    /// The index of the vocabulary whose ids it holds.
+    pub vocabulary: Option<usize>,
+}
+
+/// What a column is to a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tag {
+    Label,
+    Categorical,
+    Continuous,
+}
+
+impl Tag {
+    /// Merlin's word for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Label => "target",
+            Self::Categorical => "categorical",
+            Self::Continuous => "continuous",
+        }
+    }
+}
+
+fn json_bytes(value: &serde_json::Value) -> Vec<u8> {
+    format!("{value:#}\n").into_bytes()
+}

@@ -1,0 +1,164 @@
+//! Parquet output. Any worker encodes a row group, as a small file of its own; one worker joins them into the real file.
+
+mod numbers;
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_schema::SchemaRef;
+use bytes::Bytes;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
+use parquet::basic::Compression as Codec;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+
+use crate::model::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Compression {
+    #[default]
+    Snappy,
+    Zstd,
+    None,
+}
+
+impl Compression {
+    pub const NAMES: [(&str, Self); 3] = [("snappy", Self::Snappy), ("zstd", Self::Zstd), ("none", Self::None)];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+
+    fn codec(self) -> Codec {
+        match self {
+            Self::Snappy => Codec::SNAPPY,
+            Self::Zstd => Codec::ZSTD(Default::default()),
+            Self::None => Codec::UNCOMPRESSED,
+        }
+    }
+}
+
+/// The form of one kind of file.
+#[derive(Clone, Debug)]
+pub(crate) struct Format {
+    pub schema: SchemaRef,
+    pub compression: Compression,
+    /// Whether values may repeat, so that a dictionary is worth trying.
+    pub repeats: bool,
+}
+
+impl Format {
+    /// Encodes one row group. Each column is written before the next is asked for.
+    pub fn encode(&self, columns: impl Iterator<Item = Result<ArrayRef>>) -> Result<Vec<u8>> {
+        let refused = |error: ParquetError| {
+            Error::input(format!("it cannot be written as Parquet ({error}); leave it out of `output.columns`"))
+        };
+        let (mut file, factory) = self.start(Vec::new(), false).map_err(Error::internal)?;
+        let leaves = file.schema_descr().columns().to_vec();
+        let mut writers = factory.create_column_writers(0).map_err(Error::internal)?.into_iter().zip(leaves);
+        let mut group = file.next_row_group().map_err(Error::internal)?;
+        for (field, array) in self.schema.fields().iter().zip(columns) {
+            let write = |array: ArrayRef| -> Result<(), ParquetError> {
+                let mut next = || writers.next().ok_or(ParquetError::General("it has more parts than its type".into()));
+                if numbers::suits(field) {
+                    let (chunk, closed) = numbers::encode(&array, next()?.1, self.compression)?;
+                    return group.append_column(&chunk, closed);
+                }
+                for leaf in compute_leaves(field, &array)? {
+                    let (mut writer, _) = next()?;
+                    writer.write(&leaf)?;
+                    writer.close()?.append_to_row_group(&mut group)?;
+                }
+                Ok(())
+            };
+            array
+                .map(write)
+                .and_then(|written| written.map_err(refused))
+                .map_err(|error| error.within(format!("column `{}`", field.name())))?;
+        }
+        group.close().map_err(Error::internal)?;
+        file.into_inner().map_err(Error::internal)
+    }
+
+    /// Starts a file that takes row groups from [`encode`](Self::encode).
+    pub fn create<W: Write + Send>(&self, output: W) -> std::io::Result<Joiner<W>> {
+        Ok(Joiner(self.start(output, true).map_err(to_io)?.0))
+    }
+
+    /// A whole file of one row group, or of none.
+    pub fn file_of(&self, columns: Vec<ArrayRef>) -> Result<Vec<u8>> {
+        let mut file = self.create(Vec::new()).map_err(Error::internal)?;
+        if !columns.is_empty() {
+            file.append(self.encode(columns.into_iter().map(Ok))?).map_err(Error::internal)?;
+        }
+        file.finish().map_err(Error::internal)
+    }
+
+    fn start<W: Write + Send>(
+        &self,
+        output: W,
+        is_final: bool,
+    ) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory), ParquetError> {
+        let entries = self.schema.metadata().iter().map(|(key, value)| KeyValue::new(key.clone(), value.clone()));
+        // Shuffled rows span the whole range in every row group, so statistics would cost time and skip nothing.
+        let properties = WriterProperties::builder()
+            .set_compression(self.compression.codec())
+            .set_dictionary_enabled(self.repeats)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_offset_index_disabled(true)
+            .set_write_batch_size(8192)
+            .set_key_value_metadata(Some(entries.collect()))
+            .build();
+        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(!is_final);
+        ArrowWriter::try_new_with_options(output, Arc::clone(&self.schema), options)?.into_serialized_writer()
+    }
+}
+
+pub(crate) struct Joiner<W: Write + Send>(SerializedFileWriter<W>);
+
+impl<W: Write + Send> Joiner<W> {
+    /// Appends a row group, and returns how many rows it has.
+    pub fn append(&mut self, encoded: Vec<u8>) -> std::io::Result<u64> {
+        let encoded = Bytes::from(encoded);
+        let mut append = || {
+            let footer = ParquetMetaDataReader::new().parse_and_finish(&encoded)?;
+            for source in footer.row_groups().iter().filter(|source| source.num_rows() > 0) {
+                let mut group = self.0.next_row_group()?;
+                for column in source.columns() {
+                    group.append_column(&encoded, closed(column.clone(), source.num_rows() as u64))?;
+                }
+                group.close()?;
+            }
+            Ok(footer.file_metadata().num_rows() as u64)
+        };
+        append().map_err(to_io)
+    }
+
+    pub fn finish(self) -> std::io::Result<W> {
+        self.0.into_inner().map_err(to_io)
+    }
+}
+
+fn closed(metadata: parquet::file::metadata::ColumnChunkMetaData, rows: u64) -> ColumnCloseResult {
+    let bytes_written = metadata.compressed_size() as u64;
+    ColumnCloseResult {
+        bytes_written,
+        rows_written: rows,
+        metadata,
+        bloom_filter: None,
+        column_index: None,
+        offset_index: None,
+    }
+}
+
+fn to_io(error: ParquetError) -> std::io::Error {
+    match error {
+        ParquetError::External(cause) => cause.downcast().map_or_else(std::io::Error::other, |cause| *cause),
+        other => std::io::Error::other(other),
+    }
+}

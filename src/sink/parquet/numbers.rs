@@ -1,0 +1,191 @@
+//! Encodes columns of 32- and 64-bit numbers, which are nearly all of a training set, a whole column at a time.
+//!
+//! The `parquet` crate goes value by value. Only plain and dictionary pages are written, which every reader takes.
+
+use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_buffer::ArrowNativeType;
+use arrow_schema::{DataType, Field};
+use bytes::Bytes;
+use parquet::basic::{Encoding, PageType};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::{ColumnChunkMetaData, PageEncodingStats};
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+use shardmill_kernels::packing::{bounds, dictionary, pack_bits};
+
+use super::{Compression, closed};
+
+/// The longest bit-packed run whose header is one byte, as the reference writer makes them.
+const RUN: usize = 63 * 8;
+
+pub(super) fn suits(field: &Field) -> bool {
+    use DataType::*;
+    cfg!(target_endian = "little")
+        && field.is_nullable()
+        && matches!(field.data_type(), Int32 | Int64 | Float32 | Float64)
+}
+
+pub(super) fn encode(
+    array: &ArrayRef,
+    column: ColumnDescPtr,
+    compression: Compression,
+) -> Result<(Bytes, ColumnCloseResult)> {
+    let mut page = definition_levels(array);
+    let present = match array.nulls() {
+        Some(nulls) => arrow_select::filter::filter(array, &BooleanArray::from(nulls.inner().clone()))?.to_data(),
+        None => array.to_data(),
+    };
+    let (rows, is_integer) = (present.len(), array.data_type().is_integer());
+    let entries = match array.data_type().primitive_width() {
+        Some(4) => encode_values(&present.buffer::<u32>(0)[..rows], is_integer, &mut page),
+        _ => encode_values(&present.buffer::<u64>(0)[..rows], is_integer, &mut page),
+    };
+
+    let mut chunk = TrackedWrite::new(Vec::new());
+    let mut writer = SerializedPageWriter::new(&mut chunk);
+    let (mut uncompressed, mut data_page_offset) = (0, 0);
+    let encoding = if entries.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
+    let mut metadata =
+        ColumnChunkMetaData::builder(column).set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding]);
+    let mut pages = vec![PageEncodingStats { page_type: PageType::DATA_PAGE, encoding, count: 1 }];
+    if let Some((count, bytes)) = entries {
+        let (size, buf) = (bytes.len(), compress(bytes, compression)?);
+        let page = Page::DictionaryPage { buf, num_values: count as u32, encoding: Encoding::PLAIN, is_sorted: false };
+        let written = writer.write_page(CompressedPage::new(page, size))?;
+        (uncompressed, data_page_offset) = (written.uncompressed_size, written.bytes_written);
+        metadata = metadata.set_dictionary_page_offset(Some(0));
+        pages
+            .insert(0, PageEncodingStats { page_type: PageType::DICTIONARY_PAGE, encoding: Encoding::PLAIN, count: 1 });
+    }
+    let (size, buf, levels) = (page.len(), compress(page, compression)?, Encoding::RLE);
+    let page = Page::DataPage {
+        buf,
+        num_values: array.len() as u32,
+        encoding,
+        def_level_encoding: levels,
+        rep_level_encoding: levels,
+        statistics: None,
+    };
+    uncompressed += writer.write_page(CompressedPage::new(page, size))?.uncompressed_size;
+
+    let chunk = chunk.into_inner()?;
+    let metadata = metadata
+        .set_compression(compression.codec())
+        .set_page_encoding_stats(pages)
+        .set_num_values(array.len() as i64)
+        .set_data_page_offset(data_page_offset as i64)
+        .set_total_compressed_size(chunk.len() as i64)
+        .set_total_uncompressed_size(uncompressed as i64);
+    Ok((chunk.into(), closed(metadata.build()?, array.len() as u64)))
+}
+
+/// Which rows have a value: a length, then one repeated run or the validity bits as they are.
+fn definition_levels(array: &ArrayRef) -> Vec<u8> {
+    let mut page = vec![0; 4];
+    match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        None => {
+            let mut header = array.len() << 1;
+            while header >= 0x80 {
+                page.push(header as u8 | 0x80);
+                header >>= 7;
+            }
+            page.extend([header as u8, 1]);
+        }
+        Some(nulls) => {
+            let bits: Vec<u8> = nulls.inner().bit_chunks().iter_padded().flat_map(u64::to_le_bytes).collect();
+            for run in bits[..array.len().div_ceil(8)].chunks(RUN / 8) {
+                page.push((run.len() as u8) << 1 | 1);
+                page.extend_from_slice(run);
+            }
+        }
+    }
+    let length = page.len() as u32 - 4;
+    page[..4].copy_from_slice(&length.to_le_bytes());
+    page
+}
+
+/// Appends the values to `page`. If they go as indices, returns the dictionary's length and its bytes.
+fn encode_values<W: ArrowNativeType + Ord + Into<u64>>(
+    values: &[W],
+    is_integer: bool,
+    page: &mut Vec<u8>,
+) -> Option<(usize, Vec<u8>)> {
+    use arrow_buffer::ToByteSlice;
+    // Ids are small and dense. Their dictionary can be the whole range, and then nothing is hashed.
+    let is_narrow = |&(low, high): &(W, W)| high.into() - low.into() < (values.len() as u64 / 8).min(1 << 16);
+    let encoded = match is_integer.then(|| bounds(values)).flatten().filter(is_narrow) {
+        Some((low, high)) => {
+            let range = (low.into()..=high.into()).map(|value| W::usize_as(value as usize));
+            Some((range.collect(), values.iter().map(|&value| (value.into() - low.into()) as u16).collect()))
+        }
+        // Past this many values, two bytes of index and the dictionary take more room than the values.
+        None => dictionary(values, values.len() * (size_of::<W>() - 2) / size_of::<W>()),
+    };
+    let Some((entries, indices)) = encoded.filter(|_| !values.is_empty()) else {
+        page.extend_from_slice(values.to_byte_slice());
+        return None;
+    };
+    let width = entries.len().next_power_of_two().ilog2().max(1);
+    page.reserve(indices.len() * width as usize / 8 + indices.len() / RUN + 64);
+    page.push(width as u8);
+    for run in indices.chunks(RUN) {
+        page.push((run.len().div_ceil(8) as u8) << 1 | 1);
+        pack_bits(run, width, page);
+    }
+    Some((entries.len(), entries.to_byte_slice().to_vec()))
+}
+
+fn compress(page: Vec<u8>, compression: Compression) -> Result<Bytes> {
+    let compressed = match compression {
+        Compression::Snappy => {
+            snap::raw::Encoder::new().compress_vec(&page).map_err(|error| ParquetError::External(error.into()))?
+        }
+        Compression::Zstd => zstd::bulk::compress(&page, 1)?,
+        Compression::None => page,
+    };
+    Ok(compressed.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::Int64Array;
+    use arrow_schema::Schema;
+    use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+
+    use super::super::Format;
+    use super::*;
+
+    #[test]
+    fn the_parquet_crate_reads_back_every_shape() {
+        let shapes: [fn(i64) -> Option<i64>; 7] = [
+            |_| None,
+            |_| Some(-7),
+            |row| Some(row % 3 - 1),
+            |row| Some(1000 + row * 31 % 100),
+            |row| (row % 5 > 0).then_some(row % 300 * 1_000_003),
+            |row| Some(row * 7919 - 5000),
+            |row| (row % 64 == 63).then_some(row),
+        ];
+        let types = [DataType::Int32, DataType::Int64, DataType::Float32, DataType::Float64];
+        for (rows, (_, compression)) in
+            [1, 7, 8, 504, 505, 3000].into_iter().zip(Compression::NAMES.into_iter().cycle())
+        {
+            for (shape, data_type) in
+                shapes.iter().flat_map(|shape| types.iter().map(move |data_type| (shape, data_type)))
+            {
+                let array = arrow_cast::cast(&(0..rows + 3).map(shape).collect::<Int64Array>(), data_type)
+                    .unwrap()
+                    .slice(3, rows as usize);
+                let schema = Arc::new(Schema::new(vec![Field::new("x", data_type.clone(), true)]));
+                let file = Format { schema, compression, repeats: true }.file_of(vec![array.clone()]).unwrap();
+                let batch =
+                    ParquetRecordBatchReader::try_new(Bytes::from(file), 5000).unwrap().next().unwrap().unwrap();
+                assert_eq!(batch.column(0), &array);
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! `clip`: moves values into `[min, max]`.
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_schema::DataType;
+use shardmill_kernels::numeric;
+
+use super::numbers::{cast, integer_range, number_type, result_of, type_holding, with_number_type};
+use super::{Builder, Role, Selector, Step};
+use crate::model::config::{Number, Setting};
+use crate::model::error::Result;
+use crate::model::lists::map_elements;
+use crate::model::schema::with_element_type;
+
+#[derive(Debug)]
+struct Clip {
+    columns: Selector,
+    min: Number,
+    max: Number,
+}
+
+pub(super) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
+    let options = setting.table(&["columns", "min", "max"])?;
+    let columns = Selector::parse(options.require("columns")?)?;
+    match (options.read("min", Setting::number)?, options.read("max", Setting::number)?) {
+        (None, None) => Err(setting.error("`clip` needs `min`, `max` or both")),
+        (Some(min), Some(max)) if min.real() > max.real() => {
+            Err(setting.error(format!("`clip` has `min` {min} above `max` {max}; swap them")))
+        }
+        (min, max) => {
+            let (min, max) =
+                (min.unwrap_or(Number::Real(f64::NEG_INFINITY)), max.unwrap_or(Number::Real(f64::INFINITY)));
+            Ok(Box::new(Clip { columns, min, max }))
+        }
+    }
+}
+
+impl Step for Clip {
+    fn compile(&self, builder: &mut Builder) -> Result<()> {
+        for column in self.columns.columns(builder.columns())? {
+            let input_type = number_type(&column, &self.columns.origin, "clip")?;
+            let (mut min, mut max) = (self.min, self.max);
+            // A bound that no value of the type can pass does not change the type.
+            if let Some((low, high)) = integer_range(&input_type) {
+                min = if min.real() < low as f64 { Number::Whole(low) } else { min };
+                max = if max.real() > high as f64 { Number::Whole(high) } else { max };
+            }
+            let element = type_holding(&type_holding(&input_type, min), max);
+            let data_type = with_element_type(&column.data_type, element.clone());
+            let made = column.remade("clip", format!("{} {}", self.min, self.max), data_type, Role::Continuous);
+            let clipped = builder.map(&[&column], made, move |inputs| {
+                map_elements(&inputs[0], |values| clip(values, &element, min, max))
+            });
+            builder.replace(clipped);
+        }
+        Ok(())
+    }
+}
+
+#[allow(clippy::unnecessary_cast, reason = "one body serves every type")]
+fn clip(values: &ArrayRef, data_type: &DataType, min: Number, max: Number) -> Result<ArrayRef> {
+    let values = cast(values, data_type)?;
+    with_number_type!(data_type, Kind => {
+        let bound = |number| match number {
+            Number::Whole(whole) => whole as _,
+            Number::Real(real) => real as _,
+        };
+        result_of::<Kind>(&values, numeric::clip(values.as_primitive::<Kind>().values(), bound(min), bound(max)))
+    })
+}

@@ -1,0 +1,119 @@
+//! `_state/`: one writer at a time commits files whose meaning it does not know.
+//!
+//! A commit stages and syncs its files, renames its record into place, and then rolls forward from that record. Recovery
+//! is the same roll forward.
+
+mod lock;
+mod pack;
+mod publish;
+mod record;
+mod staging;
+mod storage;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use self::lock::Lock;
+pub(crate) use self::pack::{PackWriter, check_packs, read_frames};
+use self::record::Record;
+pub(crate) use self::record::read_latest;
+pub(crate) use self::staging::Staging;
+pub(crate) use self::storage::{Disk, Storage};
+use crate::model::error::{IoContext, Result};
+
+const STATE: &str = "_state";
+const STAGE: &str = "_state/stage";
+const PACKS: &str = "_state/packs";
+const RETIRED: &str = "_state/retired";
+
+/// What a commit changes.
+#[derive(Default)]
+pub(crate) struct Commit {
+    /// Staged names and the paths that they get, in rounds. A round is on disk before the next begins.
+    pub rounds: Vec<Vec<(String, String)>>,
+    /// Every path that is shardmill's from now on. One that no longer is, is retired.
+    pub published: BTreeSet<String>,
+    /// Every pack that is needed from now on, with its length. New ones are staged under their own names.
+    pub packs: BTreeMap<String, u64>,
+}
+
+/// The right to write to an output folder.
+pub(crate) struct Store {
+    root: PathBuf,
+    storage: Arc<dyn Storage>,
+    head: Record,
+    _lock: Lock,
+}
+
+impl Store {
+    /// Takes the lock, finishes whatever an earlier writer left, and returns the latest commit's state.
+    pub fn open<S: DeserializeOwned>(root: &Path, storage: Arc<dyn Storage>) -> Result<(Self, Option<S>)> {
+        let lock = Lock::take(root)?;
+        let mut store = Self { root: root.to_owned(), storage, head: Record::default(), _lock: lock };
+        let state = store.recover()?;
+        Ok((store, state))
+    }
+
+    /// Brings the folder to its latest commit, whatever came in between.
+    pub fn recover<S: DeserializeOwned>(&mut self) -> Result<Option<S>> {
+        let (head, state) = record::read_head(&self.root)?.unzip();
+        self.head = head.unwrap_or_default();
+        if state.is_some() && self.root.join(STAGE).join(self.head.sequence.to_string()).exists() {
+            self.roll_forward()?;
+        }
+        self.remove_tree(&self.root.join(STAGE))?;
+        Ok(state)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The paths that the latest commit made shardmill's.
+    pub fn published(&self) -> &BTreeSet<String> {
+        &self.head.published
+    }
+
+    /// The number of the next commit, which no other has had.
+    pub fn next_sequence(&self) -> u64 {
+        self.head.sequence + 1
+    }
+
+    /// An empty place for the next commit's files.
+    pub fn stage(&self) -> Result<Staging> {
+        let folder = self.root.join(STAGE).join(self.next_sequence().to_string());
+        self.remove_tree(&folder)?;
+        self.storage.create_folder(&folder).doing("create", &folder)?;
+        Ok(Staging::new(folder, self.storage.clone()))
+    }
+
+    /// Makes the commit. Its files must be staged and synced. After an error, call [`recover`](Self::recover).
+    pub fn commit(&mut self, staging: &Staging, commit: Commit, state: &impl Serialize) -> Result<()> {
+        let record = self.head.followed_by(commit);
+        self.prepare_places(&record)?;
+        staging.write("record", &record::to_bytes(&record, state)?)?;
+        staging.sync("record")?;
+        self.sync_folders([staging.folder().to_owned(), self.root.join(STAGE), self.root.join(STATE)])?;
+        let place = self.root.join(record::path(record.sequence));
+        self.storage.rename(&staging.path("record"), &place).doing("write", &place)?;
+        self.head = record;
+        self.roll_forward().map_err(|error| error.within("the commit is recorded, and the next run will finish it"))
+    }
+
+    /// Gives back the room of a commit that was not recorded. What cannot be removed now, the next writer removes.
+    pub fn abandon(&self) {
+        let stage = self.root.join(STAGE);
+        if !self.root.join(record::path(self.next_sequence())).exists() {
+            _ = self.remove_tree(&stage.join(self.next_sequence().to_string()));
+            _ = std::fs::remove_dir(stage);
+        }
+    }
+
+    fn remove_tree(&self, folder: &Path) -> Result<()> {
+        if folder.exists() { self.storage.remove_tree(folder).doing("remove", folder) } else { Ok(()) }
+    }
+}

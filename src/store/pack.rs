@@ -1,0 +1,105 @@
+//! Packs: files of frames, each with its length and checksum. A pack is written once and never changed.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::{PACKS, RETIRED, STAGE, Staging};
+use crate::model::error::{Error, IoContext, Result};
+use crate::model::ledger::Extent;
+
+const HEADER: u64 = 16;
+
+pub(crate) struct PackWriter {
+    name: String,
+    path: PathBuf,
+    file: Box<dyn Write + Send>,
+    length: u64,
+}
+
+impl PackWriter {
+    pub fn create(staging: &Staging, name: String) -> Result<Self> {
+        Ok(Self { file: staging.create(&name)?, path: staging.path(&name), name, length: 0 })
+    }
+
+    pub fn append(&mut self, frame: &[u8]) -> Result<Extent> {
+        let header = [frame.len() as u64, checksum(frame, &self.name, self.length)].map(u64::to_le_bytes);
+        self.file
+            .write_all(header.as_flattened())
+            .and_then(|()| self.file.write_all(frame))
+            .doing("write", &self.path)?;
+        let extent = Extent { pack: self.name.clone(), offset: self.length, bytes: HEADER + frame.len() as u64 };
+        self.length += extent.bytes;
+        Ok(extent)
+    }
+
+    /// Closes the file, which still has to be synced, and returns its name.
+    pub fn close(self) -> String {
+        self.name
+    }
+}
+
+/// It covers the frame's place too, so a file under another's name does not pass.
+fn checksum(frame: &[u8], pack: &str, offset: u64) -> u64 {
+    xxh3_64_with_seed(frame, xxh3_64(pack.as_bytes()) ^ offset)
+}
+
+/// The frames of an extent, each checked.
+pub(crate) fn read_frames(root: &Path, extent: &Extent) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<>> {
+    let (mut file, path) = open(root, &extent.pack)?;
+    let (pack, mut offset, end) = (extent.pack.clone(), extent.offset, extent.offset + extent.bytes);
+    if file.metadata().doing("read", &path)?.len() < end {
+        return Err(damaged(&path, "cut short"));
+    }
+    file.seek(SeekFrom::Start(offset)).doing("read", &path)?;
+    Ok(std::iter::from_fn(move || {
+        let start = std::mem::replace(&mut offset, end);
+        (start < end).then(|| {
+            let mut header = [[0; 8]; 2];
+            file.read_exact(header.as_flattened_mut()).doing("read", &path)?;
+            let [length, expected] = header.map(u64::from_le_bytes);
+            let mut frame = Vec::with_capacity(length.min(end - start) as usize);
+            (&mut file).take(length.min(end - start)).read_to_end(&mut frame).doing("read", &path)?;
+            if frame.len() as u64 != length || checksum(&frame, &pack, start) != expected {
+                return Err(damaged(&path, "damaged"));
+            }
+            offset = start + HEADER + length;
+            Ok(frame)
+        })
+    }))
+}
+
+/// An error if a pack is missing, or shorter than is needed.
+pub(crate) fn check_packs(root: &Path, packs: &BTreeMap<String, u64>) -> Result<()> {
+    packs
+        .iter()
+        .try_for_each(|(pack, &bytes)| read_frames(root, &Extent { pack: pack.clone(), offset: 0, bytes }).map(drop))
+}
+
+/// A reader may come before a writer has moved a pack into place, or after a later commit has retired it.
+fn open(root: &Path, pack: &str) -> Result<(File, PathBuf)> {
+    let home = root.join(PACKS).join(pack);
+    let inside =
+        |folder: &'static str| root.join(folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let staged = std::iter::once(STAGE).flat_map(inside).map(|folder| folder.join(pack));
+    let retired = std::iter::once(RETIRED).flat_map(inside).map(|folder| folder.join("packs").join(pack));
+    for path in [home.clone()].into_iter().chain(staged).chain([home.clone()]).chain(retired) {
+        match File::open(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+            file => return Ok((file.doing("read", &path)?, path)),
+        }
+    }
+    Err(damaged(&home, "missing"))
+}
+
+fn damaged(path: &Path, how: &str) -> Error {
+    let remedy = match path.file_name().is_some_and(|name| name.to_string_lossy().contains("-ids")) {
+        true => "`shardmill run --rebuild`, which ranks the ids afresh",
+        false => "`shardmill run --reshuffle`, which counts the inputs again and moves no id",
+    };
+    Error::output(format!("this state file is {how}; restore it from a backup, or recover with {remedy}"))
+        .within(path.display())
+}

@@ -1,0 +1,112 @@
+//! Moves a commit's files into place, and what it replaces out of the way.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::record::{self, Record};
+use super::{PACKS, RETIRED, STAGE, STATE, Store};
+use crate::model::error::{Error, IoContext, Result};
+
+impl Store {
+    /// An error if something that shardmill did not write is at `path`.
+    pub fn check_free(&self, path: &str) -> Result<()> {
+        let place = self.root.join(path);
+        let is_ours = path.starts_with(PACKS) || self.head.published.contains(path);
+        if place.symlink_metadata().is_ok_and(|there| there.is_dir() || !is_ours) {
+            let problem = "shardmill's state has no record of writing this, so it will not be overwritten; move it away, or \
+                           choose another `output.path`";
+            return Err(Error::output(problem).within(place.display()));
+        }
+        Ok(())
+    }
+
+    /// Rules out, while the commit can still be dropped, whatever is known to stop a rename.
+    pub(super) fn prepare_places(&self, record: &Record) -> Result<()> {
+        let paths = || record.rounds.iter().flatten().map(|(_, path)| path);
+        paths().try_for_each(|path| self.check_free(path))?;
+        let state = self.root.join(STATE);
+        for folder in self.folders_of(paths()).into_iter().chain([self.retired_folder(record)]) {
+            self.storage.create_folder(&folder).doing("create", &folder)?;
+            if device_of(&folder) != device_of(&state) {
+                let problem = format!(
+                    "it is on another disk than {}, so files cannot be renamed into it; keep both on one",
+                    state.display()
+                );
+                return Err(Error::output(problem).within(folder.display()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each step can be taken again. The staging folder goes last, and its absence says that all is done.
+    pub(super) fn roll_forward(&self) -> Result<()> {
+        let staged = self.root.join(STAGE).join(self.head.sequence.to_string());
+        self.sync_folders([self.root.join(STATE)])?;
+        for round in &self.head.rounds {
+            for (name, path) in round {
+                self.move_if_there(&staged.join(name), &self.root.join(path))?;
+            }
+            self.sync_folders(self.folders_of(round.iter().map(|(_, path)| path)))?;
+        }
+        let retired = self.retired_folder(&self.head);
+        for path in &self.head.retired {
+            self.move_if_there(&self.root.join(path), &retired.join(path.strip_prefix("_state/").unwrap_or(path)))?;
+        }
+        self.sync_folders(self.folders_of(self.head.retired.iter()))?;
+        self.remove_tree(&self.root.join(STAGE))?;
+        // A split that has gone leaves no folder, unless something else is in it.
+        let emptied = self.folders_of(self.head.retired.iter().filter(|path| !path.starts_with(STATE)));
+        emptied.iter().rev().for_each(|folder| _ = std::fs::remove_dir(folder));
+        Ok(())
+    }
+
+    /// Deletes what was retired more than `retain` ago.
+    pub fn prune(&self, retain: Duration) -> Result<()> {
+        let (folder, now) = (self.root.join(RETIRED), record::now());
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let time = entry.file_name().to_str().and_then(|name| name.split_once('-')?.1.parse::<u64>().ok());
+            if time.is_some_and(|time| Duration::from_millis(now.saturating_sub(time)) >= retain) {
+                self.remove_tree(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn sync_folders(&self, folders: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        folders
+            .into_iter()
+            .filter(|folder| folder.exists())
+            .try_for_each(|folder| self.storage.sync(&folder).doing("sync", &folder))
+    }
+
+    fn retired_folder(&self, record: &Record) -> PathBuf {
+        self.root.join(RETIRED).join(format!("{}-{}", record.sequence, record.time))
+    }
+
+    /// The folders that hold these paths, and those that hold them, up to the output folder.
+    fn folders_of<'a>(&self, paths: impl Iterator<Item = &'a String>) -> BTreeSet<PathBuf> {
+        let folders: BTreeSet<&Path> = paths.flat_map(|path| Path::new(path).ancestors().skip(1)).collect();
+        folders.into_iter().map(|folder| self.root.join(folder)).collect()
+    }
+
+    fn move_if_there(&self, from: &Path, to: &Path) -> Result<()> {
+        if !from.try_exists().doing("read", from)? {
+            return Ok(());
+        }
+        if let Some(folder) = to.parent().filter(|folder| !folder.exists()) {
+            self.storage.create_folder(folder).doing("create", folder)?;
+        }
+        self.storage.rename(from, to).doing("write", to)
+    }
+}
+
+#[cfg(unix)]
+fn device_of(path: &Path) -> Option<u64> {
+    path.metadata().ok().as_ref().map(std::os::unix::fs::MetadataExt::dev)
+}
+
+#[cfg(not(unix))]
+fn device_of(_: &Path) -> Option<u64> {
+    None
+}

@@ -1,0 +1,120 @@
+//! The commit record: a line with its format and checksum, then its JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Commit, PACKS, STATE};
+use crate::model::error::{Error, IoContext, Result};
+use crate::model::ledger::nanoseconds;
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format_version: u64,
+    #[serde(default)]
+    checksum: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Body<R, S> {
+    record: R,
+    state: S,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub sequence: u64,
+    /// Milliseconds since 1970.
+    pub time: u64,
+    pub rounds: Vec<Vec<(String, String)>>,
+    /// Paths that the commit before this one needed, and this one does not.
+    pub retired: Vec<String>,
+    pub published: BTreeSet<String>,
+    pub packs: BTreeMap<String, u64>,
+}
+
+impl Record {
+    pub fn followed_by(&self, Commit { mut rounds, published, packs }: Commit) -> Self {
+        let pack_path = |pack: &String| format!("{PACKS}/{pack}");
+        let new_packs = packs.keys().filter(|pack| !self.packs.contains_key(*pack));
+        rounds.insert(0, new_packs.map(|pack| (pack.clone(), pack_path(pack))).collect());
+        let mut retired: Vec<String> = self.published.difference(&published).cloned().collect();
+        retired.extend(self.packs.keys().filter(|pack| !packs.contains_key(*pack)).map(pack_path));
+        retired.extend((self.sequence > 0).then(|| path(self.sequence)));
+        Self { sequence: self.sequence + 1, time: now(), rounds, retired, published, packs }
+    }
+}
+
+pub(super) fn now() -> u64 {
+    nanoseconds(SystemTime::now()) as u64 / 1_000_000
+}
+
+pub(super) fn path(sequence: u64) -> String {
+    format!("{STATE}/commit-{sequence}")
+}
+
+pub(super) fn to_bytes(record: &Record, state: &impl Serialize) -> Result<Vec<u8>> {
+    let body = serde_json::to_vec(&Body { record, state }).map_err(Error::internal)?;
+    let header = Header { format_version: FORMAT_VERSION, checksum: format!("{:016x}", xxh3_64(&body)) };
+    Ok([serde_json::to_vec(&header).map_err(Error::internal)?, body].join(&b'\n'))
+}
+
+/// The latest commit's state, for those who only read. They take no lock and repair nothing.
+pub(crate) fn read_latest<S: DeserializeOwned>(root: &Path) -> Result<Option<S>> {
+    Ok(read_head(root)?.map(|(_, state)| state))
+}
+
+pub(super) fn read_head<S: DeserializeOwned>(root: &Path) -> Result<Option<(Record, S)>> {
+    let mut gone = None;
+    loop {
+        let Some(sequence) = latest_sequence(root)? else { return Ok(None) };
+        let file = root.join(path(sequence));
+        match std::fs::read(&file) {
+            // A writer has retired it since the folder was listed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && gone != Some(sequence) => gone = Some(sequence),
+            bytes => {
+                return parse(&bytes.doing("read", &file)?, sequence)
+                    .map(Some)
+                    .map_err(|error| error.within(file.display()));
+            }
+        }
+    }
+}
+
+fn latest_sequence(root: &Path) -> Result<Option<u64>> {
+    let folder = root.join(STATE);
+    let entries = match folder.read_dir() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).doing("list", &folder)?,
+    };
+    Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.strip_prefix("commit-")?.parse().ok()).max())
+}
+
+fn parse<S: DeserializeOwned>(bytes: &[u8], sequence: u64) -> Result<(Record, S)> {
+    let damaged = || {
+        Error::output(
+            "this state file is damaged; restore it from a backup, or move the output folder away and run again, which \
+             ranks the ids afresh. The published shards and categories are still good to read",
+        )
+    };
+    let (header, body) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').ok_or_else(damaged)? + 1);
+    let header: Header = serde_json::from_slice(header).map_err(|_| damaged())?;
+    if header.format_version > FORMAT_VERSION {
+        return Err(Error::output(format!(
+            "this state file is in format {}, and this shardmill reads up to {FORMAT_VERSION}; upgrade to a newer shardmill",
+            header.format_version
+        )));
+    }
+    let intact = header.format_version > 0 && header.checksum == format!("{:016x}", xxh3_64(body));
+    let body = intact.then(|| serde_json::from_slice::<Body<Record, S>>(body).ok()).flatten();
+    body.filter(|body| body.record.sequence == sequence).map(|body| (body.record, body.state)).ok_or_else(damaged)
+}

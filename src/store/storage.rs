@@ -1,0 +1,52 @@
+//! Every operation that changes the disk, behind one trait so that tests can fail each in turn.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+pub(crate) trait Storage: Send + Sync {
+    /// Fails if the file exists.
+    fn create(&self, path: &Path) -> io::Result<Box<dyn Write + Send>>;
+    /// With its parents.
+    fn create_folder(&self, path: &Path) -> io::Result<()>;
+    /// Makes a file's content, or a folder's entries, last through a loss of power.
+    fn sync(&self, path: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove_tree(&self, path: &Path) -> io::Result<()>;
+}
+
+pub(crate) struct Disk;
+
+impl Storage for Disk {
+    fn create(&self, path: &Path) -> io::Result<Box<dyn Write + Send>> {
+        Ok(Box::new(File::create_new(path)?))
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    fn sync(&self, path: &Path) -> io::Result<()> {
+        if !path.is_dir() {
+            return File::options().write(true).open(path)?.sync_all();
+        }
+        // Windows and some network file systems have no way to sync a folder.
+        match File::open(path).and_then(|folder| folder.sync_all()) {
+            Err(error)
+                if cfg!(windows)
+                    || matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) =>
+            {
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove_tree(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir_all(path)
+    }
+}
