@@ -54,6 +54,7 @@ fn to_float(mantissa: BigInt, exponent: i64) -> f64 {
 impl Add for &Exact {
     type Output = Exact;
 
+    #[allow(clippy::suspicious_arithmetic_impl, reason = "mantissas are shifted to one exponent")]
     fn add(self, other: Self) -> Exact {
         if self.mantissa.is_zero() {
             return other.clone();

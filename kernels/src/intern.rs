@@ -119,7 +119,7 @@ impl Interner {
     #[inline]
     fn make_room(&mut self, total: usize) {
         // A collision costs a mispredicted branch, so small tables, where memory is no concern, stay sparse.
-        let wanted = if total * 4 <= CACHED { total * 4 } else { CACHED.max(total * 2) };
+        let wanted = if total * 4 <= CACHED { total * 4 } else { CACHED.max(total * 8 / 5) };
         if wanted > self.buckets.len() {
             self.grow(wanted.next_power_of_two());
         }

@@ -18,6 +18,7 @@ use crate::{Batches, Epoch, Epochs};
 
 pub(crate) type CountTrace<T> = TraceAgent<KeySpine<u64, T, i64>>;
 type CountBatch<T> = <CountTrace<T> as TraceReader>::Batch;
+type Counted<'scope, T> = (Batches<'scope, T, Question>, Batches<'scope, T, Rc<Changes>>, CountTrace<T>);
 
 /// A batch's values, waiting at their owner for the epoch's ids.
 pub(crate) struct Question {
@@ -51,10 +52,7 @@ impl Changes {
     }
 }
 
-pub(crate) fn count<'scope, T: Epoch>(
-    deliveries: Batches<'scope, T, Delivery>,
-    tables: Tables,
-) -> (Batches<'scope, T, Question>, Batches<'scope, T, Rc<Changes>>, CountTrace<T>) {
+pub(crate) fn count<'scope, T: Epoch>(deliveries: Batches<'scope, T, Delivery>, tables: Tables) -> Counted<'scope, T> {
     let (questions, counts) = deliveries.fork("Intern", move |delivery, questions, updates| match delivery {
         Delivery::Batch { asker, vocabulary, keys, counts: None } => {
             questions.push(Question { asker, vocabulary, values: Asked::Keys(keys) });

@@ -103,20 +103,29 @@ pub(crate) fn encode<'scope, T: Epoch>(
     kept: Batches<'scope, T, Kept>,
     answers: Batches<'scope, T, Answer>,
 ) -> Batches<'scope, T, Encoded> {
-    kept.join_epochs(answers, "Encode", |_, kept, answers| {
+    let peers = kept.scope().peers();
+    kept.join_epochs(answers, "Encode", move |_, kept, answers| {
         let mut by_ticket = HashMap::<u64, Vec<Answer>>::new();
         answers.into_iter().for_each(|answer| by_ticket.entry(answer.asker.ticket).or_default().push(answer));
-        kept.into_iter().map(move |Kept { ticket, tag, codes, counts, sent }| {
-            let (mut table, mut nulls, mut out_of_vocabulary) = (vec![0; counts.len()], 0, 0);
-            for answer in by_ticket.remove(&ticket).unwrap_or_default() {
-                for (&code, id) in sent[answer.owner].iter().zip(answer.ids) {
-                    table[code as usize] = id as i32;
-                    nulls += u64::from(counts[code as usize]) * u64::from(id == NULL_ID);
-                    out_of_vocabulary +=
-                        u64::from(counts[code as usize]) * u64::from(id > NULL_ID && id < answer.first_id);
-                }
-            }
-            Encoded { tag, codes, table, nulls, out_of_vocabulary }
+        kept.into_iter().map(move |kept| {
+            let answers = by_ticket.remove(&kept.ticket).unwrap_or_default();
+            combine(kept, &answers, peers)
         })
     })
+}
+
+/// Each owner has answered its share of the values, in the order of their codes.
+fn combine(Kept { tag, codes, nulls, owners, .. }: Kept, answers: &[Answer], peers: usize) -> Encoded {
+    let mut shares = vec![[].iter(); peers];
+    answers.iter().for_each(|answer| shares[answer.owner] = answer.ids.iter());
+    let id = |&owner: &u16| shares.get_mut(usize::from(owner)).and_then(Iterator::next).map_or(0, |&id| id as i32);
+    let table: Vec<i32> = owners.iter().map(id).collect();
+
+    let buckets = NULL_ID as i32 + 1..answers.first().map_or(0, |answer| answer.first_id as i32);
+    let mut out_of_vocabulary = 0;
+    if table.iter().any(|id| buckets.contains(id)) {
+        let rows = table.iter().zip(codes.count(table.len())).filter(|(id, _)| buckets.contains(id));
+        out_of_vocabulary = rows.map(|(_, count)| u64::from(count)).sum();
+    }
+    Encoded { tag, codes, table, nulls, out_of_vocabulary }
 }

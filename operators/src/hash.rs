@@ -59,6 +59,13 @@ pub struct Distinct {
     pub codes: Codes,
 }
 
+impl Distinct {
+    /// How many rows are null.
+    pub fn nulls(&self) -> u64 {
+        (0..self.keys.len()).filter(|&code| self.keys.is_null(code)).map(|code| u64::from(self.counts[code])).sum()
+    }
+}
+
 impl From<KeyBatch> for Distinct {
     fn from(KeyBatch { tag, vocabulary, counted, keys, codes }: KeyBatch) -> Self {
         let (keys, codes) = match codes {

@@ -31,9 +31,9 @@ pub(crate) struct Kept {
     pub ticket: u64,
     pub tag: Tag,
     pub codes: Codes,
-    pub counts: Vec<u32>,
-    /// For each owner, the codes of the values that went to it.
-    pub sent: Vec<Vec<u32>>,
+    pub nulls: u64,
+    /// For each code, the worker that its value went to, or `u16::MAX` if no row has it.
+    pub owners: Vec<u16>,
 }
 
 pub(crate) fn take<V: Copy>(values: &[V], indices: &[u32]) -> Vec<V> {
@@ -47,14 +47,17 @@ pub(crate) fn route<'scope, T: Epoch>(
     let (worker, peers) = (batches.scope().index() as u32, batches.scope().peers());
     let mut ticket = 0;
     let (mut deliveries, kept) = batches.fork("Route", move |batch: Distinct, deliveries, kept| {
+        let nulls = batch.nulls();
         let Distinct { tag, vocabulary, counted, keys, counts, codes } = batch;
         ticket += 1;
         let sent = keys.partition(peers, |code| counts[code] > 0);
+        let mut owners = vec![u16::MAX; keys.len()];
         for (owner, indices) in sent.iter().enumerate().filter(|(_, indices)| !indices.is_empty()) {
+            indices.iter().for_each(|&code| owners[code as usize] = owner as u16);
             let (keys, counts) = (keys.take(indices), counted.then(|| take(&counts, indices)));
             deliveries.push((owner, Delivery::Batch { asker: Asker { worker, ticket }, vocabulary, keys, counts }));
         }
-        kept.push(Kept { ticket, tag, codes, counts, sent });
+        kept.push(Kept { ticket, tag, codes, nulls, owners });
     });
     if let Some(updates) = updates {
         deliveries = deliveries.concat(updates.flat_map(move |entries| divide(entries, peers)));

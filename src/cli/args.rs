@@ -1,10 +1,14 @@
 //! The command line's grammar.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::endpoint::parse_address;
 use crate::engine::MOST_WORKERS;
+use crate::model::config::parse_duration;
 
 /// Turns files, as they arrive, into training-ready datasets whose category ids never move.
 #[derive(Parser)]
@@ -15,6 +19,8 @@ use crate::engine::MOST_WORKERS;
 Examples:
   shardmill demo
   shardmill run pipeline.yaml
+  shardmill watch pipeline.yaml --interval 5m --metrics 127.0.0.1:9464
+  shardmill status out --html status.html
   shardmill transform out new/*.parquet -o encoded
 
 Exit status: 0 done, 1 the data or the machine failed, 2 the command or the pipeline file is wrong."
@@ -52,6 +58,17 @@ pub(super) enum Command {
         #[command(flatten)]
         rewrite: RewriteFlags,
     },
+    /// Run again and again as files arrive, until SIGINT or SIGTERM
+    Watch(Watch),
+    /// Show versions, rows, cardinalities, out-of-vocabulary rates and drift, and what would mend them
+    Status {
+        /// The output folder of a pipeline that has been run
+        #[arg(value_name = "OUT")]
+        dataset: PathBuf,
+        /// Also write one self-contained page, with plots
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+    },
     /// Update and publish vocabularies and statistics, and write no shards
     Fit {
         #[command(flatten)]
@@ -84,6 +101,21 @@ pub(super) struct Update {
     /// Say what would be done, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Take out the rows of files that have gone, even under `on_missing: keep`
+    #[arg(long)]
+    pub drop_missing: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Watch {
+    /// The pipeline file
+    pub pipeline: PathBuf,
+    /// The least time between commits, such as `30s`; files that arrive meanwhile go in together
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = parse_duration)]
+    pub interval: Duration,
+    /// Serve Prometheus metrics at http://ADDR/metrics; a port alone is on loopback
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub metrics: Option<SocketAddr>,
     /// Take out the rows of files that have gone, even under `on_missing: keep`
     #[arg(long)]
     pub drop_missing: bool,

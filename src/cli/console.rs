@@ -51,6 +51,13 @@ impl Console {
         _ = writeln!(std::io::stderr(), "{}", printable(&message.to_string()));
     }
 
+    /// A message that `--quiet` leaves out.
+    pub fn note(&self, message: impl Display) {
+        if !self.quiet {
+            self.message(message);
+        }
+    }
+
     /// A result for people, unless they asked for none or for JSON.
     pub fn say(&self, text: impl Display) {
         if !self.quiet && !self.json {

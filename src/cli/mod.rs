@@ -4,6 +4,12 @@ mod args;
 mod clicks;
 mod console;
 mod demo;
+mod endpoint;
+mod metrics;
+mod signals;
+mod status;
+mod table;
+mod watch;
 
 use std::ffi::OsString;
 
@@ -11,8 +17,9 @@ use clap::Parser;
 
 use self::args::{Arguments, Command, RewriteFlags, Update};
 use self::console::Console;
+use self::signals::Signals;
 use crate::model::error::silence_caught_panics;
-use crate::{ErrorKind, Options, Pipeline, Result, Rewrite};
+use crate::{ErrorKind, Options, Pipeline, Result, Rewrite, Stop};
 
 /// Runs the command, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -28,10 +35,13 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let listener = console.clone();
     let options =
         Options::default().workers(shared.workers.map_or(0, usize::from)).on_event(move |event| listener.event(event));
-    match execute(command, options, &console) {
+    let stop = Stop::default();
+    let signals = Signals::forward_to(stop.clone());
+    match execute(command, options.stop(stop), &console) {
         Ok(()) => 0,
         Err(error) => {
             console.error(&error);
+            signals.pass_on();
             if error.kind() == ErrorKind::Usage { 2 } else { 1 }
         }
     }
@@ -47,6 +57,8 @@ fn execute(command: Command, options: Options, console: &Console) -> Result<()> 
             let (pipeline, options) = prepare(update, with_rewrite(options, &rewrite))?;
             console.summary(&pipeline, &crate::run(&pipeline, &options)?);
         }
+        Command::Watch(arguments) => watch::watch(arguments, options, console)?,
+        Command::Status { dataset, html } => status::show(&dataset, html.as_deref(), console)?,
         Command::Fit { update } => {
             let (pipeline, options) = prepare(update, options)?;
             console.summary(&pipeline, &crate::fit(&pipeline, &options)?);

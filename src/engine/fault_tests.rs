@@ -1,1 +1,158 @@
+//! Fails each storage operation of a commit in turn.
 
+#[path = "../../tests/suite/tables.rs"]
+mod tables;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use self::tables::{Table, assert_tidy, floats, ints, parquet, published, put, text, tree};
+use super::writer::{Mode, Writer};
+use crate::store::{Disk, Storage};
+use crate::{ErrorKind, Options, Pipeline, Rewrite};
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    /// The disk is full for one operation.
+    Full,
+    /// One operation takes effect, and still reports an error.
+    Late,
+    /// Nothing works from then on, not even clearing up.
+    Gone,
+}
+
+#[derive(Clone)]
+struct Failing {
+    fault: Fault,
+    at: usize,
+    operations: Arc<AtomicUsize>,
+}
+
+impl Failing {
+    fn attempt<T>(&self, operation: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let turn = self.operations.fetch_add(1, Ordering::SeqCst);
+        match self.fault {
+            Fault::Full if turn == self.at => Err(io::ErrorKind::StorageFull.into()),
+            Fault::Late if turn == self.at => operation().and(Err(io::ErrorKind::TimedOut.into())),
+            Fault::Gone if turn >= self.at => Err(io::ErrorKind::NotConnected.into()),
+            _ => operation(),
+        }
+    }
+}
+
+struct FailingFile(Failing, Box<dyn Write + Send>);
+
+impl Write for FailingFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.attempt(|| self.1.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.1.flush()
+    }
+}
+
+impl Storage for Failing {
+    fn create(&self, path: &Path) -> io::Result<Box<dyn Write + Send>> {
+        Ok(Box::new(FailingFile(self.clone(), self.attempt(|| Disk.create(path))?)))
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        self.attempt(|| Disk.create_folder(path))
+    }
+
+    /// No power is lost here, so a real sync would only take time.
+    fn sync(&self, _: &Path) -> io::Result<()> {
+        self.attempt(|| Ok(()))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.attempt(|| Disk.rename(from, to))
+    }
+
+    fn remove_tree(&self, path: &Path) -> io::Result<()> {
+        self.attempt(|| Disk.remove_tree(path))
+    }
+}
+
+const PIPELINE: &str = "
+inputs: {train: data/}
+steps: [categorify: {columns: c}, normalize: {columns: x}]
+output: {path: out, shards: 2, retain: 0s}";
+
+fn write(folder: &Path, name: &str, first: i64, words: &str) {
+    let (rows, words) = (first..first + 4, text(words));
+    let columns = [("row", ints(rows.clone())), ("c", words), ("x", floats(rows.map(|row| row as f64)))];
+    put(&folder.join("data").join(name), parquet(&columns));
+}
+
+/// Returns how it went, and how many operations it took.
+fn commit(folder: &Path, options: &Options, fault: Fault, at: usize) -> (crate::Result<()>, usize) {
+    let (pipeline, operations) = (Pipeline::parse(PIPELINE, folder).unwrap(), Arc::new(AtomicUsize::new(0)));
+    let storage = Arc::new(Failing { fault, at, operations: operations.clone() });
+    let outcome = Writer::open(&pipeline, options, Mode::Run, storage).and_then(|mut writer| writer.update(true));
+    (outcome.map(drop), operations.load(Ordering::SeqCst))
+}
+
+fn fail_each_operation(prepare: fn(&Path), options: Options) {
+    let (options, start) = (options.workers(2), tempfile::tempdir().unwrap());
+    prepare(start.path());
+    let copy = || {
+        let folder = tempfile::tempdir().unwrap();
+        tree(start.path()).iter().for_each(|(name, bytes)| put(&folder.path().join(name), bytes));
+        folder
+    };
+    let rows = |out: &Path| out.join("manifest.json").exists().then(|| Table::of_split(out, "train").sorted("row"));
+    let (before, rows_before) = (published(&start.path().join("out")), rows(&start.path().join("out")));
+    let model = copy();
+    let (outcome, operations) = commit(model.path(), &options, Fault::Full, usize::MAX);
+    outcome.unwrap();
+    let (after, rows_after) = (published(&model.path().join("out")), rows(&model.path().join("out")));
+    assert!(operations > 40);
+
+    for (at, fault) in (0..operations).flat_map(|at| [Fault::Full, Fault::Late, Fault::Gone].map(|fault| (at, fault))) {
+        let folder = copy();
+        let out = folder.path().join("out");
+        let mut is_recorded = true;
+        if let (Err(error), _) = commit(folder.path(), &options, fault, at) {
+            assert_eq!(error.kind(), ErrorKind::Io, "{fault:?} at {at}: {error}");
+            assert!(!matches!(fault, Fault::Full) || error.to_string().contains("free some space"), "{error}");
+            is_recorded = error.to_string().contains("the commit is recorded");
+            assert!(is_recorded || published(&out) == before, "{fault:?} at {at} changed the output: {error}");
+        }
+        assert!([&rows_before, &rows_after].contains(&&rows(&out)), "{fault:?} at {at} left a part of a commit");
+        let again = if is_recorded { Options::default().workers(3) } else { options.clone() };
+        commit(folder.path(), &again, Fault::Full, usize::MAX).0.unwrap();
+        assert!(published(&out) == after, "{fault:?} at {at} was not finished");
+        assert_tidy(&out, "train");
+    }
+}
+
+fn first_files(folder: &Path) {
+    write(folder, "a", 0, "a a b -");
+    write(folder, "b", 10, "c d b b");
+}
+
+fn a_commit_and_changes(folder: &Path) {
+    first_files(folder);
+    commit(folder, &Options::default(), Fault::Full, usize::MAX).0.unwrap();
+    write(folder, "a", 20, "e e e a");
+    write(folder, "c", 30, "f - c c");
+}
+
+#[test]
+fn the_first_commit() {
+    fail_each_operation(first_files, Options::default());
+}
+
+#[test]
+fn a_commit_that_adds_and_retracts() {
+    fail_each_operation(a_commit_and_changes, Options::default());
+}
+
+#[test]
+fn a_rebuild() {
+    fail_each_operation(a_commit_and_changes, Options::default().rewrite(Rewrite::Rebuild));
+}

@@ -18,6 +18,8 @@ use crate::source::Chunk;
 /// One epoch's work.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Job {
+    /// No job follows, so each operator can free its memory as soon as its part is done.
+    pub is_last: bool,
     /// Where stored state is read from.
     pub root: PathBuf,
     /// Where files are written.

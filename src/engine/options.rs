@@ -55,7 +55,7 @@ pub enum Event {
 
 /// Ends work from another thread. A commit that is stopped changes nothing.
 #[derive(Clone, Debug, Default)]
-pub struct Stop(pub(crate) Arc<AtomicBool>);
+pub struct Stop(Arc<AtomicBool>);
 
 impl Stop {
     /// Asks the work to end soon.

@@ -225,7 +225,10 @@ impl Settler<'_> {
                 return unchanged.ok_or_else(|| Error::internal("a vocabulary was not reported"));
             };
             plan.check_dtype(usage.size).map_err(|problem| plan.origin.error(problem))?;
+            let kept = self.orders.state.filter(|_| self.orders.draft.keeps_ids());
+            let same = kept.and_then(|state| state.vocabulary(&plan.name)).filter(|old| old.size == usage.size);
             Ok(Vocabulary {
+                grown_in: same.map_or(self.version, |old| old.grown_in),
                 name: plan.name.clone(),
                 signature: plan.signature.clone(),
                 values: type_name(plan.key_type.data_type()),

@@ -67,7 +67,7 @@ pub fn transform(
 
     let sharding = Sharding { seed: None, count: ShardCount::Automatic };
     let statistics = state.statistics.iter().map(|statistic| (statistic.in_use, Default::default())).collect();
-    let job = Job { splits: vec![(String::new(), sharding)], statistics, ..Job::default() };
+    let job = Job { is_last: true, splits: vec![(String::new(), sharding)], statistics, ..Job::default() };
     let mut assigner = Assigner::new(job, options.worker_count());
     for file in &files {
         let opened = ParquetFile::open(&file.path)?;

@@ -12,6 +12,7 @@ use super::options::{Options, Summary};
 use super::survey::lister;
 use super::writer::{Mode, Writer};
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::state::State;
 use crate::pipeline::Pipeline;
 use crate::store::Disk;
 
@@ -38,6 +39,20 @@ pub fn watch(
     interval: Duration,
     mut on_commit: impl FnMut(&Summary),
 ) -> Result<()> {
+    watch_rounds(pipeline, options, interval, |summary, _| {
+        if summary.committed {
+            on_commit(summary);
+        }
+    })
+}
+
+/// [`watch`], with word of every look at the inputs, and of the state that it left.
+pub(crate) fn watch_rounds(
+    pipeline: &Pipeline,
+    options: &Options,
+    interval: Duration,
+    mut on_round: impl FnMut(&Summary, Option<&State>),
+) -> Result<()> {
     if options.dry_run {
         return Err(Error::usage("a watch cannot be a dry run"));
     }
@@ -50,12 +65,12 @@ pub fn watch(
         let export = committed.elapsed() >= EXPORT_WHEN_IDLE || exported.elapsed() >= EXPORT_AT_LATEST;
         let started = Instant::now();
         let round = trouble.iter().try_for_each(|_| writer.resume()).and_then(|()| writer.update(export));
+        round.iter().for_each(|summary| on_round(summary, writer.state()));
         let mut latest = POLL;
         let earliest;
         match round {
             Ok(summary) if summary.committed => {
                 (committed, trouble, earliest) = (Instant::now(), None, interval.saturating_sub(started.elapsed()));
-                on_commit(&summary);
             }
             Ok(_) if writer.aside().is_waiting() => (trouble, earliest) = (None, started.elapsed().min(POLL)),
             Ok(_) => {

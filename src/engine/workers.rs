@@ -92,18 +92,18 @@ fn serve(worker: &mut Worker, setup: &Setup, jobs: &Receiver<Job>, reports: &Sen
     let (input, probe) = dataflow::build(worker, setup, reports.clone());
     // Only the first worker hears from the leader. The others get all they need through the dataflow.
     let mut input = Some(input).filter(|_| worker.index() == 0);
-    let mut running = false;
+    let mut running = None;
     while !dismissed.load(Ordering::SeqCst) {
-        if let Some(input) = &mut input {
-            if running && !probe.less_than(input.time()) {
-                running = false;
-                _ = reports.send(Report::Done);
-            }
-            if let Ok(job) = jobs.try_recv() {
-                input.send(Arc::new(job));
-                input.advance_to(input.time() + 1);
-                running = true;
-            }
+        if running.take_if(|epoch| !probe.less_equal(epoch)).is_some() {
+            _ = reports.send(Report::Done);
+        }
+        if let Some(open) = &mut input
+            && let Ok(job) = jobs.try_recv()
+        {
+            let is_last = job.is_last;
+            running = Some(*open.time());
+            open.send(Arc::new(job));
+            if is_last { input = None } else { open.advance_to(open.time() + 1) }
         }
         worker.step_or_park(None);
     }

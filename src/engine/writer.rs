@@ -265,7 +265,7 @@ impl<'a> Writer<'a> {
         let held: u64 = settled.state.vocabularies.iter().map(Vocabulary::held).sum();
         self.warm = warm
             .map(|warm| Warm { logged: warm.logged + outcome.log_entries, ..warm })
-            .filter(|warm| warm.logged <= 4 * held + (1 << 20));
+            .filter(|warm| self.mode == Mode::Watch && warm.logged <= 4 * held + (1 << 20));
         self.state = Some(settled.state);
         let note = settled.note;
         let added = draft.reads.iter().filter(|read| draft.survey.members[read.member].record.is_none());
@@ -291,6 +291,7 @@ impl<'a> Writer<'a> {
         store: &Store,
     ) -> Result<Outcome, Setback> {
         let job = Job {
+            is_last: self.mode != Mode::Watch,
             root: store.root().to_owned(),
             staging: staging.folder().to_owned(),
             sequence: store.next_sequence(),

@@ -24,10 +24,8 @@ pub(crate) struct Source {
     pub file: FileId,
     pub rows: u64,
     /// Its rows have been taken out of the shards.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retracted: bool,
     /// By vocabulary, the cells that were written without an id of their own.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub out_of_vocabulary: BTreeMap<String, u64>,
 }
 

@@ -95,6 +95,8 @@ pub(crate) struct Vocabulary {
     pub capacity: Option<u32>,
     /// How many values have one.
     pub size: u32,
+    /// The version that gave out its latest id.
+    pub grown_in: u64,
     /// Occurrences, in the fitted splits: of null, of values with an id, and of values without.
     pub nulls: u64,
     pub kept: u64,

@@ -99,7 +99,9 @@ impl Store {
         staging.sync("record")?;
         self.sync_folders([staging.folder().to_owned(), self.root.join(STAGE), self.root.join(STATE)])?;
         let place = self.root.join(record::path(record.sequence));
-        self.storage.rename(&staging.path("record"), &place).doing("write", &place)?;
+        // A network file system can report a rename as failed after it has made it.
+        let renamed = self.storage.rename(&staging.path("record"), &place);
+        renamed.or_else(|error| if place.exists() { Ok(()) } else { Err(error) }).doing("write", &place)?;
         self.head = record;
         self.roll_forward().map_err(|error| error.within("the commit is recorded, and the next run will finish it"))
     }

@@ -78,10 +78,7 @@ fn tally<'scope>(
         let Some(file) = file_of(&job, batch.tag.batch).filter(|&file| job.files[file].counted) else {
             return noted.push((batch, None));
         };
-        let missing = (0..batch.keys.len())
-            .filter(|&code| batch.keys.is_null(code))
-            .map(|code| u64::from(batch.counts[code]))
-            .sum();
+        let missing = batch.nulls();
         let mut notes = Notes::default();
         *notes.cells_at(vocabulary) = Cells { present: batch.codes.len() as u64 - missing, missing };
         reports.push(Report::Notes { file, notes });

@@ -1,0 +1,90 @@
+//! Files that leave.
+
+use crate::project::{CATEGORIFY, Project, assert_mentions, pipeline};
+use crate::tables::{assert_tidy, tree};
+
+#[test]
+fn a_removed_file_takes_its_rows_and_leaves_the_order() {
+    let project = Project::new(&pipeline("data/", CATEGORIFY, "shards: 3"));
+    ["a", "b", "c"].into_iter().zip(0..).for_each(|(name, file)| {
+        project.write_words(&format!("data/{name}"), 100 * file, &format!("{name} shared ").repeat(10));
+    });
+    project.run("");
+    let mut rows = project.train().ints("row");
+    for (name, file) in [("b", 1), ("a", 0)] {
+        project.remove(&format!("data/{name}"));
+        let summary = project.run("");
+        assert_eq!([&summary["files_removed"], &summary["rows_removed"], &summary["rows_read"]], [1, 20, 0]);
+        rows.retain(|row| row / 100 != file);
+        assert_eq!(project.train().ints("row"), rows);
+        assert_tidy(&project.path("out"), "train");
+    }
+    assert_eq!(project.vocabulary("c"), "shared:10 a:0 b:0 c:10");
+}
+
+#[test]
+fn an_input_that_has_lost_everything_is_an_error() {
+    let project = Project::with_steps(CATEGORIFY);
+    project.write_words("data/a", 0, "a");
+    project.run("");
+    project.remove("data/a");
+    project.refuses("", 1, &["no files", "mounted"]);
+}
+
+#[test]
+fn a_kept_file_blocks_a_rewrite_until_it_is_dropped() {
+    let project = Project::new(&pipeline("data/, on_missing: keep", CATEGORIFY, "shuffle: false"));
+    project.write_words("data/a", 0, "a");
+    project.run("");
+    project.remove("data/a");
+    project.write_words("data/b", 1, "b");
+    project.run("");
+    assert_eq!(project.train().column("row"), "0 1");
+    ["--reshuffle", "--refit", "--rebuild"]
+        .into_iter()
+        .for_each(|flag| project.refuses(flag, 1, &["a.parquet", "--drop-missing"]));
+    project.run("--reshuffle --drop-missing");
+    assert_eq!([project.train().column("row"), project.vocabulary("c")], ["1", "a:0 b:1"]);
+}
+
+#[test]
+fn a_holdout_rolls_into_the_training_set() {
+    let project = Project::new(
+        "inputs:
+           train: {path: data/, window: {partition: [day], last: 2, skip_last: 1}}
+           test: {path: data/, window: {partition: [day], last: 1}}
+         \noutput: {path: out, shuffle: false}",
+    );
+    for day in 8..12 {
+        ["a", "b"].into_iter().for_each(|file| project.write_words(&format!("data/day={day}/{file}"), day, "x"));
+        project.run("");
+    }
+    assert_eq!([project.train().column("row"), project.split("test").column("row")], ["9 9 10 10", "11 11"]);
+}
+
+#[test]
+fn a_dry_run_only_tells() {
+    let project = Project::new(&pipeline("data/, window: {last: 1}", CATEGORIFY, ""));
+    project.write_words("data/1", 0, "a");
+    project.run("--dry-run");
+    assert!(!project.path("out").exists());
+    project.run("");
+    project.write_words("data/2", 1, "b b");
+    let before = tree(&project.path("out"));
+    let (said, _) = project.expect("run pipeline.yaml --dry-run", 0);
+    assert_mentions(&said, &["would remove data/1.parquet", "would add data/2.parquet (2 rows)"]);
+    assert!(before == tree(&project.path("out")));
+}
+
+#[test]
+fn replaced_shards_are_retained_for_a_while() {
+    for (retain, kept) in [("1h", true), ("0s", false)] {
+        let project = Project::new(&pipeline("data/", "", &format!("retain: {retain}, compression: none")));
+        project.write_words("data/a", 0, "forget-me");
+        project.run("");
+        project.write_words("data/a", 0, "other");
+        project.run("");
+        let holds = |bytes: &Vec<u8>| bytes.windows(9).any(|window| window == b"forget-me");
+        assert_eq!(tree(&project.path("out")).values().any(holds), kept);
+    }
+}
