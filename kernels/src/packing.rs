@@ -2,38 +2,57 @@
 
 use multiversion::multiversion;
 
+/// How many values go into a dictionary between looks at whether its table should grow.
+const STRIDE: usize = 512;
+
 /// The least and the greatest value.
 #[multiversion(targets = "simd")]
 pub fn bounds<T: Copy + Ord>(values: &[T]) -> Option<(T, T)> {
-    let first = *values.first()?;
-    Some(values.iter().fold((first, first), |(low, high), &value| (low.min(value), high.max(value))))
+    let (mut low, mut high) = (*values.first()?, *values.first()?);
+    for &value in values {
+        low = if value < low { value } else { low };
+        high = if value > high { value } else { high };
+    }
+    Some((low, high))
 }
 
 /// The distinct values in order of first appearance, and each row's index among them; or `None` if there are more than
 /// `limit`, which is below 65,536.
 pub fn dictionary<T: Copy + Default + Eq + Into<u64>>(values: &[T], limit: usize) -> Option<(Vec<T>, Vec<u16>)> {
-    // Sparse, because a collision is a mispredicted branch. Only the buckets in use take room in the cache.
-    let bits = (limit.min(values.len()).max(1) * 4).next_power_of_two().ilog2();
-    let mut buckets = vec![0u16; 1 << bits];
-    // Entry 0 stands for an empty bucket.
-    let mut distinct = vec![T::default()];
-    let mut indices = vec![0; values.len()];
-    for (&value, index) in values.iter().zip(&mut indices) {
+    let home = |value: T, bits: u32| {
         let word: u64 = value.into();
-        let mut at = ((word ^ word >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize;
-        loop {
-            match buckets[at] {
-                0 if distinct.len() > limit.min(usize::from(u16::MAX)) => return None,
-                0 => {
-                    buckets[at] = distinct.len() as u16;
-                    distinct.push(value);
-                    break;
+        ((word ^ word >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+    };
+    // Entry 0 stands for an empty bucket.
+    let (mut distinct, mut indices) = (vec![T::default()], vec![0; values.len()]);
+    let (mut buckets, mut bits) = (Vec::new(), 0);
+    for (values, indices) in values.chunks(STRIDE).zip(indices.chunks_mut(STRIDE)) {
+        // Sparse, because a collision is a mispredicted branch.
+        if (distinct.len() + STRIDE) * 8 > buckets.len() && bits < 18 {
+            bits = (bits + 2).max(14);
+            buckets = vec![0u16; 1 << bits];
+            for (entry, &value) in distinct.iter().enumerate().skip(1) {
+                let mut at = home(value, bits);
+                while buckets[at] != 0 {
+                    at = (at + 1) & (buckets.len() - 1);
                 }
-                entry if distinct[usize::from(entry)] == value => break,
-                _ => at = (at + 1) & (buckets.len() - 1),
+                buckets[at] = entry as u16;
             }
         }
-        *index = buckets[at] - 1;
+        for (&value, index) in values.iter().zip(indices) {
+            let mut at = home(value, bits);
+            *index = loop {
+                match buckets[at] {
+                    0 if distinct.len() > limit.min(usize::from(u16::MAX)) => return None,
+                    0 => {
+                        buckets[at] = distinct.len() as u16;
+                        distinct.push(value);
+                    }
+                    entry if distinct[usize::from(entry)] == value => break entry - 1,
+                    _ => at = (at + 1) & (buckets.len() - 1),
+                }
+            };
+        }
     }
     distinct.remove(0);
     Some((distinct, indices))

@@ -19,6 +19,8 @@ pub(crate) struct SlotCounts {
     pub diffs: Vec<i64>,
     /// How many slots the vocabulary has.
     pub bound: usize,
+    /// How many it has room for.
+    pub room: usize,
 }
 
 /// The arrangement's key.
@@ -39,6 +41,7 @@ impl Sums {
         if self.dense.is_empty() && (self.sparse.len() + counts.slots.len()) * 16 < counts.bound {
             return self.sparse.extend(updates);
         }
+        self.dense.reserve_exact(counts.room.saturating_sub(self.dense.len()));
         self.dense.resize(counts.bound, 0);
         let dense = &mut self.dense[..];
         self.sparse.drain(..).for_each(|(slot, diff)| dense[slot as usize] += diff);
@@ -85,7 +88,7 @@ impl<T: Epoch> Extract for SlotBatcher<T> {
 
         let several = complete.len() > 1;
         let keys = complete.values().flat_map(BTreeMap::values).map(Sums::len).sum();
-        let mut builder = KeyBuilder::with_capacity(keys, 0, 0);
+        let mut builder = KeyBuilder::with_capacity(keys, 0, keys);
         let mut chunk = Vec::new();
         for (time, vocabularies) in complete {
             for (vocabulary, sums) in vocabularies {

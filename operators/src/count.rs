@@ -98,7 +98,7 @@ fn intern(table: &mut Table, vocabulary: u32, keys: &Keys, diffs: Vec<i64>) -> S
     let known = table.interner.keys();
     let new_slots = table.ids.len()..known.len();
     table.ids.extend(new_slots.map(|slot| if known.is_null(slot) { NULL_ID } else { NO_ID }));
-    SlotCounts { vocabulary, slots, diffs, bound: known.len() }
+    SlotCounts { vocabulary, slots, diffs, bound: known.len(), room: table.ids.capacity() }
 }
 
 fn epochs_of<T: Epoch>(batch: &CountBatch<T>) -> Vec<T> {

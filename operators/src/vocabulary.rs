@@ -30,11 +30,20 @@ pub struct VocabularySpec {
     pub encoding: KeyEncoding,
     /// How many ids an earlier dataflow gave out. They come back as [`Entries`].
     pub assigned: u32,
+    /// About how many values will come back, with or without an id. Room for them is made at once.
+    pub expected: u64,
 }
 
 impl Default for VocabularySpec {
     fn default() -> Self {
-        Self { freq_threshold: 1, capacity: u32::MAX, buckets: 1, encoding: KeyEncoding::Bytes, assigned: 0 }
+        Self {
+            freq_threshold: 1,
+            capacity: u32::MAX,
+            buckets: 1,
+            encoding: KeyEncoding::Bytes,
+            assigned: 0,
+            expected: 0,
+        }
     }
 }
 
@@ -116,7 +125,12 @@ impl<'scope, T: Epoch> Categorify<'scope, T> for Batches<'scope, T, Distinct> {
         specs: Vec<VocabularySpec>,
         updates: Option<Batches<'scope, T, Entries>>,
     ) -> (Batches<'scope, T, Encoded>, Vocabularies<'scope, T>) {
-        let table = |spec| Table { spec, interner: Interner::default(), ids: Vec::new() };
+        let peers = self.scope().peers();
+        let table = |spec: VocabularySpec| {
+            let (share, mut interner) = (spec.expected as usize / peers * 9 / 8, Interner::default());
+            interner.reserve(share);
+            Table { spec, interner, ids: Vec::with_capacity(share) }
+        };
         let tables: Tables = Rc::new(RefCell::new(specs.into_iter().map(table).collect()));
         let (deliveries, kept) = route(self, updates);
         let (questions, changes, trace) = count(deliveries, tables.clone());

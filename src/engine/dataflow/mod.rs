@@ -22,7 +22,7 @@ use timely::dataflow::{InputHandle, ProbeHandle};
 use timely::worker::Worker;
 
 use super::job::{Job, Report};
-use crate::model::state::State;
+use crate::model::state::{State, Vocabulary};
 use crate::pipeline::Plan;
 use crate::store::{Staging, Storage};
 
@@ -33,20 +33,16 @@ type JobInput = InputHandle<u64, CapacityContainerBuilder<Vec<Arc<Job>>>>;
 #[derive(Clone)]
 pub(super) struct Setup {
     plan: Arc<Plan>,
-    /// How many ids each vocabulary has given out before.
-    assigned: Vec<u32>,
+    /// What is stored of each vocabulary.
+    stored: Vec<Option<Vocabulary>>,
     storage: Arc<dyn Storage>,
 }
 
 impl Setup {
     /// `stored` is the commit whose ids are kept.
     pub fn new(plan: Arc<Plan>, stored: Option<&State>, storage: Arc<dyn Storage>) -> Self {
-        let size = |name: &str| stored.and_then(|state| state.vocabulary(name)).map_or(0, |vocabulary| vocabulary.size);
-        Self {
-            assigned: plan.program.vocabularies.iter().map(|vocabulary| size(&vocabulary.name)).collect(),
-            plan,
-            storage,
-        }
+        let stored = plan.program.vocabularies.iter().map(|new| stored?.vocabulary(&new.name).cloned()).collect();
+        Self { plan, stored, storage }
     }
 }
 

@@ -62,7 +62,9 @@ fn spec(context: &Context, vocabulary: usize) -> VocabularySpec {
     let (plan, mut spec) = (&context.plan().program.vocabularies[vocabulary], VocabularySpec::default());
     (spec.freq_threshold, spec.capacity) = (plan.freq_threshold, plan.capacity().unwrap_or(u32::MAX));
     (spec.buckets, spec.encoding) = (plan.buckets, plan.key_type.encoding());
-    spec.assigned = context.setup.assigned[vocabulary];
+    if let Some(stored) = &context.setup.stored[vocabulary] {
+        (spec.assigned, spec.expected) = (stored.size, stored.held());
+    }
     spec
 }
 

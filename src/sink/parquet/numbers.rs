@@ -114,14 +114,14 @@ fn encode_values<W: ArrowNativeType + Ord + Into<u64>>(
 ) -> Option<(usize, Vec<u8>)> {
     use arrow_buffer::ToByteSlice;
     // Ids are small and dense. Their dictionary can be the whole range, and then nothing is hashed.
-    let is_narrow = |&(low, high): &(W, W)| high.into() - low.into() < (values.len() as u64 / 8).min(1 << 16);
+    let is_narrow = |&(low, high): &(W, W)| high.into() - low.into() < (values.len() as u64 / 6).min(1 << 16);
     let encoded = match is_integer.then(|| bounds(values)).flatten().filter(is_narrow) {
         Some((low, high)) => {
             let range = (low.into()..=high.into()).map(|value| W::usize_as(value as usize));
             Some((range.collect(), values.iter().map(|&value| (value.into() - low.into()) as u16).collect()))
         }
-        // Past this many values, two bytes of index and the dictionary take more room than the values.
-        None => dictionary(values, values.len() * (size_of::<W>() - 2) / size_of::<W>()),
+        // Past this many values, two bytes of index and the dictionary take more room than the compressed values.
+        None => dictionary(values, values.len() / 5),
     };
     let Some((entries, indices)) = encoded.filter(|_| !values.is_empty()) else {
         page.extend_from_slice(values.to_byte_slice());
