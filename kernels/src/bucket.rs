@@ -19,6 +19,8 @@ pub enum KeyEncoding {
     Unsigned,
     /// A word from [`KeyEncoding::float_word`].
     Float,
+    /// Several keys, from [`tuple::join`](crate::tuple::join).
+    Tuple,
 }
 
 impl KeyEncoding {
@@ -40,20 +42,29 @@ impl KeyEncoding {
     pub fn number_bits(self, key: &[u8]) -> u64 {
         let word = key.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
         match self {
-            Self::Bytes | Self::Unsigned => word,
+            Self::Bytes | Self::Tuple | Self::Unsigned => word,
             Self::Float if word & SIGN == 0 => !word,
             Self::Signed | Self::Float => word ^ SIGN,
         }
     }
 
-    /// 32-bit MurmurHash3 (x86, seed 0) of the bytes, or of a number's eight little-endian bytes, modulo `buckets`.
+    /// 32-bit MurmurHash3 (x86) of the bytes, or of a number's eight little-endian bytes. Null hashes to 0, and in a
+    /// tuple each part's hash seeds the next.
+    #[inline]
+    pub fn hash(self, key: Option<&[u8]>, seed: u32) -> u32 {
+        match (self, key) {
+            (_, None) => 0,
+            (Self::Bytes, Some(key)) => murmurhash3_x86_32(key, seed),
+            (Self::Tuple, Some(key)) => crate::tuple::parts(key)
+                .fold(seed, |seed, part| part.map_or(0, |(key, encoding)| encoding.hash(Some(&key), seed))),
+            (_, Some(key)) => murmurhash3_x86_32(&self.number_bits(key).to_le_bytes(), seed),
+        }
+    }
+
+    /// The hash with seed 0, modulo `buckets`.
     #[inline]
     pub fn bucket(self, key: &[u8], buckets: u32) -> u32 {
-        match self {
-            _ if buckets <= 1 => 0,
-            Self::Bytes => murmurhash3_x86_32(key, 0) % buckets,
-            _ => murmurhash3_x86_32(&self.number_bits(key).to_le_bytes(), 0) % buckets,
-        }
+        if buckets <= 1 { 0 } else { self.hash(Some(key), 0) % buckets }
     }
 }
 

@@ -8,6 +8,7 @@
 mod bucket;
 mod codes;
 mod exact;
+pub mod groups;
 mod intern;
 mod keys;
 mod moments;
@@ -16,6 +17,7 @@ pub mod packing;
 mod permute;
 mod prefetch;
 mod rank;
+pub mod tuple;
 
 pub use bucket::KeyEncoding;
 pub use codes::{Codes, scatter};

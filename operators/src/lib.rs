@@ -8,6 +8,7 @@
 //! | give values stable ids | [`HashKeys`], then [`Categorify`] |
 //! | read counts and ids out | [`Vocabularies::list`] |
 //! | sum numbers exactly | [`TotalMoments`] |
+//! | keep statistics by group | [`SummarizeGroups`] |
 //! | shuffle rows into even shards | [`Shuffle`], then [`AssembleBlocks`] and [`InOrder`] |
 //!
 //! ```
@@ -29,6 +30,7 @@ mod batcher;
 mod count;
 mod encode;
 mod epochs;
+mod groups;
 mod hash;
 mod layout;
 mod listing;
@@ -43,6 +45,7 @@ mod wire;
 
 pub use encode::Encoded;
 pub use epochs::{Batches, Epoch, Epochs};
+pub use groups::{GroupBatch, GroupEntries, GroupListing, GroupTable, GroupUsage, SummarizeGroups, Summarized};
 pub use hash::{Distinct, HashKeys, KeyBatch, Tag};
 pub use layout::{BlockSpan, Layout};
 pub use listing::{ListRequest, Listing, Page, Usage};

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::{Interner, KeyEncoding, Keys};
+use timely::dataflow::operators::vec::Map;
 
 use crate::count::{Changes, CountTrace, count};
 use crate::encode::{Encoded, answer, encode};
@@ -103,6 +104,13 @@ pub struct Vocabularies<'scope, T: Epoch> {
     pub(crate) trace: CountTrace<T>,
     pub(crate) changes: Batches<'scope, T, Rc<Changes>>,
     pub(crate) grown: Batches<'scope, T, Grown>,
+}
+
+impl<'scope, T: Epoch> Vocabularies<'scope, T> {
+    /// Tells every worker of each vocabulary that has grown: its index, and where its ids now end.
+    pub fn growth(&self) -> Batches<'scope, T, (u32, u32)> {
+        self.grown.clone().map(|Grown { vocabulary, end }| (vocabulary, end))
+    }
 }
 
 /// Counting and encoding.

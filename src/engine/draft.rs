@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::attachments::Attachments;
+use super::fitted::check_published_stay;
 use super::options::{Options, Rewrite};
 use super::survey::{Member, Survey};
 use crate::model::error::Error;
 use crate::model::ledger::FileId;
-use crate::model::schema::type_name;
+
 use crate::model::state::State;
 use crate::model::text::counted;
 use crate::pipeline::{Pipeline, Plan};
@@ -38,6 +40,7 @@ pub(super) struct Read {
 pub(super) struct Draft {
     pub survey: Survey,
     pub plan: Arc<Plan>,
+    pub attachments: Attachments,
     pub asked: Option<Rewrite>,
     /// Counts start from nothing, and every file is read.
     pub recount: bool,
@@ -54,8 +57,8 @@ pub(super) struct Drafter<'a> {
     pub pipeline: &'a Pipeline,
     pub options: &'a Options,
     pub state: Option<&'a State>,
-    /// The last one made, which usually still holds.
-    pub plan: Option<Arc<Plan>>,
+    /// The last one made, which usually still holds, and what went into it.
+    pub plan: Option<(Arc<Plan>, Attachments)>,
     pub writes: bool,
 }
 
@@ -72,8 +75,8 @@ impl Drafter<'_> {
         let mut opened = BTreeMap::new();
         let edited = kept.is_none_or(|state| state.pipeline != pipeline.text);
         open(&survey, &mut opened, |member| edited || member.record.is_none())?;
-        let plan = self.plan_for(&survey, &opened, kept, edited)?;
-        kept.iter().try_for_each(|state| check_ids_stay(state, &plan))?;
+        let (plan, attachments) = self.plan_for(&survey, &opened, kept, edited)?;
+        kept.iter().try_for_each(|state| check_published_stay(state, &plan))?;
 
         let recount = asked.is_some() || state.is_none_or(|state| state.counted_as != plan.counted_as);
         let written_as = state.and_then(|state| state.written_as.as_ref());
@@ -97,11 +100,11 @@ impl Drafter<'_> {
                 written,
             }));
         }
-        let warnings = check_files(&survey, &plan, &reads)?;
+        let warnings = check_files(&survey, &plan, &reads)?.into_iter().chain(attachments.warnings()).collect();
         let staying: BTreeSet<FileId> =
             survey.members.iter().filter_map(|member| Some(member.record.as_ref()?.id)).collect();
         let leaving = if writes { &in_shards - &staying } else { BTreeSet::new() };
-        Ok(Some(Draft { survey, plan, asked, recount, writes, rewrite, reads, leaving, warnings }))
+        Ok(Some(Draft { survey, plan, attachments, asked, recount, writes, rewrite, reads, leaving, warnings }))
     }
 
     fn plan_for(
@@ -110,7 +113,7 @@ impl Drafter<'_> {
         opened: &BTreeMap<usize, ParquetFile>,
         kept: Option<&State>,
         edited: bool,
-    ) -> Result<Arc<Plan>, Error> {
+    ) -> Result<(Arc<Plan>, Attachments), Error> {
         let mut files: Vec<(&usize, &ParquetFile)> = opened.iter().collect();
         files.sort_by_key(|&(&member, _)| !self.pipeline.inputs[survey.members[member].input].fit);
         let files: Vec<&ParquetFile> = files.into_iter().map(|(_, file)| file).collect();
@@ -120,9 +123,11 @@ impl Drafter<'_> {
         if let Some(first) = files.first().filter(|_| schema.fields().is_empty()) {
             return Err(Error::input("it has no columns; move it out of the input").within(first.path().display()));
         }
-        match self.plan.clone().filter(|plan| plan.input == schema) {
-            Some(plan) => Ok(plan),
-            None => Plan::new(self.pipeline, schema).map(Arc::new),
+        let known = self.plan.as_ref().map(|(_, attachments)| attachments.clone()).unwrap_or_default();
+        let attachments = known.refreshed(self.pipeline, self.state)?;
+        match self.plan.clone().filter(|(plan, _)| plan.input == schema && attachments.holds_the_same(&known)) {
+            Some((plan, _)) => Ok((plan, attachments)),
+            None => Ok((Arc::new(Plan::new(self.pipeline, schema, &attachments.tables())?), attachments)),
         }
     }
 }
@@ -145,9 +150,14 @@ fn open(
 
 /// Returns a warning for each set of columns that files add.
 fn check_files(survey: &Survey, plan: &Plan, reads: &[Read]) -> Result<Vec<String>, Setback> {
-    let (required, mut failed, mut added) = (plan.wanted(false), Vec::new(), BTreeMap::<String, Vec<&Found>>::new());
+    let (mut failed, mut added) = (Vec::new(), BTreeMap::<String, Vec<&Found>>::new());
+    let required: Vec<_> = (0..plan.selections.len()).map(|input| plan.wanted(Some(input), false)).collect();
     for read in reads {
-        match check_columns(&read.opened, &plan.input, required.iter().map(|(_, wanted)| wanted)) {
+        match check_columns(
+            &read.opened,
+            &plan.input,
+            required[survey.members[read.member].input].iter().map(|(_, wanted)| wanted),
+        ) {
             Ok(columns) => columns.into_iter().for_each(|columns| added.entry(columns).or_default().push(&read.found)),
             Err(error) => failed.push((survey.members[read.member].input, read.found.clone(), error)),
         }
@@ -178,21 +188,6 @@ fn refuse_unreadable(survey: &Survey, is_needed: impl Fn(&Member) -> bool) -> Re
         first.key.path(),
         others.unwrap_or_default()
     )))
-}
-
-fn check_ids_stay(state: &State, plan: &Plan) -> Result<(), Error> {
-    for new in &plan.program.vocabularies {
-        let Some(old) = state.vocabulary(&new.name) else { continue };
-        let retyped = old.held() > 0 && old.values != type_name(new.key_type.data_type());
-        if old.signature != new.signature || retyped {
-            return Err(new.origin.error(format!(
-                "the steps or options behind `{}` have changed, which would move its published ids; undo the edit, or pass \
-                 `--rebuild` to rank the ids afresh",
-                new.name
-            )));
-        }
-    }
-    Ok(())
 }
 
 impl Draft {

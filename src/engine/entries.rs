@@ -1,4 +1,5 @@
-//! Vocabulary entries as they are stored: one Arrow IPC stream of `value`, `count` and perhaps `id`.
+//! Entries as they are stored, in one Arrow IPC stream. A vocabulary's are `value`, `count` and perhaps `id`. A table's
+//! are `value`, `terms` and perhaps `in_use`, with a list of integers in each cell, as postcard writes them.
 //!
 //! They hold values and never a worker's slots, so any number of workers can resume from them.
 
@@ -16,37 +17,119 @@ use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, DataType, Field, Schema};
 use shardmill_kernels::Keys;
+use shardmill_kernels::groups::{Term, Terms};
 use shardmill_kernels::packing::bounds;
-use shardmill_operators::Entries;
+use shardmill_operators::{Entries, GroupEntries, NULL_ID};
 
+use super::job::Load;
 use crate::model::error::{Error, Result};
+use crate::steps::Program;
 
-const NAME: &str = "vocabulary";
+/// The keys in a frame's metadata that say whose entries it holds.
+const VOCABULARY: &str = "vocabulary";
+const TABLE: &str = "table";
 
-pub(super) fn to_frame(name: &str, keys: &Keys, counts: &[i64], ids: &[u32]) -> Result<Vec<u8>> {
-    let write = || -> Result<Vec<u8>, ArrowError> {
-        let mut columns = vec![("value", values(keys)?), ("count", narrowest(counts))];
-        columns.extend((!ids.is_empty()).then(|| ("id", Arc::new(UInt32Array::from(ids.to_vec())) as ArrayRef)));
-        let fields: Vec<Field> =
-            columns.iter().map(|(name, array)| Field::new(*name, array.data_type().clone(), true)).collect();
-        let schema = Schema::new_with_metadata(fields, HashMap::from([(NAME.to_owned(), name.to_owned())]));
-        let batch = RecordBatch::try_new(Arc::new(schema), columns.into_iter().map(|(_, array)| array).collect())?;
-        let mut writer =
-            StreamWriter::try_new(Vec::with_capacity(batch.get_array_memory_size() + 1024), batch.schema_ref())?;
-        writer.write(&batch)?;
-        writer.into_inner()
-    };
-    write().map_err(Error::internal)
+/// With the index that the program has for their vocabulary or table.
+pub(super) enum Stored {
+    Values(Entries),
+    Groups(GroupEntries),
 }
 
-/// The entries of a frame, unless `index_of` has no use for its vocabulary.
-pub(super) fn from_frame(frame: Vec<u8>, index_of: impl Fn(&str) -> Option<usize>) -> Result<Option<Entries>> {
+impl Stored {
+    /// `None` if there is nothing in them for that.
+    pub fn prepared_for(mut self, purpose: Load) -> Option<Self> {
+        match (&mut self, purpose) {
+            (_, Load::Restore) => {}
+            (Self::Values(entries), Load::Retract) => entries.counts.iter_mut().for_each(|count| *count = -*count),
+            (Self::Values(entries), _) => {
+                let with_ids: Vec<u32> =
+                    (0..).zip(&entries.ids).filter(|&(_, &id)| id > NULL_ID).map(|(index, _)| index).collect();
+                entries.ids.retain(|&id| id > NULL_ID);
+                (entries.keys, entries.counts) = (entries.keys.take(&with_ids), vec![0; with_ids.len()]);
+            }
+            (Self::Groups(entries), Load::Retract) => entries.terms.negate(),
+            (Self::Groups(entries), Load::RestorePublished) => entries.terms = Terms::default(),
+            (Self::Groups(_), Load::RestoreIds | Load::Remap) => return None,
+        }
+        Some(self)
+    }
+}
+
+pub(super) fn to_frame(name: &str, keys: &Keys, counts: &[i64], ids: &[u32]) -> Result<Vec<u8>> {
+    let ids = (!ids.is_empty()).then(|| ("id", Arc::new(UInt32Array::from(ids.to_vec())) as ArrayRef));
+    write((VOCABULARY, name), keys, [("count", narrowest(counts))].into_iter().chain(ids)).map_err(Error::internal)
+}
+
+pub(super) fn groups_to_frame(
+    signature: &str,
+    GroupEntries { keys, terms, in_use, .. }: &GroupEntries,
+) -> Result<Vec<u8>> {
+    fn cells<'a, T: serde::Serialize + 'a>(lists: impl Iterator<Item = &'a [T]>) -> Result<ArrayRef> {
+        let cells = lists.map(|list| postcard::to_stdvec(list).map(Some)).collect::<Result<LargeBinaryArray, _>>();
+        Ok(Arc::new(cells.map_err(Error::internal)?))
+    }
+    let mut columns = vec![("terms", cells((0..keys.len()).map(|group| terms.of_group(group)))?)];
+    if !in_use.is_empty() {
+        columns.push(("in_use", cells(in_use.chunks(in_use.len() / keys.len()))?));
+    }
+    write((TABLE, signature), keys, columns.into_iter()).map_err(Error::internal)
+}
+
+fn write<'a>(
+    (kind, name): (&str, &str),
+    keys: &Keys,
+    others: impl Iterator<Item = (&'a str, ArrayRef)>,
+) -> Result<Vec<u8>, ArrowError> {
+    let columns = [("value", values(keys)?)].into_iter().chain(others);
+    let (fields, arrays): (Vec<_>, _) =
+        columns.map(|(name, array)| (Field::new(name, array.data_type().clone(), true), array)).unzip();
+    let schema = Schema::new_with_metadata(fields, HashMap::from([(kind.to_owned(), name.to_owned())]));
+    let batch = RecordBatch::try_new(Arc::new(schema), arrays)?;
+    let mut writer =
+        StreamWriter::try_new(Vec::with_capacity(batch.get_array_memory_size() + 1024), batch.schema_ref())?;
+    writer.write(&batch)?;
+    writer.into_inner()
+}
+
+/// The entries of a frame, if the program has their vocabulary or table, and it is the `only` one or none is given.
+pub(super) fn from_frame(frame: Vec<u8>, program: &Program, only: Option<&str>) -> Result<Option<Stored>> {
+    let batch = read(frame)?;
+    let name =
+        |kind: &str| batch.schema_ref().metadata().get(kind).filter(|&name| only.is_none_or(|only| only == name));
+    let vocabulary = name(VOCABULARY).and_then(|name| program.vocabularies.iter().position(|own| own.name == *name));
+    let table = name(TABLE).and_then(|signature| program.tables.iter().position(|own| own.signature == *signature));
+    let values = vocabulary.map(|index| value_entries(&batch, index as u32).map(Stored::Values));
+    values.or_else(|| table.map(|index| group_entries(&batch, index as u32).map(Stored::Groups))).transpose()
+}
+
+fn read(frame: Vec<u8>) -> Result<RecordBatch> {
     let batch = StreamDecoder::new().decode(&mut Buffer::from(frame)).map_err(Error::internal)?;
-    let batch = batch.ok_or_else(|| Error::internal("a stored frame has no entries"))?;
-    let Some(vocabulary) = batch.schema_ref().metadata().get(NAME).and_then(|name| index_of(name)) else {
-        return Ok(None);
-    };
-    let values = batch.column(0);
+    batch.ok_or_else(|| Error::internal("a stored frame has no entries"))
+}
+
+fn group_entries(batch: &RecordBatch, table: u32) -> Result<GroupEntries> {
+    let mut entries = GroupEntries { table, keys: keys_of(batch.column(0)), ..GroupEntries::default() };
+    for cell in batch.column(1).as_binary::<i64>().iter().flatten() {
+        entries.terms.push(&postcard::from_bytes::<Vec<Term>>(cell).map_err(Error::internal)?);
+    }
+    for cell in batch.columns().get(2).iter().flat_map(|in_use| in_use.as_binary::<i64>()).flatten() {
+        entries.in_use.extend(postcard::from_bytes::<Vec<u64>>(cell).map_err(Error::internal)?);
+    }
+    Ok(entries)
+}
+
+fn value_entries(batch: &RecordBatch, vocabulary: u32) -> Result<Entries> {
+    let counts = arrow_cast::cast(batch.column(1), &DataType::Int64).map_err(Error::internal)?;
+    let ids = batch.columns().get(2).map(|ids| ids.as_primitive::<UInt32Type>().values().to_vec()).unwrap_or_default();
+    Ok(Entries {
+        vocabulary,
+        keys: keys_of(batch.column(0)),
+        counts: counts.as_primitive::<Int64Type>().values().to_vec(),
+        ids,
+    })
+}
+
+fn keys_of(values: &ArrayRef) -> Keys {
     let mut keys = match values.as_fixed_size_binary_opt() {
         Some(fixed) => {
             let width = fixed.value_length() as usize;
@@ -61,14 +144,7 @@ pub(super) fn from_frame(frame: Vec<u8>, index_of: impl Fn(&str) -> Option<usize
         }
     };
     values.nulls().iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| keys.set_null(row)));
-    let counts = arrow_cast::cast(batch.column(1), &DataType::Int64).map_err(Error::internal)?;
-    let ids = batch.columns().get(2).map(|ids| ids.as_primitive::<UInt32Type>().values().to_vec()).unwrap_or_default();
-    Ok(Some(Entries {
-        vocabulary: vocabulary as u32,
-        keys,
-        counts: counts.as_primitive::<Int64Type>().values().to_vec(),
-        ids,
-    }))
+    keys
 }
 
 /// Numbers, hashes and UUIDs all have one length, and then need no offsets.
@@ -107,8 +183,7 @@ mod tests {
         ];
         for (values, largest) in cases.into_iter().zip([127, 128, -40_000, 1 << 31]) {
             let frame = to_frame("C1", &values.into_iter().collect(), &[1, largest, -1], &[3, 1, 0]).unwrap();
-            assert!(from_frame(frame.clone(), |_| None).unwrap().is_none());
-            let entries = from_frame(frame, |name| (name == "C1").then_some(4)).unwrap().unwrap();
+            let entries = value_entries(&read(frame).unwrap(), 4).unwrap();
             assert!(entries.keys.iter().eq(values.map(|value| value.map(str::as_bytes))));
             assert_eq!((entries.vocabulary, entries.counts, entries.ids), (4, vec![1, largest, -1], vec![3, 1, 0]));
         }

@@ -1,19 +1,19 @@
 //! What the leader tells the workers, and what they report. All of it can cross between processes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::Moments;
-use shardmill_operators::{Layout, ListRequest, Usage};
+use shardmill_operators::{GroupUsage, Layout, ListRequest, Usage};
 
 use crate::model::error::Error;
 use crate::model::ledger::{Extent, FileId, Notes};
 use crate::model::lot::Lot;
 use crate::model::state::Fitted;
 use crate::sink::Sharding;
-use crate::source::Chunk;
+use crate::source::{Chunk, Found, ParquetFile};
 
 /// One epoch's work.
 #[derive(Default, Serialize, Deserialize)]
@@ -26,8 +26,7 @@ pub(super) struct Job {
     pub staging: PathBuf,
     /// Starts the names of new packs.
     pub sequence: u64,
-    /// Each split's name and settings.
-    pub splits: Vec<(String, Sharding)>,
+    pub splits: Vec<SplitOrder>,
     pub files: Vec<Reading>,
     /// Each with its worker. Rows are numbered in this order.
     pub tasks: Vec<(usize, Task)>,
@@ -37,20 +36,51 @@ pub(super) struct Job {
     pub listing: Option<ListRequest>,
     /// The files whose rows leave the shards.
     pub leaving: BTreeSet<FileId>,
-    /// The vocabularies that get a table from old ids to new.
-    pub remapped: Vec<usize>,
+    /// The vocabularies that get a table from old ids to new, each with where its old ids started.
+    pub remapped: BTreeMap<usize, u64>,
+}
+
+impl Job {
+    /// Whether these rows feed the fitted steps now.
+    pub fn is_fitted(&self, part: Part) -> bool {
+        self.files[part.file].counted && self.splits[part.split].fit
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SplitOrder {
+    pub name: String,
+    pub fit: bool,
+    pub sharding: Sharding,
+}
+
+/// The rows that one of the job's files gives to one of its splits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Part {
+    pub file: usize,
+    pub split: usize,
 }
 
 /// An input file, and what is done with its rows.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Reading {
     pub path: PathBuf,
-    pub split: usize,
+    /// The pipeline's input that it belongs to. With none, all its rows go to the first split.
+    pub input: Option<usize>,
+    /// A hash of its path within the input.
+    pub identity: u64,
+    pub rows: u64,
     /// They add to the running statistics.
     pub counted: bool,
-    /// They also feed the fitted steps.
-    pub fitted: bool,
     pub written: bool,
+}
+
+impl Reading {
+    /// For a file that is written whole, and not counted.
+    pub fn of(found: &Found, opened: &ParquetFile) -> Self {
+        let identity = xxhash_rust::xxh3::xxh3_64(found.key.name.as_bytes());
+        Self { path: found.path.clone(), input: None, identity, rows: opened.rows(), counted: false, written: true }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,7 +92,7 @@ pub(super) enum Task {
     Digest {
         file: usize,
     },
-    /// Stored entries: all, or those of one vocabulary.
+    /// Stored entries: all, or those of one vocabulary or table.
     Load {
         extent: Extent,
         purpose: Load,
@@ -79,7 +109,9 @@ pub(super) enum Task {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Load {
     Restore,
-    /// Restores the ids, for counting again from nothing.
+    /// Restores the ids and the groups' statistics in use, for counting again from nothing.
+    RestorePublished,
+    /// Likewise, the ids alone.
     RestoreIds,
     Retract,
     /// Looks the values up, to pair their old ids with the new.
@@ -91,7 +123,8 @@ pub(super) enum Load {
 pub(super) enum Target {
     Shard { split: usize, index: u64 },
     Filtered { lot: usize, shard: usize },
-    Unique { vocabulary: usize, size: u32 },
+    Unique { vocabulary: usize, first_id: u64, size: u32 },
+    Groups { table: usize, in_use: bool },
     Remap { vocabulary: usize },
 }
 
@@ -102,6 +135,7 @@ impl Target {
             Self::Shard { split, index } => format!("shard-{split}-{index}"),
             Self::Filtered { lot, shard } => format!("filtered-{lot}-{shard}"),
             Self::Unique { vocabulary, .. } => format!("unique-{vocabulary}"),
+            Self::Groups { table, in_use } => format!("groups-{table}-{in_use}"),
             Self::Remap { vocabulary } => format!("remap-{vocabulary}"),
         }
     }
@@ -111,6 +145,7 @@ impl Target {
         match self {
             Self::Shard { split, index } => split as u64 + index,
             Self::Filtered { lot, shard } => (lot + shard) as u64,
+            Self::Groups { table, .. } => table as u64,
             Self::Unique { vocabulary, .. } | Self::Remap { vocabulary } => vocabulary as u64,
         }
     }
@@ -119,8 +154,10 @@ impl Target {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Report {
     Failed(Failure),
+    /// Some of them may lie in no range of their input's `split`.
     Read {
         rows: u64,
+        unassigned: u64,
     },
     Encoded {
         rows: u64,
@@ -130,17 +167,17 @@ pub(super) enum Report {
         digest: String,
     },
     Notes {
-        file: usize,
+        part: Part,
         notes: Notes,
     },
     /// Rows of a file on their way to the shards.
     Kept {
-        file: usize,
+        part: Part,
         rows: u64,
     },
     /// Category cells of those rows: how many are not null, and how many have no id of their own.
     Cells {
-        file: usize,
+        part: Part,
         vocabulary: usize,
         present: u64,
         out_of_vocabulary: u64,
@@ -158,6 +195,10 @@ pub(super) enum Report {
     Usage {
         vocabulary: usize,
         usage: Usage,
+    },
+    GroupUsage {
+        table: usize,
+        usage: GroupUsage,
     },
     Layout {
         split: usize,

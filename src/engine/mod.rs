@@ -2,12 +2,14 @@
 
 mod aside;
 mod assign;
+mod attachments;
 mod checks;
 mod dataflow;
 mod draft;
 mod entries;
 #[cfg(test)]
 mod fault_tests;
+mod fitted;
 mod job;
 mod notes;
 mod options;

@@ -144,6 +144,8 @@ pub struct Summary {
     pub files_skipped: u64,
     /// Input rows that were decoded.
     pub rows_read: u64,
+    /// Those of them that were left out, since they lie in no range of their input's `split`.
+    pub rows_unassigned: u64,
     /// Rows that were encoded and written to shards.
     pub rows_written: u64,
     /// Rows of removed files that left the shards.

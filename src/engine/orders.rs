@@ -8,10 +8,10 @@ use shardmill_operators::ListRequest;
 
 use super::assign::Assigner;
 use super::draft::Draft;
-use super::job::{Job, Load, Reading, Target, Task};
+use super::job::{Job, Load, Reading, SplitOrder, Target, Task};
 use crate::model::ledger::Notes;
 use crate::model::state::State;
-use crate::pipeline::{Pipeline, Plan};
+use crate::pipeline::{Pipeline, Plan, Split};
 
 /// The log is replaced by a checkpoint once it holds this many entries for each value, or spans this many commits. The
 /// first keeps loading in proportion to the vocabularies, and the second keeps the files few.
@@ -23,8 +23,15 @@ pub(super) fn restore(root: &Path, state: &State, plan: &Plan, purpose: Load, wo
     let mut assigner = Assigner::new(Job { root: root.to_owned(), ..Job::default() }, workers);
     assigner.load(&state.log.extents, purpose, None);
     let is_back = |name: &str| plan.program.vocabularies.iter().any(|vocabulary| vocabulary.name == name);
-    for (vocabulary, extents) in state.dormant.iter().filter(|(vocabulary, _)| is_back(&vocabulary.name)) {
+    for (vocabulary, extents) in state.dormant.vocabularies.iter().filter(|(vocabulary, _)| is_back(&vocabulary.name)) {
         assigner.load(extents, Load::RestoreIds, Some(&vocabulary.name));
+    }
+    for table in plan.program.tables.iter().filter(|_| purpose == Load::RestorePublished) {
+        assigner.load(
+            state.dormant.tables.get(&table.signature).map_or(&[], Vec::as_slice),
+            purpose,
+            Some(&table.signature),
+        );
     }
     assigner.job
 }
@@ -45,19 +52,25 @@ pub(super) struct Orders<'a> {
 impl Orders<'_> {
     pub fn checkpoints(&self) -> bool {
         let is_long = |state: &State| {
-            let values: u64 = state.vocabularies.iter().map(|vocabulary| vocabulary.held() + 1).sum();
+            let values = state.held() + state.vocabularies.len() as u64;
             state.log.entries > LOG_GROWTH * values || state.log.commits >= LOG_COMMITS
         };
         self.draft.recount || (self.draft.changes_counts(self.pipeline) && self.state.is_some_and(is_long))
     }
 
-    /// The vocabularies that get a remap table.
-    pub fn remapped(&self) -> Vec<usize> {
-        let had = |name: &str| {
-            self.remap && self.state.is_some_and(|state| state.vocabularies.iter().any(|old| old.name == name))
+    fn remapped(&self) -> BTreeMap<usize, u64> {
+        let old = self.state.filter(|_| self.remap).map_or(&[][..], |state| &state.vocabularies);
+        let old_offset = |new: &crate::steps::VocabularyPlan| {
+            old.iter().find(|old| old.name == new.name && old.values == new.key.type_names()).map(|old| old.offset)
         };
-        let vocabularies = self.draft.plan.program.vocabularies.iter().enumerate();
-        vocabularies.filter(|(_, vocabulary)| had(&vocabulary.name)).map(|(index, _)| index).collect()
+        self.draft
+            .plan
+            .program
+            .vocabularies
+            .iter()
+            .enumerate()
+            .filter_map(|(index, new)| Some((index, old_offset(new)?)))
+            .collect()
     }
 
     /// `job` says where state is read and files are written.
@@ -65,10 +78,10 @@ impl Orders<'_> {
         let Self { pipeline, draft, state, .. } = *self;
         let mut fitted = Notes::default();
         pipeline
-            .inputs
+            .splits
             .iter()
-            .filter(|input| input.fit)
-            .filter_map(|input| self.base.get(&input.split))
+            .filter(|split| split.fit)
+            .filter_map(|split| self.base.get(&split.name))
             .for_each(|notes| fitted.merge(notes));
         for (index, statistic) in draft.plan.program.statistics.iter().enumerate() {
             let in_use =
@@ -78,20 +91,15 @@ impl Orders<'_> {
         let mut listing = ListRequest::default();
         (listing.everything, listing.changes, listing.pages) = (self.checkpoints(), !self.checkpoints(), self.export);
         (job.listing, job.leaving, job.remapped) = (Some(listing), draft.leaving.clone(), self.remapped());
-        job.splits = pipeline
-            .inputs
-            .iter()
-            .map(|input| (input.split.clone(), pipeline.output.sharding_of(&input.split)))
-            .collect();
+        for Split { name, fit } in pipeline.splits.iter().cloned() {
+            job.splits.push(SplitOrder { sharding: pipeline.output.sharding_of(&name), name, fit });
+        }
 
         let mut assigner = Assigner::new(job, workers);
         for read in &draft.reads {
-            let (split, counted) = (draft.survey.members[read.member].input, read.counted);
-            let fitted = counted && pipeline.inputs[split].fit;
-            assigner.scan(
-                Reading { path: read.found.path.clone(), split, counted, fitted, written: read.written },
-                &read.opened,
-            );
+            let reading = Reading::of(&read.found, &read.opened);
+            let input = Some(draft.survey.members[read.member].input);
+            assigner.scan(Reading { input, counted: read.counted, written: read.written, ..reading }, &read.opened);
         }
         for (file, read) in
             draft.reads.iter().enumerate().filter(|(_, read)| draft.survey.members[read.member].record.is_none())

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shardmill_operators::{Layout, Usage};
+use shardmill_operators::{GroupUsage, Layout, Usage};
 
-use super::job::{Report, Target};
+use super::job::{Part, Report, Target};
 use super::options::{Event, Options};
 use crate::model::error::{IoContext, Result};
 use crate::model::ledger::{Extent, Notes};
@@ -14,7 +14,9 @@ use crate::store::Staging;
 pub(super) struct Outcome {
     /// By the job's files.
     pub files: BTreeMap<usize, FileOutcome>,
+    pub parts: BTreeMap<Part, PartOutcome>,
     pub usage: BTreeMap<usize, Usage>,
+    pub group_usage: BTreeMap<usize, GroupUsage>,
     pub log: Vec<Extent>,
     pub log_entries: u64,
     pub layouts: BTreeMap<usize, Layout>,
@@ -22,17 +24,31 @@ pub(super) struct Outcome {
     pub written: BTreeMap<Target, (u64, u64)>,
     pub emptied: BTreeSet<Target>,
     pub rows_read: u64,
+    pub rows_unassigned: u64,
     pub rows_written: u64,
     /// Category cells that were written and not null, and those of them without an id of their own.
     pub cells: u64,
     pub out_of_vocabulary: u64,
 }
 
-#[derive(Default)]
+impl Outcome {
+    /// Each with its split.
+    pub fn parts_of(&self, file: usize) -> impl Iterator<Item = (usize, &PartOutcome)> {
+        self.parts
+            .range(Part { file, split: 0 }..Part { file: file + 1, split: 0 })
+            .map(|(part, own)| (part.split, own))
+    }
+}
+
+#[derive(Clone, Default)]
 pub(super) struct FileOutcome {
-    pub digest: Option<String>,
-    pub notes: Notes,
+    pub digest: String,
     pub tallies: Vec<Extent>,
+}
+
+#[derive(Default)]
+pub(super) struct PartOutcome {
+    pub notes: Notes,
     pub rows_written: u64,
     /// By vocabulary.
     pub out_of_vocabulary: BTreeMap<usize, u64>,
@@ -55,17 +71,21 @@ impl<'a> Collector<'a> {
         let outcome = &mut self.outcome;
         let is_progress = matches!(report, Report::Read { .. } | Report::Encoded { .. });
         match report {
-            Report::Read { rows } => outcome.rows_read += rows,
+            Report::Read { rows, unassigned } => {
+                outcome.rows_read += rows;
+                outcome.rows_unassigned += unassigned;
+            }
             Report::Encoded { rows } => outcome.rows_written += rows,
-            Report::Digest { file, digest } => outcome.files.entry(file).or_default().digest = Some(digest),
-            Report::Notes { file, notes } => outcome.files.entry(file).or_default().notes.merge(&notes),
-            Report::Kept { file, rows } => outcome.files.entry(file).or_default().rows_written += rows,
-            Report::Cells { file, vocabulary, present, out_of_vocabulary } => {
-                (outcome.cells, outcome.out_of_vocabulary) =
-                    (outcome.cells + present, outcome.out_of_vocabulary + out_of_vocabulary);
-                *outcome.files.entry(file).or_default().out_of_vocabulary.entry(vocabulary).or_default() +=
+            Report::Digest { file, digest } => outcome.files.entry(file).or_default().digest = digest,
+            Report::Notes { part, notes } => outcome.parts.entry(part).or_default().notes.merge(&notes),
+            Report::Kept { part, rows } => outcome.parts.entry(part).or_default().rows_written += rows,
+            Report::Cells { part, vocabulary, present, out_of_vocabulary } => {
+                outcome.cells += present;
+                outcome.out_of_vocabulary += out_of_vocabulary;
+                *outcome.parts.entry(part).or_default().out_of_vocabulary.entry(vocabulary).or_default() +=
                     out_of_vocabulary;
             }
+            Report::GroupUsage { table, usage } => outcome.group_usage.entry(table).or_default().merge(&usage),
             Report::Stored { file: Some(file), extent, .. } => {
                 extent.push_to(&mut outcome.files.entry(file).or_default().tallies)
             }

@@ -92,6 +92,7 @@ impl<'a> Publisher<'a> {
             let path = match target {
                 Target::Unique { vocabulary, .. } => categories::unique_path(&state.vocabularies[vocabulary].name),
                 Target::Remap { vocabulary } => categories::remap_path(&state.vocabularies[vocabulary].name),
+                Target::Groups { table, in_use } => categories::groups_path(&state.tables[table].name, in_use),
                 Target::Shard { .. } | Target::Filtered { .. } => continue,
             };
             self.place(Round::Data, target.staged_name(), path);

@@ -1,15 +1,16 @@
 //! The state after a commit, from the state before and the workers' outcome.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use super::fitted;
 use super::job::Target;
 use super::orders::Orders;
-use super::outcome::{FileOutcome, Outcome};
+use super::outcome::{Outcome, PartOutcome};
 use crate::model::error::{Error, Result};
 use crate::model::ledger::{Extent, FileId, FileRecord, nanoseconds};
 use crate::model::lot::{Lot, Shard, Source};
-use crate::model::schema::type_name;
-use crate::model::state::{CommitNote, Fitted, Log, Split, State, Statistic, Vocabulary};
+use crate::model::state::{CommitNote, Log, Split, State, StoredTable};
 use crate::sink::manifest::shard_path;
 
 /// How many commits `status` can look back on.
@@ -30,7 +31,12 @@ struct Settler<'a> {
 }
 
 /// `notes` are where the notes of the counted files were stored, in order.
-pub(super) fn settle(orders: &Orders, outcome: &Outcome, notes: Vec<Extent>) -> Result<Settled> {
+pub(super) fn settle(
+    orders: &Orders,
+    outcome: &Outcome,
+    notes: Vec<Extent>,
+    attached: BTreeMap<String, StoredTable>,
+) -> Result<Settled> {
     let Orders { pipeline, draft, state: before, .. } = *orders;
     let version = before.map_or(0, |state| state.version) + u64::from(draft.changes_data());
     let mut settler = Settler { orders, outcome, version, shards: Vec::new() };
@@ -38,7 +44,7 @@ pub(super) fn settle(orders: &Orders, outcome: &Outcome, notes: Vec<Extent>) -> 
     let (files, ids) = settler.files(&mut next_file, notes);
     let mut lots = settler.remaining_lots();
     lots.extend(settler.new_lots(&ids)?);
-    let vocabularies = settler.vocabularies()?;
+    let vocabularies = fitted::vocabularies(orders, outcome, version)?;
 
     let kept = before.filter(|_| draft.keeps_ids());
     let old_size = |name: &str| kept.and_then(|state| state.vocabulary(name)).map_or(0, |old| old.size);
@@ -73,53 +79,35 @@ pub(super) fn settle(orders: &Orders, outcome: &Outcome, notes: Vec<Extent>) -> 
         files,
         lots,
         statistics: Vec::new(),
-        dormant: kept.map(|state| dormant(state, &vocabularies)).unwrap_or_default(),
+        tables: fitted::tables(orders, outcome)?,
+        attached,
+        ids: fitted::id_signatures(orders),
+        dormant: fitted::dormant(orders),
         vocabularies,
         log: settler.log(),
         categories_lag: !orders.export
             && (draft.changes_counts(pipeline) || before.is_some_and(|state| state.categories_lag)),
         history,
     };
-    let mut fitted = state.fitted_notes();
-    for (index, plan) in draft.plan.program.statistics.iter().enumerate() {
-        let in_use = before.filter(|_| draft.keeps_fitted_values()).and_then(|state| state.in_use(&plan.signature));
-        let in_use = in_use.or_else(|| Fitted::of(fitted.moments_at(index)));
-        state.statistics.push(Statistic {
-            name: plan.name.clone(),
-            step: plan.step.to_owned(),
-            signature: plan.signature.clone(),
-            in_use,
-        });
-    }
+    state.statistics = fitted::statistics(orders, state.fitted_notes());
     Ok(Settled { state, shards: settler.shards, note })
 }
 
-fn dormant(before: &State, in_use: &[Vocabulary]) -> Vec<(Vocabulary, Vec<Extent>)> {
-    let is_unused = |vocabulary: &Vocabulary| !in_use.iter().any(|new| new.name == vocabulary.name);
-    let dropped =
-        before.vocabularies.iter().filter(|old| is_unused(old)).map(|old| (old.clone(), before.log.extents.clone()));
-    dropped.chain(before.dormant.iter().filter(|(old, _)| is_unused(old)).cloned()).collect()
-}
-
 impl Settler<'_> {
-    fn file(&self, file: usize) -> &FileOutcome {
-        static NOTHING: std::sync::LazyLock<FileOutcome> = std::sync::LazyLock::new(FileOutcome::default);
-        self.outcome.files.get(&file).unwrap_or(&NOTHING)
-    }
-
     /// The ledger, and the id of each file that was read.
     fn files(&self, next: &mut FileId, notes: Vec<Extent>) -> (Vec<FileRecord>, Vec<FileId>) {
         let (draft, mut notes, mut ids) = (self.orders.draft, notes.into_iter(), Vec::new());
         let mut records: Vec<Option<FileRecord>> =
             draft.survey.members.iter().map(|member| member.record.clone()).collect();
         for (file, read) in draft.reads.iter().enumerate() {
-            let (member, outcome) = (&draft.survey.members[read.member], self.file(file));
+            let (member, outcome) =
+                (&draft.survey.members[read.member], self.outcome.files.get(&file).cloned().unwrap_or_default());
             let record = records[read.member].get_or_insert_with(|| FileRecord {
                 id: std::mem::replace(next, FileId(next.0 + 1)),
-                split: self.orders.pipeline.inputs[member.input].split.clone(),
+                input: self.orders.pipeline.inputs[member.input].name.clone(),
                 key: member.key.clone(),
                 stamp: read.found.stamp.clone(),
-                digest: outcome.digest.clone().unwrap_or_default(),
+                digest: outcome.digest,
                 rows: read.opened.rows(),
                 written: false,
                 tallies: Vec::new(),
@@ -127,7 +115,7 @@ impl Settler<'_> {
             });
             record.written |= read.written;
             if read.counted {
-                (record.tallies, record.notes) = (outcome.tallies.clone(), notes.next().unwrap_or_default());
+                (record.tallies, record.notes) = (outcome.tallies, notes.next().unwrap_or_default());
             }
             ids.push(record.id);
         }
@@ -135,16 +123,14 @@ impl Settler<'_> {
     }
 
     fn splits(&self) -> Vec<Split> {
-        let Orders { pipeline, draft, base, .. } = self.orders;
-        let split = |input: &crate::pipeline::Input| Split {
-            name: input.split.clone(),
-            fit: input.fit,
-            running: base.get(&input.split).cloned().unwrap_or_default(),
+        let Orders { pipeline, base, .. } = self.orders;
+        let split = |split: &crate::pipeline::Split| Split {
+            name: split.name.clone(),
+            fit: split.fit,
+            running: base.get(&split.name).cloned().unwrap_or_default(),
         };
-        let mut splits: Vec<Split> = pipeline.inputs.iter().map(split).collect();
-        for (file, read) in draft.reads.iter().enumerate() {
-            splits[draft.survey.members[read.member].input].running.merge(&self.file(file).notes);
-        }
+        let mut splits: Vec<Split> = pipeline.splits.iter().map(split).collect();
+        self.outcome.parts.iter().for_each(|(part, own)| splits[part.split].running.merge(&own.notes));
         splits
     }
 
@@ -186,9 +172,8 @@ impl Settler<'_> {
     fn new_lots(&mut self, ids: &[FileId]) -> Result<Vec<Lot>> {
         let (Orders { pipeline, draft, .. }, version, mut lots) = (self.orders, self.version, Vec::new());
         for (&split, layout) in &self.outcome.layouts {
-            let name = &pipeline.inputs[split].split;
-            let source = |file: usize| {
-                let FileOutcome { rows_written: rows, out_of_vocabulary, .. } = self.file(file);
+            let name = &pipeline.splits[split].name;
+            let source = |(file, PartOutcome { rows_written: rows, out_of_vocabulary, .. }): (usize, &PartOutcome)| {
                 let named = out_of_vocabulary
                     .iter()
                     .map(|(&index, &cells)| (draft.plan.program.vocabularies[index].name.clone(), cells));
@@ -200,7 +185,7 @@ impl Settler<'_> {
                 }
             };
             let own =
-                (0..draft.reads.len()).filter(|&file| draft.survey.members[draft.reads[file].member].input == split);
+                self.outcome.parts.iter().filter(|(part, _)| part.split == split).map(|(part, own)| (part.file, own));
             let sources = own.map(source).filter(|source| source.rows > 0).collect();
             let mut lot = Lot { split: name.clone(), version, seed: layout.seed(), sources, shards: Vec::new() };
             for index in 0..layout.shards() {
@@ -211,39 +196,11 @@ impl Settler<'_> {
             }
             lots.push(lot);
         }
-        let expected: u64 = self.outcome.files.values().map(|file| file.rows_written).sum();
+        let expected: u64 = self.outcome.parts.values().map(|part| part.rows_written).sum();
         if lots.iter().flat_map(|lot| &lot.shards).map(|shard| shard.rows).sum::<u64>() != expected {
             return Err(Error::internal("the new shards do not hold the rows that were read"));
         }
         Ok(lots)
-    }
-
-    fn vocabularies(&self) -> Result<Vec<Vocabulary>> {
-        let vocabulary = |(index, plan): (usize, &crate::steps::VocabularyPlan)| {
-            let Some(usage) = self.outcome.usage.get(&index) else {
-                let unchanged = self.orders.state.and_then(|state| state.vocabularies.get(index)).cloned();
-                return unchanged.ok_or_else(|| Error::internal("a vocabulary was not reported"));
-            };
-            plan.check_dtype(usage.size).map_err(|problem| plan.origin.error(problem))?;
-            let kept = self.orders.state.filter(|_| self.orders.draft.keeps_ids());
-            let same = kept.and_then(|state| state.vocabulary(&plan.name)).filter(|old| old.size == usage.size);
-            Ok(Vocabulary {
-                grown_in: same.map_or(self.version, |old| old.grown_in),
-                name: plan.name.clone(),
-                signature: plan.signature.clone(),
-                values: type_name(plan.key_type.data_type()),
-                freq_threshold: plan.freq_threshold,
-                first_id: plan.first_id(),
-                capacity: plan.capacity(),
-                size: usage.size,
-                nulls: usage.nulls as u64,
-                kept: usage.kept as u64,
-                cut: usage.cut as u64,
-                kept_values: usage.kept_values as u64,
-                cut_values: usage.cut_values as u64,
-            })
-        };
-        self.orders.draft.plan.program.vocabularies.iter().enumerate().map(vocabulary).collect()
     }
 
     fn log(&self) -> Log {

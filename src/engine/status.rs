@@ -1,12 +1,13 @@
 //! What a dataset's latest commit says of its health.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Serialize;
 
 use super::transform::published_state;
 use crate::model::error::Result;
-use crate::model::state::{CommitNote, Fitted, State, Vocabulary};
+use crate::model::state::{CommitNote, Fitted, GroupTable, State, Vocabulary, embedding_dim};
 use crate::model::text::{counted, grouped};
 
 /// A mean that has moved by this many standard deviations, or a spread by this share, is worth a word.
@@ -79,10 +80,13 @@ pub(crate) fn status(dataset: &Path) -> Result<Status> {
 
 impl Status {
     pub fn of(state: &State) -> Self {
-        let split = |name: &str| SplitStatus {
+        let sources = |name| {
+            state.lots_of(name).flat_map(|lot| lot.live_sources()).map(|source| source.file).collect::<BTreeSet<_>>()
+        };
+        let split = |(name, sources): (&str, BTreeSet<_>)| SplitStatus {
             name: name.to_owned(),
             fit: state.splits.iter().any(|split| split.name == name && split.fit),
-            files: state.files.iter().filter(|file| file.split == name).count() as u64,
+            files: state.files.iter().filter(|file| file.input == name || sources.contains(&file.id)).count() as u64,
             rows: state.shards_of(name).map(|shard| shard.rows).sum(),
             shards: state.shards_of(name).count() as u64,
             bytes: state.shards_of(name).map(|shard| shard.bytes).sum(),
@@ -94,7 +98,7 @@ impl Status {
         let mut status = Self {
             generation: state.generation,
             version: state.version,
-            splits: state.split_names().into_iter().map(split).collect(),
+            splits: state.split_names().into_iter().map(|name| (name, sources(name))).map(split).collect(),
             vocabularies: vocabularies(state),
             statistics: statistics(state),
             commits: state.history.iter().map(commit).collect(),
@@ -117,8 +121,8 @@ fn vocabularies(state: &State) -> Vec<VocabularyStatus> {
         }
         VocabularyStatus {
             name: vocabulary.name.clone(),
-            cardinality: vocabulary.cardinality(),
-            embedding_dim: vocabulary.embedding_dim(),
+            cardinality: vocabulary.cardinality,
+            embedding_dim: embedding_dim(vocabulary.cardinality),
             dead_ids: u64::from(vocabulary.size) - vocabulary.kept_values,
             out_of_vocabulary_rate: without_id as f64 / cells.max(1) as f64,
             // A value that has no id now never had one, so all its rows were written without. The rest have one by now.
@@ -131,15 +135,26 @@ fn vocabularies(state: &State) -> Vec<VocabularyStatus> {
 
 fn statistics(state: &State) -> Vec<StatisticStatus> {
     let mut notes = state.fitted_notes();
-    let drift = |(in_use, running): (Fitted, Fitted)| {
-        let scale = if in_use.std > 0.0 { in_use.std } else { 1.0 };
-        ((running.mean - in_use.mean).abs().max((running.std - in_use.std).abs()) / scale).min(f64::MAX)
-    };
     let mut all = Vec::new();
     for (index, statistic) in state.statistics.iter().enumerate() {
-        let (in_use, running) = (statistic.in_use, Fitted::of(notes.moments_at(index)));
-        let (name, step) = (statistic.name.clone(), statistic.step.clone());
-        all.push(StatisticStatus { name, step, in_use, running, drift: in_use.zip(running).map_or(0.0, drift) });
+        let in_use = statistic.in_use.filter(|_| statistic.given.is_empty());
+        let running = Fitted::of(notes.moments_at(index));
+        let drift = in_use.zip(running).map_or(0.0, |(in_use, running)| {
+            let moves = match (statistic.median.and_then(|table| state.tables[table].medians), statistic.step.as_str())
+            {
+                (Some((own, now)), _) => [now.unwrap_or(own) - own, 0.0],
+                (_, "normalize_min_max") => [running.min - in_use.min, running.max - in_use.max],
+                _ => [running.mean - in_use.mean, running.std - in_use.std],
+            };
+            (moves[0].abs().max(moves[1].abs()) / if in_use.std > 0.0 { in_use.std } else { 1.0 }).min(f64::MAX)
+        });
+        all.push(StatisticStatus {
+            name: statistic.name.clone(),
+            step: statistic.step.clone(),
+            in_use,
+            running,
+            drift,
+        });
     }
     all
 }
@@ -174,16 +189,31 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
             }
         }
         if about.full && vocabulary.cut_values > 0 {
-            let (ids, values) = (grouped(about.cardinality), counted(vocabulary.cut_values, "value"));
-            find(format!("`{name}` is full at its `max_size` of {ids}, with no id for {values}"), REBUILD);
+            let (size, values) = (counted(vocabulary.size.into(), "value"), counted(vocabulary.cut_values, "other"));
+            let is_closed = vocabulary.given > 0 && vocabulary.size == vocabulary.given;
+            let remedy = if is_closed { "`extend: true` appends new values to a given vocabulary" } else { REBUILD };
+            find(format!("`{name}` is full at {size}, with no id for {values}"), remedy);
         }
-        if about.dead_ids > 0 && about.dead_ids as f64 >= NOTABLE_DEAD * f64::from(vocabulary.size) {
+        if vocabulary.given == 0
+            && about.dead_ids > 0
+            && about.dead_ids as f64 >= NOTABLE_DEAD * f64::from(vocabulary.size)
+        {
             find(format!("`{name}` has {} whose values no longer occur", counted(about.dead_ids, "dead id")), REBUILD);
         }
     }
     for StatisticStatus { name, step, drift, .. } in &status.statistics {
         if *drift >= NOTABLE_DRIFT {
             find(format!("`{name}` has drifted by {drift:.2} standard deviations from what `{step}` uses"), REFIT);
+        }
+    }
+    let rows = state.fitted_notes().rows;
+    for GroupTable { name, step, rows_in_use, .. } in state.tables.iter().filter(|table| !table.keys.is_empty()) {
+        if (rows as f64) > (1.0 + NOTABLE_DRIFT) * *rows_in_use as f64 {
+            let (used, rows) = (counted(*rows_in_use, "row"), grouped(rows));
+            find(
+                format!("what `{step}` uses for the groups of `{name}` rests on {used}, and there are {rows} by now"),
+                REFIT,
+            );
         }
     }
     if state.categories_lag {

@@ -52,10 +52,10 @@ pub(super) fn lister(pipeline: &Pipeline) -> Lister<'_> {
 
 pub(super) fn survey(pipeline: &Pipeline, known: &[FileRecord], rules: &Rules) -> Result<Survey> {
     let (lister, mut survey) = (lister(pipeline), Survey::default());
-    let has_input = |record: &&FileRecord| pipeline.inputs.iter().any(|input| input.split == record.split);
+    let has_input = |record: &&FileRecord| pipeline.inputs.iter().any(|input| input.name == record.input);
     survey.removed.extend(known.iter().filter(|record| !has_input(record)).cloned());
     for (index, input) in pipeline.inputs.iter().enumerate() {
-        let records: Vec<&FileRecord> = known.iter().filter(|record| record.split == input.split).collect();
+        let records: Vec<&FileRecord> = known.iter().filter(|record| record.input == input.name).collect();
         let roots: Vec<String> = input.paths.iter().map(|path| lister.root_of(path)).collect();
         let mut pairs = pair_up(list(&lister, input, &records, rules)?, &records, &roots);
         pairs.retain_mut(|pair| {
@@ -81,7 +81,7 @@ impl Survey {
     /// The files of a commit of this pipeline, with no look at the disk.
     pub fn unchanged(pipeline: &Pipeline, state: &State) -> Self {
         let member = |record: &FileRecord| {
-            let input = pipeline.inputs.iter().position(|input| input.split == record.split)?;
+            let input = pipeline.inputs.iter().position(|input| input.name == record.input)?;
             Some(Member { input, key: record.key.clone(), found: None, record: Some(record.clone()) })
         };
         Self { members: state.files.iter().filter_map(member).collect(), ..Self::default() }
@@ -116,7 +116,7 @@ impl Survey {
 
 fn list(lister: &Lister, input: &Input, records: &[&FileRecord], rules: &Rules) -> Result<Vec<Found>> {
     let keeps = input.on_missing == OnMissing::Keep && !rules.drop_missing;
-    let (may_be_empty, split) = (if records.is_empty() { rules.patient } else { keeps }, &input.split);
+    let (may_be_empty, split) = (if records.is_empty() { rules.patient } else { keeps }, &input.name);
     let mut found = Vec::new();
     for path in &input.paths {
         if lister.excludes(path) {

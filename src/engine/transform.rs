@@ -7,8 +7,9 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::assign::Assigner;
+use super::attachments::Attachments;
 use super::dataflow::Setup;
-use super::job::{Job, Load, Reading, Target};
+use super::job::{Job, Load, Reading, SplitOrder, Target};
 use super::options::Options;
 use super::orders;
 use super::outcome::{Collector, Outcome};
@@ -61,19 +62,23 @@ pub fn transform(
         &format!("the pipeline stored in {}", dataset.display()),
         Path::new(""),
     )?;
-    let plan = Arc::new(Plan::new(&pipeline, state.schema.clone())?);
+    let plan = Arc::new(Plan::new(&pipeline, state.schema.clone(), &Attachments::stored(dataset, &state)?.tables())?);
     check_destination(dataset, destination)?;
     let files = find(inputs, dataset, destination)?;
 
     let sharding = Sharding { seed: None, count: ShardCount::Automatic };
     let statistics = state.statistics.iter().map(|statistic| (statistic.in_use, Default::default())).collect();
-    let job = Job { is_last: true, splits: vec![(String::new(), sharding)], statistics, ..Job::default() };
+    let job = Job {
+        is_last: true,
+        splits: vec![SplitOrder { name: String::new(), fit: false, sharding }],
+        statistics,
+        ..Job::default()
+    };
     let mut assigner = Assigner::new(job, options.worker_count());
     for file in &files {
         let opened = ParquetFile::open(&file.path)?;
         check_file(&opened, &plan, options)?;
-        assigner
-            .scan(Reading { path: file.path.clone(), split: 0, counted: false, fitted: false, written: true }, &opened);
+        assigner.scan(Reading::of(file, &opened), &opened);
     }
 
     let made: Vec<&Path> = destination.ancestors().take_while(|folder| !folder.exists()).collect();
@@ -140,7 +145,7 @@ fn find(inputs: &[impl AsRef<str>], dataset: &Path, destination: &Path) -> Resul
 }
 
 fn check_file(file: &ParquetFile, plan: &Plan, options: &Options) -> Result<()> {
-    let (wanted, path) = (plan.wanted(true), file.path().display());
+    let (wanted, path) = (plan.wanted(None, true), file.path().display());
     if let Some(added) = check_columns(file, &plan.input, wanted.iter().map(|(_, wanted)| wanted))? {
         options.warn(format!("{path}: left out {added}, which the dataset does not have"));
     }
@@ -167,7 +172,7 @@ fn encode(
     let mut workers = Workers::start(Setup::new(plan.clone(), Some(state), Arc::new(Disk)), count)?;
     let mut collector = Collector::new(staging, options, assigner.rows());
     assigner.job.staging = staging.folder().to_owned();
-    for job in [orders::restore(dataset, state, plan, Load::RestoreIds, count), assigner.job] {
+    for job in [orders::restore(dataset, state, plan, Load::RestorePublished, count), assigner.job] {
         workers.execute(job, &options.stop, |report| collector.receive(report)).map_err(|failure| failure.error)?;
     }
     Ok(collector.outcome)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::aside::Aside;
+use super::attachments::Attachments;
 use super::dataflow::Setup;
 use super::draft::{Draft, Drafter, Setback};
 use super::job::{Failure, Job, Load};
@@ -16,8 +17,8 @@ use super::survey::{Rules, Survey, survey};
 use super::workers::Workers;
 use super::{checks, notes};
 use crate::model::error::{ErrorKind, Result};
-use crate::model::ledger::Notes;
-use crate::model::state::{State, Vocabulary};
+use crate::model::state::State;
+use crate::model::text::counted;
 use crate::pipeline::{OnBadFile, Pipeline, Plan};
 use crate::store::{Disk, Staging, Storage, Store, read_frames, read_latest};
 
@@ -69,7 +70,7 @@ pub(super) struct Writer<'a> {
     store: Option<Store>,
     storage: Arc<dyn Storage>,
     state: Option<State>,
-    plan: Option<Arc<Plan>>,
+    plan: Option<(Arc<Plan>, Attachments)>,
     aside: Aside,
     footers: Footers,
     /// The output folder has been checked since it was last recovered.
@@ -149,7 +150,7 @@ impl<'a> Writer<'a> {
 
     /// Loads the vocabularies now, so that the next commit does not have to.
     pub fn warm_up(&mut self) -> Result<()> {
-        if let (None, Some(plan), Some(_)) = (&self.warm, self.plan.clone(), &self.state) {
+        if let (None, Some((plan, _)), Some(_)) = (&self.warm, self.plan.clone(), &self.state) {
             self.warm = Some(self.start_workers(plan, Some(Load::Restore))?);
         }
         Ok(())
@@ -206,7 +207,7 @@ impl<'a> Writer<'a> {
                 .for_each(|warning| self.options.warn(warning));
             (lost_categories, lost_any) = checks::lost_files(store);
         }
-        let ids = state.map_or(0, |state| state.vocabularies.iter().map(|vocabulary| u64::from(vocabulary.size)).sum());
+        let ids = state.map_or(0, State::held);
         let lags = draft.changes_counts(pipeline) || state.is_some_and(|state| state.categories_lag);
         let export = lost_categories || (lags && (export || draft.recount || ids <= CHEAP_EXPORT));
         let is_stale = lost_any || draft.survey.restamped || state.is_some_and(|state| state.pipeline != pipeline.text);
@@ -214,7 +215,7 @@ impl<'a> Writer<'a> {
             true => self.commit(&draft, export).inspect_err(|_| self.abandon())?,
             false => Summary::default(),
         };
-        (self.plan, self.checked) = (Some(draft.plan), true);
+        (self.plan, self.checked) = (Some((draft.plan, draft.attachments)), true);
         Ok(summary)
     }
 
@@ -246,23 +247,29 @@ impl<'a> Writer<'a> {
         };
         let (staging, mut outcome) = (store.stage()?, Outcome::default());
         if draft.changes_data() || export {
-            let load = if draft.recount { draft.keeps_ids().then_some(Load::RestoreIds) } else { Some(Load::Restore) };
+            let load = match draft.recount {
+                false => Some(Load::Restore),
+                true if draft.keeps_fitted_values() => Some(Load::RestorePublished),
+                true => draft.keeps_ids().then_some(Load::RestoreIds),
+            };
             let started = warm.take().map_or_else(|| self.start_workers(draft.plan.clone(), load), Ok)?;
             outcome = self.execute(&mut warm.insert(started).workers, &orders, &staging, store)?;
         }
-        let nothing = Notes::default();
-        let counted = (0..draft.reads.len()).filter(|&file| draft.reads[file].counted);
-        let counted: Vec<&Notes> =
-            counted.map(|file| outcome.files.get(&file).map_or(&nothing, |file| &file.notes)).collect();
-        let settled = settle(&orders, &outcome, notes::store(&staging, store.next_sequence(), &counted)?)?;
+        let notes = notes::store(&staging, store.next_sequence(), self.pipeline, draft, &outcome)?;
+        let attached = draft.attachments.store(store, &staging, state, draft.changes_data())?;
+        let settled = settle(&orders, &outcome, notes, attached)?;
         let commit = Publisher::new(store, &staging).prepare(&orders, &outcome, &settled, &mut self.footers)?;
-        let warnings = checks::numeric_warnings(state, &settled.state);
+        let mut warnings = checks::numeric_warnings(state, &settled.state);
+        let unassigned = counted(outcome.rows_unassigned, "row");
+        warnings.extend((outcome.rows_unassigned > 0).then(|| format!("left out {unassigned} in no range of `split`")));
+        // The ranges of a shared table close with their first fit.
+        warm.take_if(|_| draft.recount && draft.plan.program.vocabularies.iter().any(|own| own.shared_table.is_some()));
         self.options.stop.check()?;
         self.store.as_mut().map_or(Ok(()), |store| store.commit(&staging, commit, &settled.state))?;
 
         draft.warnings.iter().chain(&warnings).for_each(|warning| self.options.warn(warning));
         draft.reads.iter().for_each(|read| self.aside.clear(&read.found));
-        let held: u64 = settled.state.vocabularies.iter().map(Vocabulary::held).sum();
+        let held = settled.state.held();
         self.warm = warm
             .map(|warm| Warm { logged: warm.logged + outcome.log_entries, ..warm })
             .filter(|warm| self.mode == Mode::Watch && warm.logged <= 4 * held + (1 << 20));
@@ -274,6 +281,7 @@ impl<'a> Writer<'a> {
             files_added: note.files_added,
             files_removed: note.files_removed,
             rows_read: outcome.rows_read,
+            rows_unassigned: outcome.rows_unassigned,
             rows_written: note.rows_written,
             rows_removed: note.rows_removed,
             shards_written: settled.shards.len() as u64,

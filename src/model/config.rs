@@ -126,6 +126,15 @@ impl<'a> Setting<'a> {
         self.node.text().ok_or_else(|| self.must_be("text"))
     }
 
+    /// A path, which keeps its line for later messages.
+    pub fn path(self) -> Result<Node> {
+        self.node
+            .text()
+            .filter(|text| !text.is_empty())
+            .map(|_| self.node.clone())
+            .ok_or_else(|| self.must_be("a path"))
+    }
+
     pub fn number(self) -> Result<Number> {
         self.node.text().and_then(Number::parse).ok_or_else(|| self.must_be("a number"))
     }

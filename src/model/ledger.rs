@@ -77,7 +77,8 @@ impl Extent {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileRecord {
     pub id: FileId,
-    pub split: String,
+    /// The name of its input.
+    pub input: String,
     #[serde(flatten)]
     pub key: FileKey,
     pub stamp: Stamp,
@@ -88,7 +89,7 @@ pub(crate) struct FileRecord {
     pub written: bool,
     /// Its values and their counts, kept because a deleted file cannot be read again.
     pub tallies: Vec<Extent>,
-    /// Its [`Notes`].
+    /// Its [`Notes`], by split.
     pub notes: Extent,
 }
 

@@ -1,6 +1,7 @@
 //! The types that every other part shares: errors, settings as written, and what a commit records.
 
 pub(crate) mod config;
+pub(crate) mod conform;
 pub(crate) mod error;
 pub(crate) mod ledger;
 pub(crate) mod lists;

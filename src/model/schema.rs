@@ -2,9 +2,30 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serializer, de};
+
+/// The types that a pipeline file can name.
+pub(crate) const NAMED_TYPES: &[(&str, DataType)] = &[
+    ("int8", DataType::Int8),
+    ("int16", DataType::Int16),
+    ("int32", DataType::Int32),
+    ("int64", DataType::Int64),
+    ("uint8", DataType::UInt8),
+    ("uint16", DataType::UInt16),
+    ("uint32", DataType::UInt32),
+    ("uint64", DataType::UInt64),
+    ("float16", DataType::Float16),
+    ("float32", DataType::Float32),
+    ("float64", DataType::Float64),
+    ("bool", DataType::Boolean),
+    ("string", DataType::Utf8),
+    ("binary", DataType::Binary),
+    ("date", DataType::Date32),
+    ("timestamp", DataType::Timestamp(TimeUnit::Microsecond, None)),
+];
+pub(crate) const INTEGER_TYPES: &[(&str, DataType)] = NAMED_TYPES.split_at(8).0;
 
 /// The field as the engine holds it: nullable, with no metadata, and with dictionaries and views unpacked.
 pub(crate) fn plain_field(field: &Field) -> Field {

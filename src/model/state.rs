@@ -27,14 +27,48 @@ pub(crate) struct State {
     pub lots: Vec<Lot>,
     pub statistics: Vec<Statistic>,
     pub vocabularies: Vec<Vocabulary>,
-    /// The vocabularies' entries: a checkpoint, then each later commit's changes.
+    pub tables: Vec<GroupTable>,
+    /// Copies of the tables that steps name, by their paths as written.
+    pub attached: BTreeMap<String, StoredTable>,
+    /// For each column of ids that this generation has had, a signature of what they stand for.
+    pub ids: BTreeMap<String, String>,
+    /// The entries of vocabularies and tables: a checkpoint, then each later commit's changes.
     pub log: Log,
-    /// Vocabularies that the pipeline no longer has. They come back with their ids if it has them again.
-    pub dormant: Vec<(Vocabulary, Vec<Extent>)>,
+    pub dormant: Dormant,
     /// `categories/` is behind this commit.
     pub categories_lag: bool,
     /// The latest commits, oldest first.
     pub history: Vec<CommitNote>,
+}
+
+/// What has been fitted for steps that the pipeline no longer has. It comes back as it was if they do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Dormant {
+    pub vocabularies: Vec<(Vocabulary, Vec<Extent>)>,
+    /// These two go by signature.
+    pub tables: BTreeMap<String, Vec<Extent>>,
+    pub statistics: BTreeMap<String, Fitted>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StoredTable {
+    pub digest: String,
+    pub extent: Extent,
+}
+
+/// A table of statistics by group.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct GroupTable {
+    pub name: String,
+    pub step: String,
+    pub signature: String,
+    /// The names of its keys' types. A table that keeps a median has none.
+    pub keys: Vec<String>,
+    /// Groups that have statistics in use, and the rows that those rest on.
+    pub groups: u64,
+    pub rows_in_use: u64,
+    /// The one in use, and the running one.
+    pub medians: Option<(f64, Option<f64>)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,6 +94,10 @@ pub(crate) struct Statistic {
     pub step: String,
     pub signature: String,
     pub in_use: Option<Fitted>,
+    /// What the pipeline file gives in its place.
+    pub given: BTreeMap<String, f64>,
+    /// The table that keeps its median.
+    pub median: Option<usize>,
 }
 
 /// The values that a numeric step works with.
@@ -87,8 +125,13 @@ impl Fitted {
 pub(crate) struct Vocabulary {
     pub name: String,
     pub signature: String,
-    /// The name of its values' type.
-    pub values: String,
+    /// The names of its values' types, one for each part.
+    pub values: Vec<String>,
+    /// How many values the pipeline gives.
+    pub given: u32,
+    /// Where its ids start, and how many ids their table has. Both count the other ranges of a shared table.
+    pub offset: u64,
+    pub cardinality: u64,
     pub freq_threshold: u64,
     pub first_id: u32,
     /// How many values may have an id.
@@ -106,16 +149,12 @@ pub(crate) struct Vocabulary {
     pub cut_values: u64,
 }
 
+/// NVTabular's rule of thumb.
+pub(crate) fn embedding_dim(cardinality: u64) -> u64 {
+    ((1.6 * (cardinality as f64).powf(0.56)).round() as u64).clamp(16, 512)
+}
+
 impl Vocabulary {
-    pub fn cardinality(&self) -> u64 {
-        u64::from(self.first_id) + u64::from(self.size)
-    }
-
-    /// NVTabular's rule of thumb.
-    pub fn embedding_dim(&self) -> u64 {
-        ((1.6 * (self.cardinality() as f64).powf(0.56)).round() as u64).clamp(16, 512)
-    }
-
     /// How many values it holds, with or without an id.
     pub fn held(&self) -> u64 {
         u64::from(self.size) + self.cut_values
@@ -185,18 +224,28 @@ impl State {
     pub fn vocabulary(&self, name: &str) -> Option<&Vocabulary> {
         self.vocabularies
             .iter()
-            .chain(self.dormant.iter().map(|(vocabulary, _)| vocabulary))
+            .chain(self.dormant.vocabularies.iter().map(|(vocabulary, _)| vocabulary))
             .find(|vocabulary| vocabulary.name == name)
     }
 
     pub fn in_use(&self, signature: &str) -> Option<Fitted> {
-        self.statistics.iter().find(|statistic| statistic.signature == signature)?.in_use
+        let own = self.statistics.iter().find(|statistic| statistic.signature == signature);
+        own.map_or(self.dormant.statistics.get(signature).copied(), |statistic| statistic.in_use)
+    }
+
+    /// How many values and groups the workers hold.
+    pub fn held(&self) -> u64 {
+        self.vocabularies.iter().map(Vocabulary::held).chain(self.tables.iter().map(|table| table.groups)).sum()
     }
 
     /// Every pack that this commit needs, and how much of it.
     pub fn packs(&self) -> BTreeMap<String, u64> {
         let of_files = self.files.iter().flat_map(|file| file.tallies.iter().chain([&file.notes]));
-        packs_of(of_files.chain(&self.log.extents).chain(self.dormant.iter().flat_map(|(_, extents)| extents)))
+        let dormant =
+            self.dormant.vocabularies.iter().map(|(_, extents)| extents).chain(self.dormant.tables.values()).flatten();
+        packs_of(
+            of_files.chain(&self.log.extents).chain(dormant).chain(self.attached.values().map(|table| &table.extent)),
+        )
     }
 }
 

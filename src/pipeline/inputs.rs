@@ -1,17 +1,33 @@
 //! `inputs` and `fit`.
 
+use super::division::Division;
 use crate::model::config::{Node, Setting};
 use crate::model::error::Result;
 use crate::model::text::suggestion;
 use crate::source::Window;
+use crate::steps::Conditions;
+
+pub(crate) const MOST_SPLITS: usize = 4096;
 
 /// Names in the output folder that a split's folder cannot take.
 const RESERVED: [&str; 3] = ["categories", "manifest.json", "stats.json"];
 
 #[derive(Clone, Debug)]
-pub(crate) struct Input {
-    pub split: String,
+pub(crate) struct Split {
+    pub name: String,
+    /// Whether it feeds the fitted steps.
     pub fit: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    pub name: String,
+    /// The pipeline's splits that its rows go to: one with its own name, unless it is divided.
+    pub splits: Vec<usize>,
+    /// Whether one of them is fitted.
+    pub fit: bool,
+    pub division: Division,
+    pub filters: Option<Conditions>,
     /// Files, folders and globs, as written.
     pub paths: Vec<String>,
     pub window: Option<Window>,
@@ -34,34 +50,51 @@ pub(crate) enum OnBadFile {
     Skip,
 }
 
-pub(super) fn parse(setting: Setting, fit: Option<Setting>) -> Result<Vec<Input>> {
+pub(super) fn parse(setting: Setting, fit: Option<Setting>) -> Result<(Vec<Input>, Vec<Split>)> {
     let entries = setting
         .entries()
         .map_err(|_| setting.must_be("a mapping from split names to paths, such as `train: data/`"))?;
-    let mut inputs = entries.into_iter().map(|(key, input)| parse_input(key, input)).collect::<Result<Vec<_>>>()?;
+    let mut splits = Vec::new();
+    let mut inputs =
+        entries.into_iter().map(|(key, input)| parse_input(key, input, &mut splits)).collect::<Result<Vec<_>>>()?;
     if inputs.is_empty() {
         return Err(setting.error("`inputs` is empty; add a split, such as `train: data/`"));
     }
     let fitted = match fit {
         Some(fit) if fit.items().is_empty() => return Err(fit.error("`fit` is empty; name a split, or leave it out")),
         Some(fit) => {
-            fit.items().into_iter().map(|item| find_split(item.text()?, item.node, &inputs)).collect::<Result<_>>()?
+            fit.items().into_iter().map(|item| find_split(item.text()?, item.node, &splits)).collect::<Result<_>>()?
         }
-        None => inputs
+        None => splits
             .iter()
-            .position(|input| input.split == "train")
-            .map_or((0..inputs.len()).collect(), |train| vec![train]),
+            .position(|split| split.name == "train")
+            .map_or((0..splits.len()).collect(), |train| vec![train]),
     };
-    fitted.into_iter().for_each(|index| inputs[index].fit = true);
-    Ok(inputs)
+    fitted.into_iter().for_each(|index| splits[index].fit = true);
+    inputs.iter_mut().for_each(|input| input.fit = input.splits.iter().any(|&split| splits[split].fit));
+    Ok((inputs, splits))
 }
 
-pub(super) fn find_split(name: &str, at: &Node, inputs: &[Input]) -> Result<usize> {
-    let hint = || suggestion(name, inputs.iter().map(|input| input.split.as_str()));
-    inputs
+pub(super) fn find_split(name: &str, at: &Node, splits: &[Split]) -> Result<usize> {
+    let hint = || suggestion(name, splits.iter().map(|split| split.name.as_str()));
+    splits
         .iter()
-        .position(|input| input.split == name)
+        .position(|split| split.name == name)
         .ok_or_else(|| at.error(format!("there is no split `{name}`{}", hint())))
+}
+
+/// Several inputs may feed one split.
+fn add_split(at: &Node, splits: &mut Vec<Split>) -> Result<usize> {
+    let name = at.text().unwrap_or_default();
+    check_split_name(name, at)?;
+    match splits.iter().position(|split| split.name == name) {
+        Some(index) => Ok(index),
+        None if splits.len() == MOST_SPLITS => Err(at.error(format!("a pipeline may have up to {MOST_SPLITS} splits"))),
+        None => {
+            splits.push(Split { name: name.to_owned(), fit: false });
+            Ok(splits.len() - 1)
+        }
+    }
 }
 
 fn check_split_name(name: &str, at: &Node) -> Result<()> {
@@ -78,10 +111,13 @@ fn check_split_name(name: &str, at: &Node) -> Result<()> {
     Ok(())
 }
 
-fn parse_input(key: &Node, setting: Setting) -> Result<Input> {
-    check_split_name(setting.key, key)?;
+fn parse_input(key: &Node, setting: Setting, splits: &mut Vec<Split>) -> Result<Input> {
+    let mut names = vec![key.clone()];
     let mut input = Input {
-        split: setting.key.to_owned(),
+        name: setting.key.to_owned(),
+        splits: Vec::new(),
+        division: Division::Whole,
+        filters: None,
         fit: false,
         paths: Vec::new(),
         window: None,
@@ -92,9 +128,12 @@ fn parse_input(key: &Node, setting: Setting) -> Result<Input> {
     };
     let mut paths = setting;
     if setting.is_map() {
-        let options = setting.table(&["path", "format", "window", "ready", "on_missing", "on_bad_file"])?;
+        let options =
+            setting.table(&["path", "format", "filters", "split", "window", "ready", "on_missing", "on_bad_file"])?;
         paths = options.require("path")?;
         options.read("format", |format| format.choice(&[("parquet", ())]))?;
+        input.filters = options.read("filters", Conditions::parse)?;
+        (input.division, names) = options.read("split", Division::parse)?.unwrap_or((Division::Whole, names));
         input.window = options.read("window", Window::parse)?;
         input.ready = options.read("ready", Setting::text)?.map(str::to_owned);
         let on_missing = options.read("on_missing", |choice| {
@@ -104,6 +143,7 @@ fn parse_input(key: &Node, setting: Setting) -> Result<Input> {
         input.on_bad_file = options
             .read("on_bad_file", |choice| choice.choice(&[("fail", OnBadFile::Fail), ("skip", OnBadFile::Skip)]))?;
     }
+    input.splits = names.iter().map(|name| add_split(name, splits)).collect::<Result<_>>()?;
     let path = |item: Setting| match item.node.text() {
         Some(text) if !text.is_empty() => Ok(text.to_owned()),
         _ => Err(item.must_be("a file, a folder, a glob, or a list of them")),

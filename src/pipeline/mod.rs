@@ -1,5 +1,6 @@
 //! From a pipeline file to a checked plan.
 
+mod division;
 mod inputs;
 mod output;
 mod plan;
@@ -10,12 +11,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use self::inputs::{Input, OnBadFile, OnMissing};
+pub(crate) use self::inputs::{Input, MOST_SPLITS, OnBadFile, OnMissing, Split};
 pub(crate) use self::output::Output;
 pub(crate) use self::plan::Plan;
 use crate::model::config::Setting;
 use crate::model::error::{Error, IoContext, Result};
-use crate::steps::{self, Step};
+use crate::steps::{self, NamedStep};
 
 /// A pipeline file, read and checked as far as it can be without the data.
 #[derive(Clone, Debug)]
@@ -26,7 +27,8 @@ pub struct Pipeline {
     /// Where relative paths start.
     pub(crate) folder: PathBuf,
     pub(crate) inputs: Vec<Input>,
-    pub(crate) steps: Arc<[Box<dyn Step>]>,
+    pub(crate) splits: Vec<Split>,
+    pub(crate) steps: Arc<[NamedStep]>,
     pub(crate) output: Output,
     /// Every word under `steps` and `output`: among them, the columns that are asked for by name.
     pub(crate) mentioned: BTreeSet<String>,
@@ -65,18 +67,30 @@ impl Pipeline {
         if let Some(version) = top.get("version").filter(|version| version.whole(1..=1).is_err()) {
             return Err(version.must_be("1, the only version that this shardmill reads"));
         }
-        let inputs = inputs::parse(top.require("inputs")?, top.get("fit"))?;
+        let (inputs, splits) = inputs::parse(top.require("inputs")?, top.get("fit"))?;
         let steps = match top.get("steps") {
             Some(steps) if !steps.is_list() => return Err(steps.must_be("a list, with `-` before each step")),
             steps => {
                 steps.map(Setting::items).unwrap_or_default().into_iter().map(steps::parse).collect::<Result<_>>()?
             }
         };
-        let output = output::parse(top.require("output")?, &inputs, folder)?;
+        let output = output::parse(top.require("output")?, &splits, folder)?;
         let mut mentioned = BTreeSet::new();
         for section in [top.get("steps"), top.get("output")].into_iter().flatten() {
             section.node.each_text(&mut |text| _ = mentioned.insert(text.to_owned()));
         }
-        Ok(Self { text: text.to_owned(), file: None, folder: folder.to_owned(), inputs, steps, output, mentioned })
+        mentioned.extend(
+            inputs.iter().flat_map(|input| &input.filters).flat_map(steps::Conditions::names).map(str::to_owned),
+        );
+        Ok(Self {
+            text: text.to_owned(),
+            file: None,
+            folder: folder.to_owned(),
+            inputs,
+            splits,
+            steps,
+            output,
+            mentioned,
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::inputs::{Input, find_split};
+use super::inputs::{Split, find_split};
 use crate::model::config::{Setting, Table};
 use crate::model::error::Result;
 use crate::sink::{Compression, ShardCount, Sharding};
@@ -33,7 +33,7 @@ impl Output {
     }
 }
 
-pub(super) fn parse(setting: Setting, inputs: &[Input], folder: &Path) -> Result<Output> {
+pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path) -> Result<Output> {
     if !setting.is_map() {
         return Err(setting.must_be("a mapping, such as `{path: out}`"));
     }
@@ -61,7 +61,7 @@ pub(super) fn parse(setting: Setting, inputs: &[Input], folder: &Path) -> Result
     let sharding = parse_sharding(&options, Sharding { seed: Some(0), count: ShardCount::Automatic })?;
     let mut split_sharding = BTreeMap::new();
     for (key, split) in options.read("splits", Setting::entries)?.unwrap_or_default() {
-        find_split(split.key, key, inputs)?;
+        find_split(split.key, key, splits)?;
         split_sharding.insert(
             split.key.to_owned(),
             parse_sharding(&split.table(&["shuffle", "shards", "shard_size"])?, sharding)?,

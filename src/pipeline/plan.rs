@@ -1,36 +1,56 @@
 //! A pipeline compiled against the input's columns.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 
 use super::Pipeline;
+use super::division::Selection;
+use crate::model::config::Node;
 use crate::model::error::Result;
 use crate::model::schema::type_name;
 use crate::sink::parquet::Format;
-use crate::sink::{Compression, OutputColumn, Tag};
+use crate::sink::{Compression, Ids, OutputColumn, Tag};
 use crate::source::Wanted;
-use crate::steps::{Action, Builder, Column, Program, Role, Selector, Slot, signature};
+use crate::steps::{Action, Builder, Column, Program, Role, Selector, Slot, Tables, signature};
 
 pub(crate) struct Plan {
     pub input: SchemaRef,
+    /// For each of the pipeline's inputs, whether it feeds a fitted split, and which rows go where.
+    pub selections: Vec<(bool, Selection)>,
     pub program: Program,
     /// The slot of each output column.
     pub slots: Vec<Slot>,
     pub columns: Vec<OutputColumn>,
     pub output: SchemaRef,
     compression: Compression,
-    wanted: Vec<(Slot, Wanted)>,
+    /// By input column.
+    uses: Vec<Uses>,
     /// For each slot that is not written, the last node to read it.
     pub last_reader: Vec<Option<usize>>,
+    /// For each output column of ids, a signature of what they stand for, and where the pipeline asks for them.
+    pub ids: BTreeMap<String, (String, Node)>,
     /// Signatures of what is counted, and of how shards are written.
     pub counted_as: String,
     pub written_as: String,
 }
 
+struct Uses {
+    written: bool,
+    by_a_node: bool,
+    /// A node needs it even for rows that are not fitted on.
+    to_apply: bool,
+    only_to_encode: bool,
+}
+
 impl Plan {
-    pub fn new(pipeline: &Pipeline, input: SchemaRef) -> Result<Self> {
-        let mut builder = Builder::new(&input);
+    pub fn new(pipeline: &Pipeline, input: SchemaRef, tables: &Tables) -> Result<Self> {
+        let mut builder = Builder::new(&input, tables);
+        let select = |input: &super::Input| {
+            Ok((input.fit, Selection::new(&input.division, input.filters.as_ref(), &input.splits, builder.columns())?))
+        };
+        let selections = pipeline.inputs.iter().map(select).collect::<Result<Vec<_>>>()?;
         pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder))?;
         let (program, all) = builder.finish();
         let written = match &pipeline.output.columns {
@@ -42,42 +62,39 @@ impl Plan {
             },
             None => all,
         };
-        let columns = describe(pipeline, &written)?;
-
-        let fitted_splits = pipeline.inputs.iter().filter(|input| input.fit).map(|input| input.split.clone());
-        let mut counted: Vec<String> = fitted_splits.collect();
-        counted.sort();
-        counted.extend(program.statistics.iter().map(|statistic| statistic.signature.clone()));
-        counted.extend(
-            program.vocabularies.iter().map(|vocabulary| format!("{} {}", vocabulary.name, vocabulary.signature)),
-        );
-
-        let output = &pipeline.output;
-        let counted_as = signature(counted);
-        let mut form = vec![counted_as.clone(), output.compression.name().to_owned(), output.sharding.to_string()];
-        form.extend(output.split_sharding.iter().map(|(split, sharding)| format!("{split} {sharding}")));
-        for (column, described) in written.iter().zip(&columns) {
-            let tag = described.tag.map_or("", Tag::name);
-            form.push(format!("{} {} {tag} {}", column.lineage, type_name(&column.data_type), column.name));
-        }
+        let columns = describe(pipeline, &program, &written)?;
+        let counted_as = counted_as(pipeline, &selections, &program);
         let slots: Vec<Slot> = written.iter().map(|column| column.slot).collect();
         Ok(Self {
-            wanted: wanted(&input, &program, &slots),
+            uses: uses(&input, &program, &slots),
             last_reader: program.last_readers(&slots),
+            ids: written
+                .iter()
+                .filter_map(|column| Some((column.name.clone(), id_signature(&program, column.role)?)))
+                .collect(),
+            written_as: written_as(pipeline, &counted_as, &written, &columns),
+            counted_as,
             input,
+            selections,
             program,
             slots,
             output: Arc::new(Schema::new(columns.iter().map(|column| column.field.clone()).collect::<Vec<_>>())),
             columns,
-            compression: output.compression,
-            counted_as,
-            written_as: signature(form),
+            compression: pipeline.output.compression,
         })
     }
 
-    /// The input columns to read, with their slots. Rows that are only counted need no column that passes through.
-    pub fn wanted(&self, for_writing: bool) -> Vec<(Slot, Wanted)> {
-        self.wanted.iter().filter(|(_, wanted)| for_writing || wanted.required).cloned().collect()
+    /// The columns to read from a file of this input, or of none, with their slots. Rows that are only counted need no
+    /// column that passes through.
+    pub fn wanted(&self, input: Option<usize>, for_writing: bool) -> Vec<(Slot, Wanted)> {
+        let selection = input.map(|input| &self.selections[input]);
+        let wanted = |(slot, (field, uses)): (Slot, (&FieldRef, &Uses))| {
+            let selects = selection.is_some_and(|(_, selection)| selection.reads(slot));
+            let required = selects || uses.to_apply || (uses.by_a_node && selection.is_some_and(|(fit, _)| *fit));
+            let wanted = Wanted { field: field.clone(), required, as_dictionary: uses.only_to_encode && !selects };
+            (selects || uses.by_a_node || (uses.written && for_writing)).then_some((slot, wanted))
+        };
+        self.input.fields().iter().zip(&self.uses).enumerate().filter_map(wanted).collect()
     }
 
     /// The form of a shard.
@@ -86,21 +103,57 @@ impl Plan {
     }
 }
 
-fn wanted(input: &Schema, program: &Program, written: &[Slot]) -> Vec<(Slot, Wanted)> {
-    let wanted = |(slot, field): (Slot, &arrow_schema::FieldRef)| {
-        let (required, written) = (program.readers(slot).next().is_some(), written.contains(&slot));
-        let as_dictionary = !written && program.readers(slot).all(|node| matches!(node.action, Action::Encode { .. }));
-        (required || written).then(|| (slot, Wanted { field: field.clone(), required, as_dictionary }))
+fn uses(input: &Schema, program: &Program, written: &[Slot]) -> Vec<Uses> {
+    let to_apply = program.needed_to_apply(written);
+    let uses = |slot: Slot| Uses {
+        written: written.contains(&slot),
+        by_a_node: program.readers(slot).next().is_some(),
+        to_apply: to_apply[slot],
+        only_to_encode: !written.contains(&slot)
+            && program.readers(slot).all(|node| matches!(node.action, Action::Encode { .. })),
     };
-    input.fields().iter().enumerate().filter_map(wanted).collect()
+    (0..input.fields().len()).map(uses).collect()
+}
+
+fn id_signature(program: &Program, role: Role) -> Option<(String, Node)> {
+    match role {
+        Role::Ids(index) => {
+            let vocabulary = &program.vocabularies[index];
+            Some((signature([&vocabulary.name, &vocabulary.signature]), vocabulary.origin.clone()))
+        }
+        Role::Buckets(index) => Some((program.buckets[index].signature.clone(), program.buckets[index].origin.clone())),
+        Role::Unknown | Role::Continuous => None,
+    }
+}
+
+fn counted_as(pipeline: &Pipeline, selections: &[(bool, Selection)], program: &Program) -> String {
+    let mut parts: Vec<String> =
+        pipeline.splits.iter().filter(|split| split.fit).map(|split| split.name.clone()).collect();
+    for (input, (_, selection)) in pipeline.inputs.iter().zip(selections) {
+        let splits = signature(input.splits.iter().map(|&split| &pipeline.splits[split].name));
+        parts.extend(selection.signature().map(|own| format!("{} {splits} {own}", input.name)));
+    }
+    parts.sort();
+    signature(parts.iter().chain(&program.counted))
+}
+
+fn written_as(pipeline: &Pipeline, counted_as: &str, written: &[Column], columns: &[OutputColumn]) -> String {
+    let output = &pipeline.output;
+    let mut parts = vec![counted_as.to_owned(), output.compression.name().to_owned(), output.sharding.to_string()];
+    parts.extend(output.split_sharding.iter().map(|(split, sharding)| format!("{split} {sharding}")));
+    for (column, described) in written.iter().zip(columns) {
+        let tag = described.tag.map_or("", Tag::name);
+        parts.push(format!("{} {} {tag} {}", column.lineage, type_name(&column.data_type), column.name));
+    }
+    signature(parts)
 }
 
 /// Gives each written column its role: the one that the pipeline names, or else the one that its steps imply.
-fn describe(pipeline: &Pipeline, written: &[Column]) -> Result<Vec<OutputColumn>> {
+fn describe(pipeline: &Pipeline, program: &Program, written: &[Column]) -> Result<Vec<OutputColumn>> {
     let output = &pipeline.output;
     let named: [(Tag, &Option<Selector>); 3] =
         [(Tag::Label, &output.labels), (Tag::Categorical, &output.cats), (Tag::Continuous, &output.conts)];
-    let mut tags = std::collections::BTreeMap::new();
+    let mut tags = BTreeMap::new();
     for (tag, selector) in named.into_iter().filter_map(|(tag, selector)| Some((tag, selector.as_ref()?))) {
         for column in selector.columns(written)? {
             if tags.insert(column.name.clone(), tag).is_some() {
@@ -113,13 +166,15 @@ fn describe(pipeline: &Pipeline, written: &[Column]) -> Result<Vec<OutputColumn>
         }
     }
     let describe = |column: &Column| {
-        let (implied, vocabulary) = match column.role {
+        let categorical = output.cats.is_none().then_some(Tag::Categorical);
+        let (implied, ids) = match column.role {
             Role::Unknown => (None, None),
             Role::Continuous => (output.conts.is_none().then_some(Tag::Continuous), None),
-            Role::Ids(vocabulary) => (output.cats.is_none().then_some(Tag::Categorical), Some(vocabulary)),
+            Role::Ids(vocabulary) => (categorical, Some(Ids::Vocabulary(vocabulary))),
+            Role::Buckets(index) => (categorical, Some(Ids::Buckets(program.buckets[index].count))),
         };
         let field = Arc::new(Field::new(&column.name, column.data_type.clone(), true));
-        OutputColumn { field, tag: tags.get(&column.name).copied().or(implied), vocabulary }
+        OutputColumn { field, tag: tags.get(&column.name).copied().or(implied), ids }
     };
     Ok(written.iter().map(describe).collect())
 }

@@ -26,6 +26,14 @@ pub(crate) fn remap_path(name: &str) -> String {
     format!("{FOLDER}remap.{}.parquet", file_name_part(name))
 }
 
+/// The running statistics are a folder with one part, as NVTabular's are.
+pub(crate) fn groups_path(name: &str, in_use: bool) -> String {
+    match in_use {
+        true => format!("{FOLDER}in_use.{}.parquet", file_name_part(name)),
+        false => format!("{FOLDER}cat_stats.{}.parquet/part.0.parquet", file_name_part(name)),
+    }
+}
+
 pub(crate) fn is_remap_path(path: &str) -> bool {
     path.strip_prefix(FOLDER).is_some_and(|name| name.starts_with("remap."))
 }
@@ -43,11 +51,16 @@ fn whole(name: &str) -> Field {
 }
 
 /// Values and counts in id order. The id is no column: NVTabular reads it from a pandas range index.
-pub(crate) fn unique_format(name: &str, values: &DataType, first_id: u32, size: u32) -> Format {
-    let index = json!({"kind": "range", "name": null, "start": first_id, "stop": first_id + size, "step": 1});
+pub(crate) fn unique_format(name: &str, mut fields: Vec<Field>, first_id: u64, size: u32) -> Format {
+    let index =
+        json!({"kind": "range", "name": null, "start": first_id, "stop": first_id + u64::from(size), "step": 1});
     let pandas = json!({"index_columns": [index], "column_indexes": [], "columns": []});
-    let fields = vec![Field::new(name, values.clone(), true), whole(&format!("{name}_size"))];
+    fields.push(whole(&format!("{name}_size")));
     format(fields, HashMap::from([("pandas".to_owned(), pandas.to_string())]))
+}
+
+pub(crate) fn groups_format(fields: Vec<Field>) -> Format {
+    format(fields, HashMap::new())
 }
 
 pub(crate) fn remap_format() -> Format {
@@ -55,14 +68,14 @@ pub(crate) fn remap_format() -> Format {
 }
 
 pub(crate) fn meta_file(vocabulary: &Vocabulary) -> Result<Vec<u8>> {
-    let Vocabulary { first_id, size, nulls, kept, cut, .. } = *vocabulary;
+    let Vocabulary { first_id, offset, size, nulls, kept, cut, .. } = *vocabulary;
     let column =
         |values: [u64; 4]| Arc::new(Int64Array::from_iter_values(values.map(|value| value as i64))) as ArrayRef;
     let fields =
         vec![Field::new("kind", DataType::Utf8, true), whole("offset"), whole("num_indices"), whole("num_observed")];
     format(fields, HashMap::new()).file_of(vec![
         Arc::new(StringArray::from(vec!["pad", "null", "oov", "unique"])),
-        column([0, 1, 2, first_id.into()]),
+        column([0, 1, 2, first_id.into()].map(|start| offset + start)),
         column([1, 1, u64::from(first_id) - 2, size.into()]),
         column([0, nulls, cut, kept]),
     ])

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{OutputColumn, json_bytes};
-use crate::model::state::State;
+use crate::model::state::{State, embedding_dim};
 
 pub(crate) const PATH: &str = "manifest.json";
 
@@ -22,8 +22,11 @@ pub(crate) fn file(state: &State, columns: &[OutputColumn]) -> Vec<u8> {
         json!({"rows": state.shards_of(name).map(|shard| shard.rows).sum::<u64>(), "shards": shards.collect::<Value>()})
     };
     let column = |column: &OutputColumn| {
-        let vocabulary = &state.vocabularies[column.vocabulary?];
-        let about = json!({"cardinality": vocabulary.cardinality(), "embedding_dim": vocabulary.embedding_dim(), "vocabulary": vocabulary.name});
+        let (cardinality, vocabulary) = column.domain(&state.vocabularies)?;
+        let mut about = json!({"cardinality": cardinality, "embedding_dim": embedding_dim(cardinality)});
+        if let Some(vocabulary) = vocabulary {
+            (about["vocabulary"], about["offset"]) = (json!(vocabulary.name), json!(vocabulary.offset));
+        }
         Some((column.field.name().clone(), about))
     };
     json_bytes(&json!({

@@ -12,7 +12,7 @@ use super::{OutputColumn, Tag, json_bytes};
 use crate::model::error::{Error, Result};
 use crate::model::lot::Shard;
 use crate::model::schema::{element_type, item_type};
-use crate::model::state::Vocabulary;
+use crate::model::state::{Vocabulary, embedding_dim};
 
 pub(crate) const NAMES: [&str; 4] = ["_metadata", "_metadata.json", "_file_list.txt", ".merlin/schema.json"];
 
@@ -91,12 +91,15 @@ fn feature(column: &OutputColumn, vocabularies: &[Vocabulary]) -> Value {
     } else if is_list {
         feature["valueCount"] = json!({});
     }
-    if let Some(vocabulary) = column.vocabulary.map(|index| &vocabularies[index]) {
-        let (cardinality, buckets) = (vocabulary.cardinality(), vocabulary.first_id - 2);
-        let is_categorical = column.tag == Some(Tag::Categorical);
+    let domain = column.domain(vocabularies);
+    if let Some((cardinality, vocabulary)) = domain {
+        let (name, is_categorical) = (vocabulary.map_or(name, |own| &own.name), column.tag == Some(Tag::Categorical));
         feature["intDomain"] =
-            json!({"name": vocabulary.name, "max": (cardinality - 1).to_string(), "isCategorical": is_categorical});
-        extra["embedding_sizes"] = json!({"cardinality": cardinality, "dimension": vocabulary.embedding_dim()});
+            json!({"name": name, "max": (cardinality - 1).to_string(), "isCategorical": is_categorical});
+        extra["embedding_sizes"] = json!({"cardinality": cardinality, "dimension": embedding_dim(cardinality)});
+    }
+    if let Some((_, Some(vocabulary))) = domain {
+        let buckets = vocabulary.first_id - 2;
         extra["num_buckets"] = json!((buckets > 1).then_some(buckets));
         extra["freq_threshold"] = json!(if vocabulary.freq_threshold > 1 { vocabulary.freq_threshold } else { 0 });
         extra["max_size"] = json!(vocabulary.capacity.map_or(0, |capacity| capacity + vocabulary.first_id));

@@ -11,13 +11,31 @@ use arrow_schema::FieldRef;
 
 pub(crate) use self::parquet::Compression;
 pub(crate) use self::sharding::{ShardCount, Sharding, fixed_width, plain_size};
+use crate::model::state::Vocabulary;
 
 #[derive(Clone, Debug)]
 pub(crate) struct OutputColumn {
     pub field: FieldRef,
     pub tag: Option<Tag>,
-    /// The index of the vocabulary whose ids it holds.
-    pub vocabulary: Option<usize>,
+    pub ids: Option<Ids>,
+}
+
+/// What a column's ids stand for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Ids {
+    /// The values of the vocabulary at this index.
+    Vocabulary(usize),
+    Buckets(u32),
+}
+
+impl OutputColumn {
+    /// For a column of ids, how many rows its embedding table needs, and its vocabulary if it has one.
+    fn domain<'a>(&self, vocabularies: &'a [Vocabulary]) -> Option<(u64, Option<&'a Vocabulary>)> {
+        Some(match self.ids? {
+            Ids::Vocabulary(index) => (vocabularies[index].cardinality, Some(&vocabularies[index])),
+            Ids::Buckets(count) => (count.into(), None),
+        })
+    }
 }
 
 /// What a column is to a model.

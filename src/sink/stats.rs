@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::json_bytes;
-use crate::model::state::{Split, State};
+use crate::model::state::{Split, State, embedding_dim};
 
 pub(crate) const PATH: &str = "stats.json";
 
@@ -26,17 +26,22 @@ fn columns(state: &State, split: &Split) -> Map<String, Value> {
     };
     for (index, statistic) in state.statistics.iter().enumerate() {
         let moments = running.moments_at(index);
-        let running = json!({
+        let mut running = json!({
             "count": moments.count(), "mean": moments.mean(), "std": moments.std(),
             "min": moments.range().map(|range| range.0), "max": moments.range().map(|range| range.1),
             "nulls": moments.missing(), "infinite": moments.infinite(),
         });
-        add(&statistic.name, json!({"step": statistic.step, "in_use": statistic.in_use, "running": running}));
+        let mut in_use = if statistic.given.is_empty() { json!(statistic.in_use) } else { json!(statistic.given) };
+        if let Some((own, now)) = statistic.median.and_then(|table| state.tables[table].medians) {
+            (in_use["median"], running["median"]) = (json!(own), json!(now.filter(|_| split.fit)));
+        }
+        add(&statistic.name, json!({"step": statistic.step, "in_use": in_use, "running": running}));
     }
     let out_of_vocabulary = state.out_of_vocabulary(&split.name);
     for (index, vocabulary) in state.vocabularies.iter().enumerate() {
         let (cells, written) = (running.cells_at(index), out_of_vocabulary.get(vocabulary.name.as_str()).unwrap_or(&0));
-        let in_use = json!({"cardinality": vocabulary.cardinality(), "embedding_dim": vocabulary.embedding_dim()});
+        let in_use =
+            json!({"cardinality": vocabulary.cardinality, "embedding_dim": embedding_dim(vocabulary.cardinality)});
         let running = json!({"count": cells.present, "nulls": cells.missing, "out_of_vocabulary": written});
         add(&vocabulary.name, json!({"step": "categorify", "in_use": in_use, "running": running}));
     }

@@ -1,11 +1,11 @@
 //! Finding input files and reading them.
 
-mod conform;
 mod digest;
 mod list;
 mod natural;
 mod parquet;
 mod settle;
+mod table;
 mod window;
 
 use arrow_schema::FieldRef;
@@ -15,6 +15,7 @@ pub(crate) use self::list::{Found, Lister, resolve};
 pub(crate) use self::natural::natural_order;
 pub(crate) use self::parquet::{Chunk, ParquetFile};
 pub(crate) use self::settle::{check_columns, settle_schema};
+pub(crate) use self::table::read_table;
 pub(crate) use self::window::Window;
 
 /// A column to read, in the type that it must have.
@@ -25,4 +26,10 @@ pub(crate) struct Wanted {
     pub required: bool,
     /// It may come as a dictionary, where the file holds it as one.
     pub as_dictionary: bool,
+}
+
+impl Wanted {
+    pub fn plain(field: FieldRef) -> Self {
+        Self { field, required: true, as_dictionary: false }
+    }
 }

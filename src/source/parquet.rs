@@ -19,7 +19,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use serde::{Deserialize, Serialize};
 
 use super::Wanted;
-use super::conform::conform;
+use crate::model::conform::conform;
 use crate::model::error::{Error, IoContext, Result, catch_panic};
 
 /// A batch of this many rows keeps a column in the second cache, and still repeats most of its values.
@@ -31,12 +31,17 @@ const BATCH_BYTES: u64 = 128 << 20;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Chunk {
     row_group: usize,
+    /// How many rows the file has before that row group.
+    before: u64,
     rows: Range<u64>,
     /// About how much work it is.
     pub bytes: u64,
 }
 
 impl Chunk {
+    pub fn first_row(&self) -> u64 {
+        self.before + self.rows.start
+    }
     pub fn rows(&self) -> u64 {
         self.rows.end - self.rows.start
     }
@@ -91,7 +96,7 @@ impl ParquetFile {
 
     /// The file's rows, with each large row group cut into at most `parts`.
     pub fn chunks(&self, parts: usize) -> Vec<Chunk> {
-        let mut chunks = Vec::new();
+        let (mut chunks, mut before) = (Vec::new(), 0);
         for (row_group, group) in self.metadata().row_groups().iter().enumerate() {
             let rows = group.num_rows() as u64;
             let parts = rows.div_ceil(batch_rows(group)).min(parts as u64);
@@ -99,8 +104,10 @@ impl ParquetFile {
             chunks.extend((0..parts).map(|part| Chunk {
                 row_group,
                 rows: rows * part / parts..rows * (part + 1) / parts,
+                before,
                 bytes: bytes(),
             }));
+            before += rows;
         }
         chunks
     }

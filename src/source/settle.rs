@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
-use super::conform::same_family;
 use super::{ParquetFile, Wanted};
+use crate::model::conform::same_family;
 use crate::model::error::{Error, Result};
 use crate::model::schema::{element_type, item_type, plain_field, with_element_type};
 use crate::model::text::{quoted_list, suggestion};

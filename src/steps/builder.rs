@@ -1,88 +1,65 @@
 //! Tracks the columns as steps change them, and collects the nodes that do it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Schema};
 
-use super::program::{Action, Node, Program, Slot, StatisticPlan, VocabularyPlan, signature};
+use super::program::{Action, BucketPlan, Known, Node, Program, Slot, StatisticPlan, signature};
+use super::{Column, GroupPlan, Made, Role, Tables, VocabularyPlan};
 use crate::model::config::Node as ConfigNode;
 use crate::model::error::{Error, Result};
 use crate::model::lists::arrow_error;
-use crate::model::schema::{item_field, item_type, type_name};
-use crate::model::state::Fitted;
+use crate::model::schema::{item_field, item_type};
 
-/// What the steps imply that a column is to a model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Unknown,
-    Continuous,
-    /// Ids of the vocabulary at this index.
-    Ids(usize),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Column {
-    pub name: String,
-    pub data_type: DataType,
-    pub role: Role,
-    pub slot: Slot,
-    /// The type in its slot. Ids travel as `Int32`, and take their own type only when they are read or written.
-    pub carried: DataType,
-    /// The stage from which its slot is filled.
-    pub stage: usize,
-    /// A signature of the input columns and the steps that made it.
-    pub lineage: String,
-}
-
-/// What a node makes.
-pub(crate) struct Made {
-    pub step: &'static str,
-    /// The options that decide its values, in a form that never changes.
-    pub options: String,
-    pub name: String,
-    pub data_type: DataType,
-    pub role: Role,
-}
-
-impl Column {
-    /// The start of a result that takes this column's place.
-    pub(super) fn remade(&self, step: &'static str, options: impl ToString, data_type: DataType, role: Role) -> Made {
-        Made { step, options: options.to_string(), name: self.name.clone(), data_type, role }
-    }
-
-    pub(super) fn unsuitable(&self, at: &ConfigNode, step: &str, wanted: &str) -> Error {
-        let (name, found) = (&self.name, type_name(&self.data_type));
-        at.error(format!("`{step}` needs {wanted}, but column `{name}` is {found}; take it out of `columns`"))
-    }
-}
-
-pub(crate) struct Builder {
+pub(crate) struct Builder<'a> {
     program: Program,
     columns: Vec<Column>,
+    tables: &'a Tables,
+    /// The stage of the latest filter. No later node may see the rows that it drops.
+    floor: usize,
 }
 
-impl Builder {
-    pub fn new(schema: &Schema) -> Self {
-        let input = |(slot, field): (Slot, &arrow_schema::FieldRef)| Column {
-            name: field.name().clone(),
-            data_type: field.data_type().clone(),
-            role: Role::Unknown,
-            slot,
-            carried: field.data_type().clone(),
-            stage: 0,
-            lineage: signature(["input", field.name()]),
-        };
-        let columns = schema.fields().iter().enumerate().map(input).collect();
-        Self { program: Program { slots: schema.fields().len(), ..Program::default() }, columns }
+/// A statistic, and the stage from which it is known.
+#[derive(Clone, Copy)]
+pub(super) struct Measured {
+    pub statistic: usize,
+    pub ready: usize,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(schema: &Schema, tables: &'a Tables) -> Self {
+        let fields = schema.fields().iter().enumerate();
+        let columns: Vec<Column> =
+            fields.map(|(slot, field)| Column::input(field.name(), field.data_type(), slot)).collect();
+        let program = Program { slots: columns.len() + 1, row_identity: columns.len(), ..Program::default() };
+        Self { program, columns, tables, floor: 0 }
     }
 
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }
 
+    pub(super) fn columns_mut(&mut self) -> &mut Vec<Column> {
+        &mut self.columns
+    }
+
+    pub(super) fn program(&self) -> &Program {
+        &self.program
+    }
+
     pub fn finish(self) -> (Program, Vec<Column>) {
         (self.program, self.columns)
+    }
+
+    /// One of the files that the step has [asked for](super::Step::files).
+    pub(super) fn table(&self, path: &ConfigNode) -> Result<&'a RecordBatch> {
+        self.tables.get(path.text().unwrap_or_default()).ok_or_else(|| Error::internal("a step's file was not read"))
+    }
+
+    pub(super) fn row_identity(&self) -> Column {
+        Column::input("", &DataType::UInt64, self.program.row_identity)
     }
 
     /// Puts a result in the place of the column with its name.
@@ -93,7 +70,8 @@ impl Builder {
     /// Puts a result after the last column.
     pub(super) fn append(&mut self, column: Column, at: &ConfigNode) -> Result<()> {
         if self.columns.iter().any(|old| old.name == column.name) {
-            return Err(at.error(format!("this step adds a column `{}`, but there is one already", column.name)));
+            let problem = format!("this step adds a column `{}`, but there is one already", column.name);
+            return Err(at.error(format!("{problem}; `rename` or `drop` that one first")));
         }
         self.columns.push(column);
         Ok(())
@@ -106,47 +84,108 @@ impl Builder {
         made: Made,
         map: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Column {
-        let stage = inputs.iter().map(|input| input.stage).max().unwrap_or(0);
-        self.push(inputs, stage, made, Action::Map(Arc::new(map)))
+        self.map_from(0, inputs, made, move |inputs, _| map(inputs))
     }
 
-    /// A node that needs the moments of its column.
-    pub(super) fn scale(
+    /// A node that also needs what is known from stage `ready` on.
+    pub(super) fn map_from(
+        &mut self,
+        ready: usize,
+        inputs: &[&Column],
+        made: Made,
+        map: impl Fn(&[ArrayRef], &Known) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Column {
+        self.push(inputs, self.stage_of(inputs).max(ready), made, Action::Map(Arc::new(map)))
+    }
+
+    /// Drops the rows where `keep` is not true, once every fitted step so far has seen them.
+    pub(super) fn filter(&mut self, keep: &Column) {
+        self.floor = self.stage_of(&[keep]).max(self.program.fitting_stages());
+        self.program.counted.push(keep.lineage.clone());
+        self.add_node(self.floor, vec![keep.slot], Action::Filter, String::new());
+    }
+
+    /// Keeps the moments of a column. `median` is the table that keeps its median.
+    pub(super) fn measure(
         &mut self,
         input: &Column,
-        made: Made,
-        apply: impl Fn(&ArrayRef, Option<&Fitted>) -> Result<ArrayRef> + Send + Sync + 'static,
-    ) -> Column {
-        let (name, signature) = (input.name.clone(), signature([made.step, &input.lineage]));
-        let statistic = self.program.statistics.len();
-        self.program.statistics.push(StatisticPlan { name, step: made.step, signature });
-        self.push(&[input], input.stage, made, Action::Scale { statistic, apply: Arc::new(apply) })
+        step: &'static str,
+        given: BTreeMap<String, f64>,
+        median: Option<usize>,
+    ) -> Measured {
+        let (statistic, signature) = (self.program.statistics.len(), signature([step, &input.lineage]));
+        self.program.counted.push(signature.clone());
+        self.program.statistics.push(StatisticPlan { name: input.name.clone(), step, signature, given, median });
+        let made = input.remade(step, "", DataType::Null, Role::Unknown);
+        Measured {
+            statistic,
+            ready: self.push(&[input], self.stage_of(&[input]), made, Action::Measure { statistic }).stage,
+        }
     }
 
-    /// Replaces `inputs` by their ids in one vocabulary.
-    pub(super) fn encode(&mut self, inputs: &[Column], plan: VocabularyPlan) -> Result<()> {
+    /// The ids of `inputs` in one vocabulary.
+    pub(super) fn encode(&mut self, inputs: &[Column], mut plan: VocabularyPlan) -> Result<Vec<Column>> {
         if self.program.vocabularies.iter().any(|other| other.name == plan.name) {
-            return Err(plan
-                .origin
-                .error(format!("`{}` is categorified twice; take it out of one of the steps", plan.name)));
+            let problem =
+                format!("there is a vocabulary `{}` already; take it out of one step, or `rename` it", plan.name);
+            return Err(plan.origin.error(problem));
         }
-        let vocabulary = self.program.vocabularies.len();
+        let (vocabulary, mut encoded) = (self.program.vocabularies.len(), Vec::new());
+        plan.stage = plan.stage.max(self.floor);
         for input in inputs {
             let is_list = item_type(&input.data_type).is_some();
             let shaped = |id: DataType| if is_list { DataType::List(item_field(id)) } else { id };
             let made = input.remade("categorify", &plan.signature, shaped(plan.dtype.clone()), Role::Ids(vocabulary));
-            let column = self.push(&[input], plan.stage, made, Action::Encode { vocabulary });
-            self.replace(Column { carried: shaped(DataType::Int32), ..column });
+            let mut column = self.push(&[input], plan.stage, made, Action::Encode { vocabulary });
+            if plan.shared_table.is_some() {
+                let shift =
+                    move |ids: &[ArrayRef], known: &Known| super::vocabulary::shift(&ids[0], known.offsets[vocabulary]);
+                column.slot =
+                    self.add_node(column.stage, vec![column.slot], Action::Map(Arc::new(shift)), String::new());
+            }
+            encoded.push(Column { carried: shaped(DataType::Int32), ..column });
         }
+        self.program.counted.push(format!("{} {} {}", plan.name, plan.signature, plan.extend));
         self.program.vocabularies.push(plan);
-        Ok(())
+        Ok(encoded)
+    }
+
+    /// Each row's summary in a new table. `inputs` are the key, the measures, and the fold if there is one.
+    pub(super) fn group(&mut self, inputs: &[&Column], mut plan: GroupPlan) -> Column {
+        let table = self.program.tables.len();
+        let made = Made {
+            name: plan.name.clone(),
+            ..inputs[0].remade(plan.step, &plan.signature, DataType::Null, Role::Unknown)
+        };
+        plan.stage = self.stage_of(inputs);
+        let summaries = self.push(inputs, plan.stage, made, Action::Group { table });
+        // The same step on the same columns may stand both before a filter and after it.
+        let alike = self.program.tables.iter().filter(|other| other.signature.starts_with(&summaries.lineage));
+        plan.signature = format!("{}-{}", summaries.lineage, alike.count());
+        let is_free =
+            |name: &String| !self.program.tables.iter().any(|other| other.is_exported() && other.name == *name);
+        let mut names = std::iter::once(plan.name.clone()).chain((2..).map(|turn| format!("{}.{turn}", plan.name)));
+        plan.name = names.find(is_free).unwrap_or_default();
+        self.program.counted.push(plan.signature.clone());
+        self.program.tables.push(plan);
+        summaries
+    }
+
+    /// Marks a column as ids below `count`.
+    pub(super) fn as_buckets(&mut self, column: Column, count: u32, origin: &ConfigNode) -> Column {
+        self.program.buckets.push(BucketPlan { count, signature: column.lineage.clone(), origin: origin.clone() });
+        Column { role: Role::Buckets(self.program.buckets.len() - 1), ..column }
+    }
+
+    fn stage_of(&self, inputs: &[&Column]) -> usize {
+        inputs.iter().map(|input| input.stage).fold(self.floor, usize::max)
     }
 
     fn push(&mut self, inputs: &[&Column], stage: usize, made: Made, action: Action) -> Column {
         let Made { step, options, name, data_type, role } = made;
         let lineage = signature([step, &options].into_iter().chain(inputs.iter().map(|input| input.lineage.as_str())));
         let reads = inputs.iter().map(|input| self.in_own_type(input)).collect();
-        let ready = stage + usize::from(!matches!(action, Action::Map(_)));
+        let ready = stage + usize::from(action.is_fitted());
         let slot = self.add_node(stage, reads, action, format!("`{step}` of column `{name}`"));
         Column { name, carried: data_type.clone(), data_type, role, slot, stage: ready, lineage }
     }
@@ -156,7 +195,7 @@ impl Builder {
             return column.slot;
         }
         let data_type = column.data_type.clone();
-        let cast = move |inputs: &[ArrayRef]| arrow_cast::cast(&inputs[0], &data_type).map_err(arrow_error);
+        let cast = move |inputs: &[ArrayRef], _: &Known| arrow_cast::cast(&inputs[0], &data_type).map_err(arrow_error);
         self.add_node(column.stage, vec![column.slot], Action::Map(Arc::new(cast)), format!("column `{}`", column.name))
     }
 

@@ -8,7 +8,7 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 use shardmill_kernels::numeric;
 
-use super::builder::Made;
+use super::Made;
 use super::numbers::{cast, nan_as_null, type_holding, with_number_type};
 use super::{Builder, Column, Role, Selector, Step};
 use crate::model::config::{Node, Number, Setting};

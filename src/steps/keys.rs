@@ -16,6 +16,7 @@ use shardmill_kernels::{Codes, KeyEncoding, Keys};
 
 use super::numbers::{cast, nan_as_null};
 use crate::model::error::Result;
+use crate::model::lists::arrow_error;
 
 const DECIMAL_SIGN: u128 = 1 << 127;
 
@@ -54,7 +55,7 @@ impl KeyType {
         }
     }
 
-    /// The values that `keys` stand for. None may be null.
+    /// The values that `keys` stand for.
     pub fn to_array(&self, keys: &Keys) -> Result<ArrayRef> {
         let encoding = self.encoding();
         let values = || keys.iter().map(Option::unwrap_or_default);
@@ -80,7 +81,11 @@ impl KeyType {
                 if other.primitive_width() == Some(4) { cast(&whole, &DataType::Int32)? } else { whole }
             }
         };
-        cast(&array, &self.0)
+        if !keys.iter().any(|key| key.is_none()) || self.0.is_null() {
+            return cast(&array, &self.0);
+        }
+        let is_null = keys.iter().map(|key| key.is_none()).collect();
+        cast(&arrow_select::nullif::nullif(&array, &is_null).map_err(arrow_error)?, &self.0)
     }
 }
 
@@ -97,7 +102,7 @@ pub(crate) fn to_keys(array: &ArrayRef) -> Result<(Keys, Option<Codes>)> {
     Ok((keys, Some(codes)))
 }
 
-fn row_keys(array: &ArrayRef) -> Result<Keys> {
+pub(super) fn row_keys(array: &ArrayRef) -> Result<Keys> {
     let mut array = array.clone();
     let mut keys = match array.data_type() {
         DataType::Null => Keys::from_words((0..array.len()).map(|_| 0)),

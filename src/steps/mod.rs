@@ -1,48 +1,102 @@
 //! The steps of a pipeline. Each reads its own options, and compiles to nodes of a [`Program`].
 
+mod bucketize;
 mod builder;
+mod cast;
 mod categorify;
 mod clip;
+mod column;
+mod conditions;
+mod fill_median;
 mod fill_missing;
+mod filter;
+mod fitted;
+mod groups;
+mod hashing;
+mod join_external;
+mod join_groupby;
+mod key_shape;
 mod keys;
+mod list_slice;
+mod literal;
 mod log;
+mod lookup;
+mod naming;
 mod normalize;
 mod numbers;
+mod per_name;
 mod program;
 mod select;
+mod split_text;
+mod target_encode;
+mod vocabulary;
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
-pub(crate) use self::builder::{Builder, Column, Role};
-pub(crate) use self::keys::{KeyType, to_keys};
+use arrow_array::RecordBatch;
+
+pub(crate) use self::builder::Builder;
+use self::column::Made;
+pub(crate) use self::column::{Column, Role};
+pub(crate) use self::conditions::{Conditions, Predicate};
+pub(crate) use self::groups::GroupPlan;
+pub(crate) use self::hashing::hashes;
+pub(crate) use self::key_shape::KeyShape;
+pub(crate) use self::keys::to_keys;
 pub(crate) use self::numbers::moments_of;
-pub(crate) use self::program::{Action, Node, Program, Slot, VocabularyPlan, signature};
+pub(crate) use self::program::{Action, Known, Program, Slot, StatisticPlan, signature};
 pub(crate) use self::select::Selector;
-use crate::model::config::Setting;
-use crate::model::error::Result;
+pub(crate) use self::vocabulary::VocabularyPlan;
+use crate::model::config::{Node, Setting};
+use crate::model::error::{Error, Result};
 use crate::model::text::suggestion;
+
+/// The content of the files that steps name, by their paths as written.
+pub(crate) type Tables = BTreeMap<String, RecordBatch>;
 
 /// A step with its options read, not yet checked against any columns.
 pub(crate) trait Step: Debug + Send + Sync {
+    /// The paths of the tables that it needs.
+    fn files(&self) -> Vec<&Node> {
+        Vec::new()
+    }
+
     fn compile(&self, builder: &mut Builder) -> Result<()>;
 }
 
 type Parser = fn(Setting) -> Result<Box<dyn Step>>;
 
 const STEPS: &[(&str, Parser)] = &[
+    ("bucketize", bucketize::parse),
+    ("cast", cast::parse),
     ("categorify", categorify::parse),
     ("clip", clip::parse),
+    ("copy", naming::parse_copy),
+    ("drop", naming::parse_drop),
+    ("dropna", filter::parse_dropna),
+    ("fill_median", fill_median::parse),
     ("fill_missing", fill_missing::parse),
+    ("filter", filter::parse),
+    ("hash_bucket", hashing::parse_bucket),
+    ("hashed_cross", hashing::parse_cross),
+    ("join_external", join_external::parse),
+    ("join_groupby", join_groupby::parse),
+    ("list_slice", list_slice::parse),
     ("log", log::parse),
-    ("normalize", normalize::parse),
+    ("normalize", normalize::parse_standard),
+    ("normalize_min_max", normalize::parse_min_max),
+    ("rename", naming::parse_rename),
+    ("split_text", split_text::parse),
+    ("target_encode", target_encode::parse),
 ];
 
 /// Reads one item of `steps`: a step's name, over its options.
-pub(crate) fn parse(item: Setting) -> Result<Box<dyn Step>> {
+pub(crate) fn parse(item: Setting) -> Result<NamedStep> {
     let shape = || item.error("each step is one name with its options, such as `- log: {columns: price}`");
     let entries = item.entries().map_err(|_| shape())?;
     let Some(&(key, options)) = entries.first() else { return Err(shape()) };
-    let Some((_, parse)) = STEPS.iter().find(|(name, _)| *name == options.key) else {
+    let Some((name, parse)) = STEPS.iter().find(|(name, _)| *name == options.key) else {
         let hint = suggestion(options.key, STEPS.iter().map(|(name, _)| *name));
         return Err(key.error(format!("unknown step `{}`{hint}", options.key)));
     };
@@ -51,6 +105,22 @@ pub(crate) fn parse(item: Setting) -> Result<Box<dyn Step>> {
             "`{}` stands beside `{}`; indent it further if it is an option, or start a new step with `-`",
             extra.key, options.key
         ))),
-        None => parse(options),
+        None => parse(options).map(|step| NamedStep { name, step }),
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct NamedStep {
+    name: &'static str,
+    pub step: Box<dyn Step>,
+}
+
+impl NamedStep {
+    /// Compiles the step, and sees to it that an error names it.
+    pub fn compile(&self, builder: &mut Builder) -> Result<()> {
+        self.step.compile(builder).map_err(|error| match error.to_string().contains(&format!("`{}`", self.name)) {
+            true => error,
+            false => Error::new(error.kind(), format!("{error} (in `{}`)", self.name)),
+        })
     }
 }

@@ -1,4 +1,6 @@
-//! `normalize`: `(x - mean) / std`.
+//! `normalize`: `(x - mean) / std`, and `normalize_min_max`: `(x - min) / (max - min)`.
+
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
@@ -6,7 +8,8 @@ use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::DataType;
 use shardmill_kernels::numeric::standardize;
 
-use super::numbers::{as_numbers, float_dtype, number_type, result_of, with_number_type};
+use super::fitted::{GivenNumbers, spelled};
+use super::numbers::{as_numbers, cast, float_dtype, nan_as_null, number_type, result_of, with_number_type};
 use super::{Builder, Role, Selector, Step};
 use crate::model::config::Setting;
 use crate::model::error::Result;
@@ -18,24 +21,71 @@ use crate::model::state::Fitted;
 struct Normalize {
     columns: Selector,
     dtype: DataType,
+    method: &'static Method,
+    fitted: GivenNumbers,
 }
 
-pub(super) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&["columns", "dtype"])?;
+#[derive(Debug)]
+struct Method {
+    step: &'static str,
+    statistics: [&'static str; 2],
+    read: fn(&Fitted) -> [f64; 2],
+    apply: fn(&ArrayRef, [f64; 2], &DataType) -> Result<ArrayRef>,
+}
+
+const STANDARD: Method = Method {
+    step: "normalize",
+    statistics: ["mean", "std"],
+    read: |fitted| [fitted.mean, fitted.std],
+    apply: |values, [mean, std], dtype| scale(values, mean, if std > 0.0 { std } else { 1.0 }, dtype),
+};
+
+const MIN_MAX: Method = Method {
+    step: "normalize_min_max",
+    statistics: ["min", "max"],
+    read: |fitted| [fitted.min, fitted.max],
+    apply: |values, [min, max], dtype| {
+        if min == max { halves(values, dtype) } else { scale(values, min, max - min, dtype) }
+    },
+};
+
+pub(super) fn parse_standard(options: Setting) -> Result<Box<dyn Step>> {
+    parse(options, &STANDARD)
+}
+
+pub(super) fn parse_min_max(options: Setting) -> Result<Box<dyn Step>> {
+    parse(options, &MIN_MAX)
+}
+
+fn parse(options: Setting, method: &'static Method) -> Result<Box<dyn Step>> {
+    let options = options.table(&["columns", "dtype", "fitted"])?;
     let dtype = options.read("dtype", float_dtype)?.unwrap_or(DataType::Float64);
-    Ok(Box::new(Normalize { columns: Selector::parse(options.require("columns")?)?, dtype }))
+    let fitted = GivenNumbers::parse(options.get("fitted"), &method.statistics)?;
+    Ok(Box::new(Normalize { columns: Selector::parse(options.require("columns")?)?, dtype, method, fitted }))
 }
 
 impl Step for Normalize {
     fn compile(&self, builder: &mut Builder) -> Result<()> {
-        for column in self.columns.columns(builder.columns())? {
-            number_type(&column, &self.columns.origin, "normalize")?;
+        let method = self.method;
+        for (column, numbers) in self.fitted.for_columns(self.columns.columns(builder.columns())?)? {
+            number_type(&column, &self.columns.origin, method.step)?;
             let dtype = self.dtype.clone();
-            let bits = if dtype == DataType::Float32 { 32 } else { 64 };
-            let made =
-                column.remade("normalize", bits, with_element_type(&column.data_type, dtype.clone()), Role::Continuous);
-            let scaled = builder.scale(&column, made, move |input, fitted| {
-                map_elements(input, |values| normalize(values, fitted, &dtype))
+            let options = format!("{}{}", if dtype == DataType::Float32 { 32 } else { 64 }, spelled(&numbers));
+            let made = column.remade(
+                method.step,
+                options,
+                with_element_type(&column.data_type, dtype.clone()),
+                Role::Continuous,
+            );
+            let given = (!numbers.is_empty()).then(|| method.statistics.map(|name| numbers[name]));
+            let measured = builder.measure(&column, method.step, numbers, None);
+            let scaled = builder.map_from(measured.ready, &[&column], made, move |inputs, known| {
+                map_elements(&inputs[0], |values| {
+                    match given.or(known.statistics[measured.statistic].as_ref().map(method.read)) {
+                        Some(statistics) => (method.apply)(values, statistics, &dtype),
+                        None => Ok(new_null_array(&dtype, values.len())),
+                    }
+                })
             });
             builder.replace(scaled);
         }
@@ -43,14 +93,18 @@ impl Step for Normalize {
     }
 }
 
-fn normalize(values: &ArrayRef, fitted: Option<&Fitted>, dtype: &DataType) -> Result<ArrayRef> {
-    let Some(&Fitted { mean, std, .. }) = fitted else { return Ok(new_null_array(dtype, values.len())) };
-    let (values, scale) = (as_numbers(values)?, if std > 0.0 { std } else { 1.0 });
+fn scale(values: &ArrayRef, origin: f64, unit: f64, dtype: &DataType) -> Result<ArrayRef> {
+    let values = as_numbers(values)?;
     with_number_type!(values.data_type(), Kind => {
         let numbers = values.as_primitive::<Kind>().values();
         match dtype {
-            DataType::Float32 => result_of::<Float32Type>(&values, standardize(numbers, mean, scale)),
-            _ => result_of::<Float64Type>(&values, standardize(numbers, mean, scale)),
+            DataType::Float32 => result_of::<Float32Type>(&values, standardize(numbers, origin, unit)),
+            _ => result_of::<Float64Type>(&values, standardize(numbers, origin, unit)),
         }
     })
+}
+
+fn halves(values: &ArrayRef, dtype: &DataType) -> Result<ArrayRef> {
+    let values = nan_as_null(&cast(values, &DataType::Float64)?);
+    cast(&(Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(|_| 0.5)) as ArrayRef), dtype)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::types::{Float16Type, Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
@@ -14,17 +14,6 @@ use crate::model::config::{Node, Number, Setting};
 use crate::model::error::Result;
 use crate::model::lists::{arrow_error, elements};
 use crate::model::schema::element_type;
-
-pub(super) const INTEGER_TYPES: [(&str, DataType); 8] = [
-    ("int8", DataType::Int8),
-    ("int16", DataType::Int16),
-    ("int32", DataType::Int32),
-    ("int64", DataType::Int64),
-    ("uint8", DataType::UInt8),
-    ("uint16", DataType::UInt16),
-    ("uint32", DataType::UInt32),
-    ("uint64", DataType::UInt64),
-];
 
 /// Evaluates one of two bodies with `$kind` as the Arrow type of an integer or a float column.
 macro_rules! with_number_type {
@@ -64,6 +53,11 @@ fn working_type(data_type: &DataType) -> Option<DataType> {
 /// The type that a column's values, or its lists' elements, are worked on in.
 pub(super) fn number_type(column: &Column, at: &Node, step: &str) -> Result<DataType> {
     working_type(element_type(&column.data_type)).ok_or_else(|| column.unsuitable(at, step, "numbers"))
+}
+
+/// Likewise, for a column that may not be a list.
+pub(super) fn single_number_type(column: &Column, at: &Node, step: &str) -> Result<DataType> {
+    working_type(&column.data_type).ok_or_else(|| column.unsuitable(at, step, "single numbers"))
 }
 
 pub(super) fn as_numbers(array: &ArrayRef) -> Result<ArrayRef> {
@@ -108,6 +102,7 @@ pub(super) fn without_nan<P: ArrowPrimitiveType>(array: PrimitiveArray<P>) -> Ar
 /// The array itself, unless it holds floats: then with its NaNs null.
 pub(super) fn nan_as_null(array: &ArrayRef) -> ArrayRef {
     match array.data_type() {
+        DataType::Float16 => without_nan(array.as_primitive::<Float16Type>().clone()),
         DataType::Float32 => without_nan(array.as_primitive::<Float32Type>().clone()),
         DataType::Float64 => without_nan(array.as_primitive::<Float64Type>().clone()),
         _ => array.clone(),

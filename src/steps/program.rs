@@ -1,11 +1,11 @@
 //! Steps compiled against a schema: nodes that each fill one slot of a batch from earlier slots.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_schema::DataType;
 
-use super::KeyType;
+use super::{GroupPlan, VocabularyPlan};
 use crate::model::config::Node as ConfigNode;
 use crate::model::error::Result;
 use crate::model::state::Fitted;
@@ -13,17 +13,40 @@ use crate::model::state::Fitted;
 /// A column of a batch at one point of the pipeline. The first slots are the input columns, in the schema's order.
 pub(crate) type Slot = usize;
 
-pub(crate) type MapFn = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
-pub(crate) type ScaleFn = Arc<dyn Fn(&ArrayRef, Option<&Fitted>) -> Result<ArrayRef> + Send + Sync>;
+/// What a map may use besides its rows.
+pub(crate) struct Known<'a> {
+    /// For the statistics of earlier stages.
+    pub statistics: &'a [Option<Fitted>],
+    /// For their vocabularies, where the ids start in a shared table.
+    pub offsets: &'a [u64],
+    pub in_fitted_split: bool,
+}
+
+pub(crate) type MapFn = Arc<dyn Fn(&[ArrayRef], &Known) -> Result<ArrayRef> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) enum Action {
-    /// Needs nothing but its rows.
     Map(MapFn),
-    /// Feeds a statistic, and applies its fitted values once they are known.
-    Scale { statistic: usize, apply: ScaleFn },
+    /// Keeps the rows for which its slot is true.
+    Filter,
+    /// Feeds a statistic.
+    Measure {
+        statistic: usize,
+    },
     /// Feeds a vocabulary, and gives ids as `Int32`.
-    Encode { vocabulary: usize },
+    Encode {
+        vocabulary: usize,
+    },
+    /// Feeds a table of groups, and gives each row its group's summary. Only its first slot, the key, is needed for that.
+    Group {
+        table: usize,
+    },
+}
+
+impl Action {
+    pub fn is_fitted(&self) -> bool {
+        !matches!(self, Self::Map(_) | Self::Filter)
+    }
 }
 
 #[derive(Clone)]
@@ -42,63 +65,50 @@ pub(crate) struct StatisticPlan {
     pub name: String,
     pub step: &'static str,
     pub signature: String,
+    /// What the pipeline file gives in place of fitted values.
+    pub given: BTreeMap<String, f64>,
+    /// The table that keeps its median.
+    pub median: Option<usize>,
 }
 
+/// Ids that need no vocabulary.
 #[derive(Clone, Debug)]
-pub(crate) struct VocabularyPlan {
-    pub name: String,
-    /// Equal signatures rank equal data in the same way.
+pub(crate) struct BucketPlan {
+    pub count: u32,
     pub signature: String,
-    pub stage: usize,
-    pub key_type: KeyType,
-    pub freq_threshold: u64,
-    pub max_size: Option<u32>,
-    pub buckets: u32,
-    pub dtype: DataType,
-    /// Where the pipeline file asks for it.
     pub origin: ConfigNode,
-}
-
-impl VocabularyPlan {
-    pub fn first_id(&self) -> u32 {
-        2 + self.buckets
-    }
-
-    pub fn capacity(&self) -> Option<u32> {
-        self.max_size.map(|max_size| max_size - self.first_id())
-    }
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Program {
     pub slots: usize,
+    /// Holds a hash of each row's file and number there, if a node reads it.
+    pub row_identity: Slot,
     /// Each after those that it reads.
     pub nodes: Vec<Node>,
     pub statistics: Vec<StatisticPlan>,
     pub vocabularies: Vec<VocabularyPlan>,
+    pub tables: Vec<GroupPlan>,
+    pub buckets: Vec<BucketPlan>,
+    /// Signatures of the fitted nodes and the filters, in order. Together they say what is counted.
+    pub counted: Vec<String>,
 }
 
 impl Program {
     /// How many rounds of fitting there are.
     pub fn fitting_stages(&self) -> usize {
-        self.nodes
-            .iter()
-            .filter(|node| !matches!(node.action, Action::Map(_)))
-            .map(|node| node.stage + 1)
-            .max()
-            .unwrap_or(0)
+        self.nodes.iter().filter(|node| node.action.is_fitted()).map(|node| node.stage + 1).max().unwrap_or(0)
+    }
+
+    pub fn nodes_at(&self, stage: usize) -> impl Iterator<Item = (usize, &Node)> {
+        self.nodes.iter().enumerate().filter(move |(_, node)| node.stage == stage)
     }
 
     /// For each slot but those in `kept`, the node that reads it last.
     pub fn last_readers(&self, kept: &[Slot]) -> Vec<Option<usize>> {
-        // Within a stage, maps run first, then keys are taken, and scaling waits for the fit.
-        let turn = |node: &Node| match node.action {
-            Action::Map(_) => 0,
-            Action::Encode { .. } => 1,
-            Action::Scale { .. } => 2,
-        };
+        // Within a stage, the fitted nodes run last.
         let mut order: Vec<usize> = (0..self.nodes.len()).collect();
-        order.sort_by_key(|&index| (self.nodes[index].stage, turn(&self.nodes[index])));
+        order.sort_by_key(|&index| (self.nodes[index].stage, self.nodes[index].action.is_fitted()));
         let mut last = vec![None; self.slots];
         order.into_iter().for_each(|index| self.nodes[index].reads.iter().for_each(|&slot| last[slot] = Some(index)));
         kept.iter().for_each(|&slot| last[slot] = None);
@@ -108,15 +118,40 @@ impl Program {
     pub fn readers(&self, slot: Slot) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(move |node| node.reads.contains(&slot))
     }
+
+    /// For each slot, whether a node needs it on the way to `written`. A label that is only fitted on is not needed.
+    pub fn needed_to_apply(&self, written: &[Slot]) -> Vec<bool> {
+        let mut needed = vec![false; self.slots];
+        for node in self.nodes.iter().rev() {
+            let reads = match node.action {
+                Action::Filter => &node.reads[..],
+                _ if !needed[node.writes] && !written.contains(&node.writes) => &[],
+                Action::Group { .. } => &node.reads[..1],
+                _ => &node.reads,
+            };
+            reads.iter().for_each(|&slot| needed[slot] = true);
+        }
+        needed
+    }
+
+    /// For each vocabulary, where its ids start and how many its table has, given how many values each holds.
+    pub fn id_ranges(&self, sizes: &[u32]) -> Vec<(u64, u64)> {
+        let width = |index: usize| self.vocabularies[index].width(sizes[index]);
+        let range = |(index, vocabulary): (usize, &VocabularyPlan)| match &vocabulary.shared_table {
+            Some(members) => ((members.start..index).map(width).sum(), members.clone().map(width).sum()),
+            None => (0, u64::from(vocabulary.first_id()) + u64::from(sizes[index])),
+        };
+        self.vocabularies.iter().enumerate().map(range).collect()
+    }
 }
 
 /// A digest of how something is made. Stored state holds these, so what goes into one must never change: a new option
 /// adds a part only when it is not at its default.
-pub(crate) fn signature<S: AsRef<str>>(parts: impl IntoIterator<Item = S>) -> String {
+pub(crate) fn signature<S: AsRef<[u8]>>(parts: impl IntoIterator<Item = S>) -> String {
     let mut hasher = xxhash_rust::xxh3::Xxh3::new();
     for part in parts {
         hasher.update(&(part.as_ref().len() as u64).to_le_bytes());
-        hasher.update(part.as_ref().as_bytes());
+        hasher.update(part.as_ref());
     }
     format!("{:016x}", hasher.digest())
 }

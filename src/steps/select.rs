@@ -61,6 +61,15 @@ fn distinct<T, K: Ord>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
     items.into_iter().filter(|item| seen.insert(key(item))).collect()
 }
 
+/// The one column with this very name.
+pub(super) fn named(name: &Node, columns: &[Column]) -> Result<Column> {
+    let text = name.text().unwrap_or_default();
+    columns.iter().find(|column| column.name == text).cloned().ok_or_else(|| {
+        let hint = suggestion(text, columns.iter().map(|column| column.name.as_str()));
+        name.error(format!("there is no column `{text}`{hint}"))
+    })
+}
+
 /// An exact name wins over its reading as a glob.
 fn matching(pattern: &Node, columns: &[Column]) -> Result<Vec<Column>> {
     let text = pattern.text().unwrap_or_default();
@@ -70,10 +79,12 @@ fn matching(pattern: &Node, columns: &[Column]) -> Result<Vec<Column>> {
     let glob = glob::Pattern::new(text).ok().filter(|_| text.contains(['*', '?', '[']));
     let matches = |column: &&Column| glob.as_ref().is_some_and(|glob| glob.matches(&column.name));
     let found: Vec<Column> = columns.iter().filter(matches).cloned().collect();
-    if found.is_empty() {
-        let hint = suggestion(text, columns.iter().map(|column| column.name.as_str()));
-        let problem = if glob.is_some() { "no column matches" } else { "there is no column" };
-        return Err(pattern.error(format!("{problem} `{text}`{hint}")));
+    match glob {
+        None => named(pattern, columns).map(|column| vec![column]),
+        Some(_) if found.is_empty() => {
+            let hint = suggestion(text, columns.iter().map(|column| column.name.as_str()));
+            Err(pattern.error(format!("no column matches `{text}`{hint}")))
+        }
+        Some(_) => Ok(found),
     }
-    Ok(found)
 }

@@ -96,7 +96,8 @@ fn open(root: &Path, pack: &str) -> Result<(File, PathBuf)> {
 }
 
 fn damaged(path: &Path, how: &str) -> Error {
-    let remedy = match path.file_name().is_some_and(|name| name.to_string_lossy().contains("-ids")) {
+    let is = |kind: &str| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
+    let remedy = match is("-ids") || is("-groups") {
         true => "`shardmill run --rebuild`, which ranks the ids afresh",
         false => "`shardmill run --reshuffle`, which counts the inputs again and moves no id",
     };

@@ -1,32 +1,36 @@
 //! A batch of rows on its way through the steps.
 
-use arrow_array::ArrayRef;
-use arrow_buffer::OffsetBuffer;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, UInt32Array};
+use arrow_buffer::{BooleanBuffer, OffsetBuffer};
 use shardmill_operators::Column;
 
-use crate::engine::job::{Job, Task};
+use super::Context;
+use crate::engine::job::{Job, Part, Task};
 use crate::model::error::{Error, Result};
-use crate::pipeline::Plan;
-use crate::steps::{Action, Slot};
+use crate::pipeline::{MOST_SPLITS, Plan};
+use crate::steps::{Action, Known, Slot};
 
-/// A frame's number is its task's, then its own within the task.
-const FRAME_BITS: u32 = 32;
+/// A frame's number is its task's, then its own within the task, then its split's.
+const SPLIT_BITS: u32 = MOST_SPLITS.ilog2();
+const TASK_SHIFT: u32 = SPLIT_BITS + 24;
 
-pub(super) fn frame_number(task: usize, within: usize) -> u64 {
-    (task as u64) << FRAME_BITS | within as u64
+pub(super) fn frame_number(task: usize, within: usize, split: usize) -> u64 {
+    (task as u64) << TASK_SHIFT | (within as u64) << SPLIT_BITS | split as u64
 }
 
-/// The index of the input file that a frame came from.
-pub(super) fn file_of(job: &Job, frame: u64) -> Option<usize> {
-    match job.tasks.get((frame >> FRAME_BITS) as usize) {
-        Some((_, Task::Scan { file, .. })) => Some(*file),
+/// The input file that a frame came from, and its split.
+pub(super) fn part_of(job: &Job, frame: u64) -> Option<Part> {
+    match job.tasks.get((frame >> TASK_SHIFT) as usize) {
+        Some(&(_, Task::Scan { file, .. })) => Some(Part { file, split: frame as usize % MOST_SPLITS }),
         _ => None,
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Frame {
     pub number: u64,
-    pub file: usize,
+    pub part: Part,
     pub rows: usize,
     pub slots: Vec<Option<Column>>,
     /// For each list column whose elements are away being encoded: its node, and where its rows end.
@@ -42,15 +46,35 @@ impl Frame {
         self.column(slot).map(Column::to_array)
     }
 
+    pub fn arrays(&self, slots: &[Slot]) -> Result<Vec<ArrayRef>> {
+        slots.iter().map(|&slot| self.array(slot)).collect()
+    }
+
     /// Runs the nodes of a stage that need no fitting.
-    pub fn map(&mut self, plan: &Plan, stage: usize) -> Result<()> {
-        for (index, node) in plan.program.nodes.iter().enumerate().filter(|(_, node)| node.stage == stage) {
-            let Action::Map(map) = &node.action else { continue };
-            let inputs = node.reads.iter().map(|&slot| self.array(slot)).collect::<Result<Vec<_>>>()?;
-            self.slots[node.writes] = Some(Column::Array(map(&inputs).map_err(|error| error.within(&node.label))?));
+    pub fn map(&mut self, context: &Context, stage: usize) -> Result<()> {
+        let (plan, learnt, in_fitted_split) =
+            (context.plan(), context.learnt.borrow(), context.job().splits[self.part.split].fit);
+        let known = Known { statistics: &learnt.statistics, offsets: &learnt.offsets, in_fitted_split };
+        for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| !node.action.is_fitted()) {
+            let inputs = self.arrays(&node.reads)?;
             self.free_after(plan, index);
+            match &node.action {
+                Action::Map(map) => {
+                    self.slots[node.writes] =
+                        Some(Column::Array(map(&inputs, &known).map_err(|error| error.within(&node.label))?));
+                }
+                _ => self.retain(inputs[0].as_boolean().values()),
+            }
         }
         Ok(())
+    }
+
+    pub fn retain(&mut self, keep: &BooleanBuffer) {
+        if keep.count_set_bits() < self.rows {
+            let rows = UInt32Array::from_iter_values(keep.set_indices_u32());
+            self.slots.iter_mut().flatten().for_each(|column| *column = Column::Array(column.take(&rows)));
+            self.rows = rows.len();
+        }
     }
 
     /// Frees the slots that this node was the last to need.

@@ -1,6 +1,7 @@
 //! The dataflow that every worker builds: scan, a round of fitting for each stage, shuffle, write.
 
 mod frame;
+mod groups;
 mod packs;
 mod refilter;
 mod remap;
@@ -22,7 +23,7 @@ use timely::dataflow::{InputHandle, ProbeHandle};
 use timely::worker::Worker;
 
 use super::job::{Job, Report};
-use crate::model::state::{State, Vocabulary};
+use crate::model::state::{Fitted, State, Vocabulary};
 use crate::pipeline::Plan;
 use crate::store::{Staging, Storage};
 
@@ -51,9 +52,27 @@ struct Context {
     setup: Setup,
     worker: usize,
     job: RefCell<Arc<Job>>,
+    learnt: RefCell<Learnt>,
+}
+
+/// What the stages have fitted so far. Epochs never overlap, so one copy serves.
+struct Learnt {
+    statistics: Vec<Option<Fitted>>,
+    /// By vocabulary, how many values have an id, and where its range starts.
+    sizes: Vec<u32>,
+    offsets: Vec<u64>,
 }
 
 impl Context {
+    fn new(setup: &Setup, worker: usize) -> Self {
+        let program = &setup.plan.program;
+        let stored = setup.stored.iter().zip(&program.vocabularies);
+        let sizes = stored
+            .map(|(stored, plan)| stored.as_ref().map_or(plan.given.len() as u32, |stored| stored.size))
+            .collect();
+        let learnt = Learnt { statistics: vec![None; program.statistics.len()], sizes, offsets: Vec::new() };
+        Self { setup: setup.clone(), worker, job: RefCell::default(), learnt: RefCell::new(learnt) }
+    }
     fn plan(&self) -> &Plan {
         &self.setup.plan
     }
@@ -92,7 +111,7 @@ impl<'scope> Wiring<'scope> {
 }
 
 pub(super) fn build(worker: &mut Worker, setup: &Setup, leader: Sender<Report>) -> (JobInput, ProbeHandle<u64>) {
-    let context = Rc::new(Context { setup: setup.clone(), worker: worker.index(), job: RefCell::default() });
+    let context = Rc::new(Context::new(setup, worker.index()));
     let (mut input, probe) = (JobInput::new(), ProbeHandle::new());
     worker.dataflow_named("shardmill", |scope| {
         let shared = context.clone();

@@ -45,9 +45,7 @@ fn filter(context: &Rc<Context>, whole: Target, lot: &Lot, shard: usize) -> Resu
     if file.rows() != stays.len() as u64 {
         return Err(Error::input("it has other rows than were written").within(file.path().display()));
     }
-    let fields = context.plan().output.fields().iter();
-    let wanted: Vec<Wanted> =
-        fields.map(|field| Wanted { field: field.clone(), required: true, as_dictionary: false }).collect();
+    let wanted: Vec<Wanted> = context.plan().output.fields().iter().cloned().map(Wanted::plain).collect();
     let (chunks, mut start) = (file.chunks(1), 0);
     let of = chunks.len() as u64;
     Ok(Box::new((0..).zip(chunks).map(move |(index, chunk)| {

@@ -48,7 +48,10 @@ pub(super) fn write<'scope>(
             let vocabulary = own[tag.column as usize];
             let first_id = context.plan().program.vocabularies[vocabulary].first_id();
             let pairs = ids.into_iter().zip(answers[&tag].ids().into_iter().map(|id| id as u32));
-            (vocabulary, pairs.filter(|&(_, new)| new >= first_id).collect::<Vec<_>>())
+            let old_offset = context.job().remapped.get(&vocabulary).copied().unwrap_or(0) as u32;
+            let new_offset = context.learnt.borrow().offsets[vocabulary] as u32;
+            let shifted = |(old, new): (u32, u32)| (old.wrapping_add(old_offset), new.wrapping_add(new_offset));
+            (vocabulary, pairs.filter(|&(_, new)| new >= first_id).map(shifted).collect::<Vec<_>>())
         })
     });
     let (worker, peers) = (pairs.scope().index(), pairs.scope().peers());
@@ -56,7 +59,7 @@ pub(super) fn write<'scope>(
     let tables = pairs.join_epochs(wiring.jobs.clone(), "SortPairs", move |_, parts, jobs| {
         let remapped = jobs
             .iter()
-            .flat_map(|job| &job.remapped)
+            .flat_map(|job| job.remapped.keys())
             .filter(|&index| members.contains(index) && index % peers == worker);
         let mut tables: BTreeMap<usize, Vec<(u32, u32)>> =
             remapped.map(|&vocabulary| (vocabulary, Vec::new())).collect();

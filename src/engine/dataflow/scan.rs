@@ -1,30 +1,34 @@
 //! Carries out this worker's reading tasks, a batch at a time.
 
+use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use shardmill_operators::{Column, Entries, Epochs, NULL_ID};
+use arrow_array::UInt64Array;
+use shardmill_operators::{Column, Epochs};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::frame::{Frame, frame_number};
 use super::{Context, Flow, Wiring};
-use crate::engine::entries::from_frame;
-use crate::engine::job::{Load, Report, Task};
+use crate::engine::entries::{Stored, from_frame};
+use crate::engine::job::{Load, Part, Reading, Report, Task};
 use crate::model::error::Result;
-use crate::model::ledger::{Extent, Notes};
+use crate::model::ledger::Extent;
 use crate::source::{self, Chunk, ParquetFile};
 use crate::store::read_frames;
 
 /// Stored entries, and what they were loaded for.
-pub(super) type Stored = (Load, Entries);
+pub(super) type Loaded = (Load, Stored);
 
 enum Scanned {
     Frame(Frame),
-    Stored(Stored),
+    Loaded(Loaded),
     Report(Report),
 }
 
 type Items = Box<dyn Iterator<Item = Scanned>>;
 
-pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>, Flow<'scope, Stored>) {
+pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>, Flow<'scope, Loaded>) {
     let context = wiring.context.clone();
     let scanned = wiring.jobs.clone().per_epoch("Scan", move |_, _| {
         let (context, job, mut open) = (context.clone(), context.job(), None);
@@ -45,82 +49,73 @@ pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>,
             }
         })
     });
-    let data = wiring.step(scanned, "NoteScanned", |context, scanned, data, reports| match scanned {
+    let data = wiring.step(scanned, "NoteScanned", |_, scanned, data, reports| match scanned {
         Scanned::Report(report) => reports.push(report),
-        Scanned::Stored(stored) => data.push(Err(stored)),
-        Scanned::Frame(frame) => {
-            let (file, rows) = (frame.file, frame.rows as u64);
-            reports.push(Report::Read { rows });
-            reports.extend(
-                context.job().files[file]
-                    .counted
-                    .then(|| Report::Notes { file, notes: Notes { rows, ..Notes::default() } }),
-            );
-            data.push(Ok(frame));
-        }
+        Scanned::Loaded(loaded) => data.push(Err(loaded)),
+        Scanned::Frame(frame) => data.push(Ok(frame)),
     });
-    data.fork("SortScanned", |item, frames, stored| match item {
+    data.fork("SortScanned", |item, frames, loaded| match item {
         Ok(frame) => frames.push(frame),
-        Err(entries) => stored.push(entries),
+        Err(entries) => loaded.push(entries),
     })
 }
 
 /// `open` is the file of the task before, which is often the same.
 fn read(
-    context: &Context,
+    context: &Rc<Context>,
     task: usize,
     file: usize,
     chunk: &Chunk,
     open: &mut Option<(usize, ParquetFile)>,
 ) -> Result<Items> {
-    let job = context.job();
+    let (context, reading) = (context.clone(), context.job().files[file].clone());
     let opened = match open.take() {
         Some((index, opened)) if index == file => opened,
-        _ => ParquetFile::open(&job.files[file].path)?,
+        _ => ParquetFile::open(&reading.path)?,
     };
-    let (slots, wanted): (Vec<_>, Vec<_>) = context.plan().wanted(job.files[file].written).into_iter().unzip();
-    let batches = open.insert((file, opened)).1.read(chunk, wanted)?;
-    let slot_count = context.plan().program.slots;
-    Ok(Box::new(batches.enumerate().map(move |(within, batch)| match batch {
-        Ok((rows, columns)) => {
-            let mut frame = Frame {
-                number: frame_number(task, within),
-                file,
-                rows,
-                slots: vec![None; slot_count],
-                lists: Vec::new(),
-            };
+    let (slots, wanted): (Vec<_>, Vec<_>) = context.plan().wanted(reading.input, reading.written).into_iter().unzip();
+    let (batches, mut next_row) = (open.insert((file, opened)).1.read(chunk, wanted)?, chunk.first_row());
+    Ok(Box::new(batches.enumerate().flat_map(move |(within, batch)| {
+        let divided = batch.and_then(|(rows, columns)| {
+            let (number, part) = (frame_number(task, within, 0), Part { file, split: 0 });
+            let mut frame =
+                Frame { number, part, rows, slots: vec![None; context.plan().program.slots], lists: Vec::new() };
             slots.iter().zip(columns).for_each(|(&slot, array)| frame.slots[slot] = Some(Column::Array(array)));
-            Scanned::Frame(frame)
-        }
-        Err(error) => Scanned::Report(Report::bad_file(file, error)),
+            next_row += rows as u64;
+            divide(&context, &reading, frame, next_row - rows as u64..next_row)
+                .map_err(|error| error.within(reading.path.display()))
+        });
+        divided.unwrap_or_else(|error| vec![Scanned::Report(Report::bad_file(file, error))])
     })))
+}
+
+/// One frame for each split that has rows among these, whose `numbers` are their places in the file.
+fn divide(context: &Context, reading: &Reading, mut frame: Frame, numbers: Range<u64>) -> Result<Vec<Scanned>> {
+    let (plan, rows) = (context.plan(), frame.rows as u64);
+    if plan.program.readers(plan.program.row_identity).next().is_some() {
+        let hashes = numbers.clone().map(|number| xxh3_64_with_seed(&number.to_le_bytes(), reading.identity));
+        frame.slots[plan.program.row_identity] = Some(Column::Array(Arc::new(UInt64Array::from_iter_values(hashes))));
+    }
+    let Some(input) = reading.input else {
+        return Ok(vec![Scanned::Report(Report::Read { rows, unassigned: 0 }), Scanned::Frame(frame)]);
+    };
+    let divided = plan.selections[input].1.divide(|slot| frame.array(slot), numbers, reading.rows)?;
+    let mut scanned = vec![Scanned::Report(Report::Read { rows, unassigned: divided.unassigned })];
+    for (split, keep) in divided.parts.into_iter().filter(|(_, keep)| keep.count_set_bits() > 0) {
+        let mut own =
+            Frame { number: frame.number | split as u64, part: Part { split, ..frame.part }, ..frame.clone() };
+        own.retain(&keep);
+        scanned.push(Scanned::Frame(own));
+    }
+    Ok(scanned)
 }
 
 fn load(context: &Rc<Context>, extent: &Extent, purpose: Load, only: Option<String>) -> Result<Items> {
     let context = context.clone();
     Ok(Box::new(read_frames(&context.job().root, extent)?.filter_map(move |frame| {
-        let index_of = |name: &str| {
-            let index = context.plan().program.vocabularies.iter().position(|vocabulary| vocabulary.name == name);
-            index.filter(|_| only.as_ref().is_none_or(|only| only == name))
-        };
-        match frame.and_then(|frame| from_frame(frame, index_of)).transpose()? {
-            Ok(entries) => Some(Scanned::Stored((purpose, adapt(entries, purpose)))),
+        match frame.and_then(|frame| from_frame(frame, &context.plan().program, only.as_deref())).transpose()? {
+            Ok(stored) => stored.prepared_for(purpose).map(|stored| Scanned::Loaded((purpose, stored))),
             Err(error) => Some(Scanned::Report(error.into())),
         }
     })))
-}
-
-fn adapt(mut entries: Entries, purpose: Load) -> Entries {
-    match purpose {
-        Load::Restore => {}
-        Load::Retract => entries.counts.iter_mut().for_each(|count| *count = -*count),
-        Load::RestoreIds | Load::Remap => {
-            let with_ids: Vec<u32> =
-                (0..).zip(&entries.ids).filter(|&(_, &id)| id > NULL_ID).map(|(index, _)| index).collect();
-            entries.ids.retain(|&id| id > NULL_ID);
-            (entries.keys, entries.counts) = (entries.keys.take(&with_ids), vec![0; with_ids.len()]);
-        }
-    }
-    entries
 }

@@ -1,33 +1,39 @@
-//! One round of fitting: frames feed the fitted nodes, wait for the epoch's result, and have it applied.
+//! One round of fitting: frames feed the fitted nodes, wait for the epoch's result, and take it in.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use shardmill_kernels::Moments;
-use shardmill_operators::{Column, Encoded, Epochs, KeyBatch, Tag, TotalMoments};
-use timely::dataflow::operators::Concat;
+use shardmill_operators::{Column, Encoded, Epochs, GroupBatch, GroupEntries, KeyBatch, Summarized, Tag, TotalMoments};
+use timely::dataflow::operators::Concatenate;
 use timely::dataflow::operators::vec::Map;
 
 use super::frame::Frame;
-use super::scan::Stored;
-use super::{Context, Flow, Wiring, vocabularies};
+use super::scan::Loaded;
+use super::{Context, Flow, Wiring, groups, vocabularies};
 use crate::engine::job::Report;
 use crate::model::error::{Error, Result};
 use crate::model::ledger::Notes;
 use crate::model::lists::{elements, list_of};
 use crate::model::state::Fitted;
-use crate::pipeline::Plan;
-use crate::steps::{Action, Node, moments_of, to_keys};
+use crate::steps::{Action, moments_of, to_keys};
 
-enum Observed {
-    Frame(Frame),
-    Keys(KeyBatch),
-    Moments(u32, Moments),
+/// What a frame gives the fitted nodes. Vocabularies and tables go by their place among those of the stage.
+#[derive(Default)]
+struct Observed {
+    keys: Vec<KeyBatch>,
+    groups: Vec<GroupBatch>,
+    moments: Vec<(u32, Moments)>,
 }
 
 enum Learnt {
-    Ids(Encoded),
+    Answer(Answer),
     Moments(u32, Moments),
+}
+
+enum Answer {
+    Ids(Encoded),
+    Summaries(Summarized),
 }
 
 /// Returns the frames, and the stored entries that are for later stages.
@@ -35,137 +41,140 @@ pub(super) fn fit<'scope>(
     wiring: &mut Wiring<'scope>,
     stage: usize,
     frames: Flow<'scope, Frame>,
-    stored: Flow<'scope, Stored>,
-) -> (Flow<'scope, Frame>, Flow<'scope, Stored>) {
+    loaded: Flow<'scope, Loaded>,
+) -> (Flow<'scope, Frame>, Flow<'scope, Loaded>) {
     let observed = wiring.step(frames, "Observe", move |context, mut frame: Frame, observed, reports| {
-        match observe(context, stage, &mut frame, observed, reports) {
-            Ok(()) => observed.push(Observed::Frame(frame)),
+        match observe(context, stage, &mut frame, reports) {
+            Ok(own) => observed.push((frame, own)),
             Err(error) => reports.push(failure(context, &frame, error)),
         }
     });
-    let (keys, rest) = observed.fork("SortKeys", |observed, keys, rest| match observed {
-        Observed::Keys(batch) => keys.push(batch),
-        other => rest.push(other),
+    let (keys, rest) = observed.fork("SortKeys", |(frame, Observed { keys: own, groups, moments }), keys, rest| {
+        keys.extend(own);
+        rest.push((frame, groups, moments));
     });
-    let (frames, moments) = rest.fork("SortFrames", |observed, frames, moments| match observed {
-        Observed::Frame(frame) => frames.push(frame),
-        Observed::Moments(statistic, part) => moments.push((statistic, part)),
-        Observed::Keys(_) => {}
+    let (batches, rest) = rest.fork("SortGroups", |(frame, own, moments), batches, rest| {
+        batches.extend(own);
+        rest.push((frame, moments));
     });
-    let (encoded, later) = vocabularies::encode(wiring, stage, keys, stored);
-    let learnt = encoded
-        .map(Learnt::Ids)
-        .concat(moments.total_moments().map(|(statistic, total)| Learnt::Moments(statistic, total)));
+    let (frames, moments) = rest.fork("SortFrames", |(frame, own), frames, moments| {
+        frames.push(frame);
+        moments.extend(own);
+    });
+    let (encoded, later) = vocabularies::encode(wiring, stage, keys, loaded);
+    let (summarized, later) = groups::summarize(wiring, stage, batches, later);
+    let learnt = frames.scope().concatenate([
+        encoded.map(|ids| Learnt::Answer(Answer::Ids(ids))),
+        summarized.map(|summaries| Learnt::Answer(Answer::Summaries(summaries))),
+        moments.total_moments().map(|(statistic, total)| Learnt::Moments(statistic, total)),
+    ]);
 
     let context = wiring.context.clone();
     let answered = frames.join_epochs(learnt, "AwaitFit", move |_, frames, learnt| {
-        let (mut statistics, mut ids) = (context.job().statistics.clone(), HashMap::<u64, Vec<Encoded>>::new());
+        let (mut totals, mut answers) = (HashMap::new(), HashMap::<u64, Vec<Answer>>::new());
         for item in learnt {
             match item {
-                Learnt::Ids(encoded) => ids.entry(encoded.tag().batch).or_default().push(encoded),
-                Learnt::Moments(statistic, total) => statistics[statistic as usize].1.merge(&total),
+                Learnt::Answer(answer) => answers.entry(answer.tag().batch).or_default().push(answer),
+                Learnt::Moments(statistic, total) => _ = totals.insert(statistic as usize, total),
             }
         }
-        let fitted: Vec<Option<Fitted>> =
-            statistics.iter().map(|(in_use, moments)| in_use.or_else(|| Fitted::of(moments))).collect();
-        let context = context.clone();
-        frames.into_iter().map(move |mut frame| {
-            let (ids, mut reports) = (ids.remove(&frame.number).unwrap_or_default(), Vec::new());
-            let applied = apply(&context, stage, &mut frame, &fitted, ids, &mut reports);
-            (frame, applied.map(|()| reports))
-        })
+        settle_statistics(&context, stage, &totals);
+        frames.into_iter().map(move |frame| (answers.remove(&frame.number).unwrap_or_default(), frame))
     });
-    let frames = wiring.step(answered, "Applied", |context, (frame, applied), frames, reports| match applied {
-        Ok(more) => {
-            reports.extend(more);
+    let frames =
+        wiring.step(answered, "TakeIn", |context, (answers, mut frame): (Vec<Answer>, Frame), frames, reports| {
+            answers.into_iter().for_each(|answer| answer.put_in(context, &mut frame, reports));
             frames.push(frame);
-        }
-        Err(error) => reports.push(failure(context, &frame, error)),
-    });
+        });
     (frames, later)
 }
 
 pub(super) fn failure(context: &Context, frame: &Frame, error: Error) -> Report {
-    Report::bad_file(frame.file, error.within(context.job().files[frame.file].path.display()))
+    Report::bad_file(frame.part.file, error.within(context.job().files[frame.part.file].path.display()))
 }
 
-fn nodes_at(plan: &Plan, stage: usize) -> impl Iterator<Item = (usize, &Node)> {
-    plan.program.nodes.iter().enumerate().filter(move |(_, node)| node.stage == stage)
-}
-
-fn observe(
-    context: &Context,
-    stage: usize,
-    frame: &mut Frame,
-    observed: &mut Vec<Observed>,
-    reports: &mut Vec<Report>,
-) -> Result<()> {
-    let (plan, job, mut notes) = (context.plan(), context.job(), Notes::default());
-    let reading = &job.files[frame.file];
-    frame.map(plan, stage)?;
-    for (index, node) in nodes_at(plan, stage) {
+fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec<Report>) -> Result<Observed> {
+    let (plan, job, mut notes, mut observed) = (context.plan(), context.job(), Notes::default(), Observed::default());
+    let (reading, is_fitted) = (&job.files[frame.part.file], job.is_fitted(frame.part));
+    frame.map(context, stage)?;
+    for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| node.action.is_fitted()) {
+        let (tag, inputs) = (Tag { batch: frame.number, column: index as u32 }, frame.arrays(&node.reads)?);
         let within = |error: Error| error.within(&node.label);
         match node.action {
-            Action::Scale { statistic, .. } if reading.counted => {
-                let moments = moments_of(&frame.array(node.reads[0])?).map_err(within)?;
+            Action::Measure { statistic } if reading.counted => {
+                let moments = moments_of(&inputs[0]).map_err(within)?;
                 notes.moments_at(statistic).merge(&moments);
-                observed.extend(reading.fitted.then_some(Observed::Moments(statistic as u32, moments)));
+                observed.moments.extend(is_fitted.then_some((statistic as u32, moments)));
             }
             Action::Encode { vocabulary } => {
-                let (values, offsets) = elements(&frame.array(node.reads[0])?).map_err(within)?;
+                let (values, offsets) = elements(&inputs[0]).map_err(within)?;
                 let (keys, codes) = to_keys(&values).map_err(within)?;
                 frame.lists.extend(offsets.map(|offsets| (index, offsets)));
-                let (tag, local) =
-                    (Tag { batch: frame.number, column: index as u32 }, vocabularies::local_index(plan, vocabulary));
-                observed
-                    .push(Observed::Keys(KeyBatch::new(tag, local, keys).with_codes(codes).counted(reading.fitted)));
-                frame.free_after(plan, index);
+                let local = vocabularies::local_index(plan, vocabulary);
+                observed.keys.push(KeyBatch::new(tag, local, keys).with_codes(codes).counted(is_fitted));
             }
-            Action::Scale { .. } | Action::Map(_) => {}
+            Action::Group { table } => {
+                let (keys, codes, terms) = plan.program.tables[table].reduce(&inputs, is_fitted).map_err(within)?;
+                let groups = GroupEntries { table: groups::local_index(plan, table), keys, terms, in_use: Vec::new() };
+                observed.groups.push(GroupBatch { tag, groups, codes });
+            }
+            _ => {}
         }
+        frame.free_after(plan, index);
     }
-    reports.extend(reading.counted.then_some(Report::Notes { file: frame.file, notes }));
-    // Rows that are only counted need not wait for the last round.
-    if !reading.written && stage + 1 == plan.program.fitting_stages() {
+    reports.extend(reading.counted.then_some(Report::Notes { part: frame.part, notes }));
+    // Rows that are only counted need not wait for the last round, unless a filter has yet to say how many they are.
+    let is_filtered = || plan.program.nodes_at(stage + 1).any(|(_, node)| matches!(node.action, Action::Filter));
+    if !reading.written && stage + 1 == plan.program.fitting_stages() && !is_filtered() {
         frame.slots.clear();
     }
-    Ok(())
+    Ok(observed)
 }
 
-fn apply(
-    context: &Context,
-    stage: usize,
-    frame: &mut Frame,
-    fitted: &[Option<Fitted>],
-    ids: Vec<Encoded>,
-    reports: &mut Vec<Report>,
-) -> Result<()> {
-    let plan = context.plan();
-    if frame.slots.is_empty() {
-        return Ok(());
-    }
-    for encoded in ids {
-        let index = encoded.tag().column as usize;
-        let node = &plan.program.nodes[index];
-        if let Action::Encode { vocabulary } = node.action
-            && context.job().files[frame.file].written
+/// A statistic that is not in use yet is fitted on the files that stay, and this epoch's `totals`.
+fn settle_statistics(context: &Context, stage: usize, totals: &HashMap<usize, Moments>) {
+    for (_, node) in context.plan().program.nodes_at(stage) {
+        if let Action::Measure { statistic } = node.action
+            && let Some((in_use, mut moments)) = context.job().statistics.get(statistic).cloned()
         {
-            let (present, out_of_vocabulary) = (encoded.present(), encoded.out_of_vocabulary());
-            reports.push(Report::Cells { file: frame.file, vocabulary, present, out_of_vocabulary });
-        }
-        let ids = Column::Ids(Arc::new(encoded));
-        frame.slots[node.writes] = Some(match frame.lists.iter().position(|(node, _)| *node == index) {
-            Some(at) => Column::Array(list_of(ids.to_array(), frame.lists.swap_remove(at).1)),
-            None => ids,
-        });
-    }
-    for (index, node) in nodes_at(plan, stage) {
-        if let Action::Scale { statistic, apply } = &node.action {
-            let scaled = apply(&frame.array(node.reads[0])?, fitted[*statistic].as_ref())
-                .map_err(|error| error.within(&node.label))?;
-            frame.slots[node.writes] = Some(Column::Array(scaled));
-            frame.free_after(plan, index);
+            totals.get(&statistic).inspect(|total| moments.merge(total));
+            context.learnt.borrow_mut().statistics[statistic] = in_use.or_else(|| Fitted::of(&moments));
         }
     }
-    Ok(())
+}
+
+impl Answer {
+    fn tag(&self) -> Tag {
+        match self {
+            Self::Ids(encoded) => encoded.tag(),
+            Self::Summaries(summarized) => summarized.tag,
+        }
+    }
+
+    fn put_in(self, context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) {
+        let (program, index) = (&context.plan().program, self.tag().column as usize);
+        let node = &program.nodes[index];
+        let column = match (self, &node.action) {
+            _ if frame.slots.is_empty() => return,
+            (Self::Ids(encoded), &Action::Encode { vocabulary }) => {
+                let (part, present, out_of_vocabulary) = (frame.part, encoded.present(), encoded.out_of_vocabulary());
+                reports.extend(context.job().files[part.file].written.then_some(Report::Cells {
+                    part,
+                    vocabulary,
+                    present,
+                    out_of_vocabulary,
+                }));
+                let ids = Column::Ids(Arc::new(encoded));
+                match frame.lists.iter().position(|(node, _)| *node == index) {
+                    Some(at) => Column::Array(list_of(ids.to_array(), frame.lists.swap_remove(at).1)),
+                    None => ids,
+                }
+            }
+            (Self::Summaries(Summarized { codes, summaries, .. }), &Action::Group { table }) => {
+                Column::Array(program.tables[table].summaries(codes, summaries))
+            }
+            _ => return,
+        };
+        frame.slots[node.writes] = Some(column);
+    }
 }

@@ -9,13 +9,13 @@ use shardmill_operators::{
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
 
-use super::frame::file_of;
+use super::frame::part_of;
 use super::packs::{Packed, write_pack};
-use super::scan::Stored;
+use super::scan::Loaded;
 use super::write::{RowGroup, format_of};
 use super::{Context, Flow, Wiring, remap};
-use crate::engine::entries::to_frame;
-use crate::engine::job::{Load, Report, Target};
+use crate::engine::entries::{Stored, to_frame};
+use crate::engine::job::{Job, Load, Report, Target};
 use crate::model::error::Result;
 use crate::model::ledger::{Cells, Notes};
 use crate::pipeline::Plan;
@@ -31,19 +31,20 @@ pub(super) fn encode<'scope>(
     wiring: &mut Wiring<'scope>,
     stage: usize,
     keys: Flow<'scope, KeyBatch>,
-    stored: Flow<'scope, Stored>,
-) -> (Flow<'scope, Encoded>, Flow<'scope, Stored>) {
+    loaded: Flow<'scope, Loaded>,
+) -> (Flow<'scope, Encoded>, Flow<'scope, Loaded>) {
     let context = wiring.context.clone();
     let all = &context.plan().program.vocabularies;
     let members: Arc<[usize]> = (0..all.len()).filter(|&index| all[index].stage == stage).collect();
     let specs = members.iter().map(|&index| spec(&context, index)).collect();
 
     let own = members.clone();
-    let (stored, later) = stored.fork("OwnEntries", move |(purpose, entries): Stored, stored, later| {
-        match own.binary_search(&(entries.vocabulary as usize)) {
-            Ok(local) => stored.push((purpose, Entries { vocabulary: local as u32, ..entries })),
-            Err(_) => later.push((purpose, entries)),
+    let (stored, later) = loaded.fork("OwnEntries", move |loaded, stored, later| match loaded {
+        (purpose, Stored::Values(entries)) if own.contains(&(entries.vocabulary as usize)) => {
+            let local = own.partition_point(|&index| index < entries.vocabulary as usize);
+            stored.push((purpose, Entries { vocabulary: local as u32, ..entries }));
         }
+        other => later.push(other),
     });
     let (updates, old) = stored.fork("OldEntries", |(purpose, entries), updates, old| match purpose {
         Load::Remap => old.push(entries),
@@ -52,20 +53,53 @@ pub(super) fn encode<'scope>(
     let (old_keys, old_ids) = remap::ask(old);
 
     let distinct = tally(wiring, stage, keys.concat(old_keys).hash_keys(), members.clone());
-    let (encoded, vocabularies) = distinct.categorify(specs, Some(updates));
-    let listings = vocabularies.list(wiring.jobs.clone().flat_map(|job| job.listing));
+    let mut seeds = seeds(&context, &members);
+    let seeds = wiring.jobs.clone().flat_map(move |_| std::mem::take(&mut seeds));
+    let (encoded, vocabularies) = distinct.categorify(specs, Some(updates.concat(seeds)));
+    let sized = note_sizes(wiring, vocabularies.growth(), members.clone());
+    let listings = vocabularies.list(sized.clone().flat_map(|job| job.listing));
     publish(wiring, stage, listings, members.clone());
+    // Whoever waits for the ids then waits for their offsets too.
+    let encoded = encoded.concat(sized.flat_map(|_| None));
     (remap::write(wiring, encoded, old_ids, members), later)
 }
 
 fn spec(context: &Context, vocabulary: usize) -> VocabularySpec {
-    let (plan, mut spec) = (&context.plan().program.vocabularies[vocabulary], VocabularySpec::default());
-    (spec.freq_threshold, spec.capacity) = (plan.freq_threshold, plan.capacity().unwrap_or(u32::MAX));
-    (spec.buckets, spec.encoding) = (plan.buckets, plan.key_type.encoding());
-    if let Some(stored) = &context.setup.stored[vocabulary] {
-        (spec.assigned, spec.expected) = (stored.size, stored.held());
-    }
+    let (plan, stored) = (&context.plan().program.vocabularies[vocabulary], context.setup.stored[vocabulary].as_ref());
+    let mut spec = VocabularySpec::default();
+    (spec.freq_threshold, spec.buckets, spec.encoding) = (plan.freq_threshold, plan.buckets, plan.key.encoding());
+    spec.capacity = plan.capacity(stored.map(|stored| stored.size)).unwrap_or(u32::MAX);
+    (spec.assigned, spec.expected) =
+        (context.learnt.borrow().sizes[vocabulary], stored.map_or(0, |stored| stored.held()));
     spec
+}
+
+/// The given values of vocabularies that are new, for the first worker to put in.
+fn seeds(context: &Context, members: &[usize]) -> Vec<Entries> {
+    let new = (0..).zip(members).filter(|&(_, &index)| context.worker == 0 && context.setup.stored[index].is_none());
+    let seed = |(vocabulary, &index): (u32, &usize)| {
+        let plan = &context.plan().program.vocabularies[index];
+        let ids = (plan.first_id()..).take(plan.given.len()).collect();
+        Entries { vocabulary, keys: (*plan.given).clone(), counts: vec![0; plan.given.len()], ids }
+    };
+    new.map(seed).filter(|entries| !entries.keys.is_empty()).collect()
+}
+
+/// Passes each job on once this worker knows how large the vocabularies have become in it.
+fn note_sizes<'scope>(
+    wiring: &Wiring<'scope>,
+    growth: Flow<'scope, (u32, u32)>,
+    members: Arc<[usize]>,
+) -> Flow<'scope, Arc<Job>> {
+    let context = wiring.context.clone();
+    wiring.jobs.clone().join_epochs(growth, "NoteSizes", move |_, jobs, growth| {
+        let (program, learnt) = (&context.plan().program, &mut *context.learnt.borrow_mut());
+        for (index, end) in growth.into_iter().map(|(local, end)| (members[local as usize], end)) {
+            learnt.sizes[index] = end - program.vocabularies[index].first_id();
+        }
+        learnt.offsets = program.id_ranges(&learnt.sizes).into_iter().map(|(offset, _)| offset).collect();
+        jobs.into_iter()
+    })
 }
 
 /// Notes and stores what each batch adds, so that it can be taken back when its file has gone.
@@ -77,14 +111,15 @@ fn tally<'scope>(
 ) -> Flow<'scope, Distinct> {
     let noted = wiring.step(batches, "Tally", move |context, batch: Distinct, noted, reports| {
         let (job, vocabulary) = (context.job(), members[batch.vocabulary as usize]);
-        let Some(file) = file_of(&job, batch.tag.batch).filter(|&file| job.files[file].counted) else {
+        let Some(part) = part_of(&job, batch.tag.batch).filter(|part| job.files[part.file].counted) else {
             return noted.push((batch, None));
         };
         let missing = batch.nulls();
         let mut notes = Notes::default();
         *notes.cells_at(vocabulary) = Cells { present: batch.codes.len() as u64 - missing, missing };
-        reports.push(Report::Notes { file, notes });
-        let packed = (batch.counted && !batch.codes.is_empty()).then(|| tally_frame(context, vocabulary, &batch, file));
+        reports.push(Report::Notes { part, notes });
+        let packed =
+            (batch.counted && !batch.codes.is_empty()).then(|| tally_frame(context, vocabulary, &batch, part.file));
         noted.push((batch, packed));
     });
     let (batches, frames) = noted.fork("Tallied", |(batch, packed), batches, frames| {
@@ -118,7 +153,7 @@ fn publish<'scope>(wiring: &mut Wiring<'scope>, stage: usize, listings: Flow<'sc
                 None,
             ));
         }
-        Listing::Page(page) => match unique_row_group(context.plan(), members[page.whole as usize], page) {
+        Listing::Page(page) => match unique_row_group(context, members[page.whole as usize], page) {
             Ok(row_group) => made.push((None, Some(row_group))),
             Err(error) => reports.push(error.into()),
         },
@@ -133,12 +168,14 @@ fn publish<'scope>(wiring: &mut Wiring<'scope>, stage: usize, listings: Flow<'sc
 }
 
 fn unique_row_group(
-    plan: &Plan,
+    context: &Context,
     vocabulary: usize,
     Part { index, of, data: page, .. }: Part<u32, Page>,
 ) -> Result<RowGroup> {
-    let whole = Target::Unique { vocabulary, size: page.size };
-    let values = plan.program.vocabularies[vocabulary].key_type.to_array(&page.keys);
-    let columns = [values, Ok(Arc::new(Int64Array::from(page.counts)) as _)];
-    Ok(Part { whole, index, of, data: format_of(plan, whole).encode(columns.into_iter())?.into() })
+    let about = &context.plan().program.vocabularies[vocabulary];
+    let first_id = context.learnt.borrow().offsets[vocabulary] + u64::from(about.first_id());
+    let (whole, mut columns) =
+        (Target::Unique { vocabulary, first_id, size: page.size }, about.key.to_arrays(&page.keys)?);
+    columns.push(Arc::new(Int64Array::from(page.counts)));
+    Ok(Part { whole, index, of, data: format_of(context.plan(), whole).encode(columns.into_iter().map(Ok))?.into() })
 }

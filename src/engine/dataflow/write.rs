@@ -12,8 +12,9 @@ use timely::dataflow::operators::Concatenate;
 use super::frame::Frame;
 use super::stage::failure;
 use super::{Context, Flow, Wiring};
-use crate::engine::job::{Report, Target};
+use crate::engine::job::{Report, SplitOrder, Target};
 use crate::model::error::{IoContext, Result};
+use crate::model::ledger::Notes;
 use crate::model::lists::arrow_error;
 use crate::pipeline::Plan;
 use crate::sink::parquet::{Format, Joiner};
@@ -29,28 +30,28 @@ pub(super) fn format_of(plan: &Plan, target: Target) -> Format {
     match target {
         Target::Shard { .. } | Target::Filtered { .. } => plan.format(),
         Target::Remap { .. } => categories::remap_format(),
-        Target::Unique { vocabulary, size } => {
+        Target::Unique { vocabulary, first_id, size } => {
             let vocabulary = &plan.program.vocabularies[vocabulary];
-            categories::unique_format(&vocabulary.name, vocabulary.key_type.data_type(), vocabulary.first_id(), size)
+            categories::unique_format(&vocabulary.name, vocabulary.key.fields(), first_id, size)
+        }
+        Target::Groups { table, .. } => {
+            let table = &plan.program.tables[table];
+            let statistics = table.columns.iter().map(|column| column.field.clone());
+            categories::groups_format(table.key.fields().into_iter().chain(statistics).collect())
         }
     }
 }
 
 pub(super) fn shards<'scope>(wiring: &mut Wiring<'scope>, frames: Flow<'scope, Frame>) {
     let rows = wiring.step(frames, "Finish", |context, mut frame: Frame, rows, reports| {
-        if context.job().files[frame.file].written {
-            match finish(context, &mut frame) {
-                Ok(finished) => {
-                    reports.push(Report::Kept { file: frame.file, rows: finished.size.rows });
-                    rows.push(finished);
-                }
-                Err(error) => reports.push(failure(context, &frame, error)),
-            }
+        match finish(context, &mut frame, reports) {
+            Ok(finished) => rows.extend(finished),
+            Err(error) => reports.push(failure(context, &frame, error)),
         }
     });
     let context = wiring.context.clone();
     let pieces = rows.shuffle(move |&split, Census { rows, bytes }| {
-        let (name, sharding) = &context.job().splits[split];
+        let SplitOrder { name, sharding, .. } = &context.job().splits[split];
         Layout::new(rows, sharding.shards(rows, bytes), sharding.seed_for(name))
             .with_block_rows(BLOCK_BYTES / (bytes / rows).max(1))
     });
@@ -70,16 +71,25 @@ pub(super) fn shards<'scope>(wiring: &mut Wiring<'scope>, frames: Flow<'scope, F
     wiring.row_groups.push(row_groups);
 }
 
-fn finish(context: &Context, frame: &mut Frame) -> Result<Rows<usize>> {
-    let plan = context.plan();
-    frame.map(plan, plan.program.fitting_stages())?;
+/// The frame's output columns, if it is written.
+fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Result<Option<Rows<usize>>> {
+    let (plan, job, part) = (context.plan(), context.job(), frame.part);
+    if !frame.slots.is_empty() {
+        frame.map(context, plan.program.fitting_stages())?;
+    }
+    let (reading, rows) = (&job.files[part.file], frame.rows as u64);
+    reports.extend(reading.counted.then(|| Report::Notes { part, notes: Notes { rows, ..Notes::default() } }));
+    if !reading.written {
+        return Ok(None);
+    }
+    reports.push(Report::Kept { part, rows });
     let columns = plan.slots.iter().map(|&slot| frame.column(slot).cloned()).collect::<Result<Vec<Column>>>()?;
     let size_of = |(column, field): (&Column, &FieldRef)| match column {
         Column::Array(array) => plain_size(array, field.data_type()),
         _ => frame.rows as u64 * fixed_width(field.data_type()).unwrap_or(0),
     };
     let size = Census { rows: frame.rows as u64, bytes: columns.iter().zip(plan.output.fields()).map(size_of).sum() };
-    Ok(Rows { group: context.job().files[frame.file].split, order: frame.number, size, columns })
+    Ok(Some(Rows { group: part.split, order: frame.number, size, columns }))
 }
 
 /// Ids that do not fit their type become null here. The leader refuses such a commit, and can say how large they are.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use arrow_array::ArrayRef;
 
 use crate::project::{Project, pipeline};
-use crate::tables::{floats, ints, is_close, lists, text};
+use crate::tables::{assert_close, floats, ints, is_close, lists, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
@@ -55,8 +55,11 @@ impl Settings {
         pipeline(
             &format!("data/, window: {{last: {last}}}"),
             &format!(
-                "categorify: {{columns: [[c, tags]], freq_threshold: {threshold}, max_size: {max_size}}}, \
-                 normalize: {{columns: x}}"
+                "join_groupby: {{columns: c, cont_cols: x, stats: [count, sum, mean, var, min, max]}}, \
+                 target_encode: {{columns: c, target: x, kfold: 1, p_smooth: 2}}, \
+                 copy: {{columns: x, name: filled}}, fill_median: {{columns: filled}}, \
+                 copy: {{columns: x, name: ranged}}, normalize_min_max: {{columns: ranged}}, normalize: {{columns: x}}, \
+                 categorify: {{columns: [[c, tags]], freq_threshold: {threshold}, max_size: {max_size}}}"
             ),
             &format!("shuffle: {shuffle}, shards: {shards}"),
         )
@@ -67,14 +70,16 @@ impl Settings {
 type Encoded = (Vec<String>, Vec<Option<f64>>);
 
 const IDS: [&str; 2] = ["c", "tags"];
-const NUMBERS: [&str; 1] = ["x"];
+const NUMBERS: [&str; 10] =
+    ["x", "ranged", "filled", "TE_c_x", "c_count", "c_x_sum", "c_x_mean", "c_x_var", "c_x_min", "c_x_max"];
 
 pub struct Model {
     settings: Settings,
     counted: Files,
     vocabulary: Vec<String>,
-    /// The mean and the standard deviation in use.
-    scale: Option<(f64, f64)>,
+    /// What the statistics in use rest on: all numbers, and each group's rows and numbers.
+    fitted: Vec<f64>,
+    groups: BTreeMap<Option<u8>, (usize, Vec<f64>)>,
     written: BTreeMap<i64, Encoded>,
 }
 
@@ -84,10 +89,31 @@ fn mean_and_std(values: &[f64]) -> Option<(f64, f64)> {
     (!values.is_empty()).then(|| (mean, (squares / (values.len() - 1).max(1) as f64).sqrt()))
 }
 
+fn median(values: &[f64]) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    Some((sorted.get(values.len() / 2)? + sorted[(values.len() - 1) / 2]) / 2.0)
+}
+
+/// The count, sum, mean, variance, minimum and maximum.
+fn group_statistics(rows: usize, values: &[f64]) -> [Option<f64>; 6] {
+    let (all, moments) = (|reduce| values.iter().copied().reduce(reduce), mean_and_std(values));
+    let variance = moments.filter(|_| values.len() > 1).map(|(_, std)| std * std);
+    let [sum, min, max] = [(|a, b| a + b) as fn(f64, f64) -> f64, f64::min, f64::max].map(all);
+    [Some(rows as f64), sum, moments.map(|(mean, _)| mean), variance, min, max]
+}
+
 impl Model {
     pub fn new(settings: &Settings) -> Self {
         let settings = settings.clone();
-        Self { settings, counted: Files::new(), vocabulary: Vec::new(), scale: None, written: BTreeMap::new() }
+        Self {
+            settings,
+            counted: Files::new(),
+            vocabulary: Vec::new(),
+            fitted: Vec::new(),
+            groups: BTreeMap::new(),
+            written: BTreeMap::new(),
+        }
     }
 
     fn rows(&self) -> impl Iterator<Item = &Row> {
@@ -102,6 +128,15 @@ impl Model {
         self.rows().filter_map(|row| row.x).collect()
     }
 
+    fn running_groups(&self) -> BTreeMap<Option<u8>, (usize, Vec<f64>)> {
+        let mut groups = BTreeMap::<_, (usize, Vec<f64>)>::new();
+        for row in self.rows() {
+            groups.entry(row.c).or_default().0 += 1;
+            groups.entry(row.c).or_default().1.extend(row.x);
+        }
+        groups
+    }
+
     /// Returns whether the files have changed.
     pub fn commit(&mut self, files: &Files, command: &str) -> bool {
         let inside = files.clone().into_iter().rev().take(self.settings.window.unwrap_or(99)).collect();
@@ -110,7 +145,7 @@ impl Model {
             self.written.clear();
         }
         if command.contains("--refit") || command.contains("--rebuild") {
-            self.scale = None;
+            (self.fitted, self.groups) = Default::default();
         }
         if command.contains("--rebuild") {
             self.vocabulary.clear();
@@ -122,7 +157,15 @@ impl Model {
         new.dedup();
         self.vocabulary.extend(new);
         self.vocabulary.truncate(self.settings.max_size.unwrap_or(99) - 3);
-        self.scale = self.scale.or(mean_and_std(&self.numbers()));
+        if self.fitted.is_empty() {
+            self.fitted = self.numbers();
+        }
+        for (key, (rows, values)) in self.running_groups() {
+            let (_, in_use) = self.groups.entry(key).or_insert((rows, Vec::new()));
+            if in_use.is_empty() {
+                *in_use = values;
+            }
+        }
 
         if command != "fit" {
             let kept_or_new = |row: &Row| self.written.get(&row.number).cloned().unwrap_or_else(|| self.encode(row));
@@ -134,8 +177,14 @@ impl Model {
     fn encode(&self, row: &Row) -> Encoded {
         let id = |&value: &u8| self.vocabulary.iter().position(|known| *known == word(value)).map_or(2, |at| at + 3);
         let tags: Vec<String> = row.tags.iter().map(|tag| id(tag).to_string()).collect();
-        let scaled = row.x.zip(self.scale).map(|(x, (mean, std))| (x - mean) / if std > 0.0 { std } else { 1.0 });
-        (vec![row.c.as_ref().map_or(1, id).to_string(), format!("[{}]", tags.join(","))], vec![scaled])
+        let (moments, (rows, values)) = (mean_and_std(&self.fitted), &self.groups[&row.c]);
+        let [.., min, max] = group_statistics(0, &self.fitted);
+        let ranged =
+            row.x.zip(min.zip(max)).map(|(x, (min, max))| if min < max { (x - min) / (max - min) } else { 0.5 });
+        let target = moments.map(|(mean, _)| (values.iter().sum::<f64>() + 2.0 * mean) / (values.len() as f64 + 2.0));
+        let scaled = row.x.zip(moments).map(|(x, (mean, std))| (x - mean) / if std > 0.0 { std } else { 1.0 });
+        let numbers = [&[scaled, ranged, row.x.or(median(&self.fitted)), target][..], &group_statistics(*rows, values)];
+        (vec![row.c.as_ref().map_or(1, id).to_string(), format!("[{}]", tags.join(","))], numbers.concat())
     }
 
     pub fn check(&self, project: &Project) {
@@ -147,6 +196,18 @@ impl Model {
         assert_eq!(running["count"], self.numbers().len());
         assert_eq!(running["min"].as_f64(), self.numbers().into_iter().reduce(f64::min));
         assert!(is_close(running["mean"].as_f64(), mean_and_std(&self.numbers()).map(|(mean, _)| mean)));
+
+        let filled = &project.json("stats")["splits"]["train"]["columns"]["filled"]["running"];
+        assert_eq!(filled["median"].as_f64(), median(&self.numbers()));
+        let (exported, groups) = (project.table("out/categories/cat_stats.c.parquet/part.0"), self.running_groups());
+        assert_eq!(exported.len(), groups.len());
+        for (key, (rows, values)) in groups {
+            let at = exported.words("c").iter().position(|own| *own == key.map_or("-".to_owned(), word)).unwrap();
+            assert_close(
+                NUMBERS[4..].iter().map(|name| exported.floats(name)[at]).collect(),
+                group_statistics(rows, &values),
+            );
+        }
 
         let train = project.train();
         assert!(train.sorted("row").iter().eq(self.written.keys()));

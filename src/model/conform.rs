@@ -8,7 +8,7 @@ use crate::model::error::{Error, Result};
 use crate::model::lists::elements;
 use crate::model::schema::{item_type, plain_field, type_name};
 
-pub(super) fn conform(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
+pub(crate) fn conform(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
     let (own, wanted) = (array.data_type(), field.data_type());
     if own == wanted {
         return Ok(array);
@@ -40,7 +40,7 @@ pub(super) fn conform(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
 }
 
 /// Whether the two types hold the same kind of thing, so that only a value can stand in the way.
-pub(super) fn same_family(a: &DataType, b: &DataType) -> bool {
+pub(crate) fn same_family(a: &DataType, b: &DataType) -> bool {
     use DataType::*;
     match (a, b) {
         (Null, _) => true,

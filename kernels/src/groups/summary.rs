@@ -1,0 +1,148 @@
+//! From a group's totals to its statistics, as a row of 64-bit words. Stored state holds such rows.
+
+use super::{BIAS, BIN, FOLD_BITS, Lane, Shape, Term};
+use crate::KeyEncoding;
+use crate::exact::Exact;
+
+// A row is the number of rows, then for each measure these words, and a count and a sum for each fold.
+const COUNT: usize = 0;
+const SUM: usize = 1;
+const WHOLE_SUM: usize = 2;
+const VARIANCE: usize = 4;
+const EXTREMES: usize = 5;
+const MEDIAN: usize = 7;
+const FOLDS: usize = 8;
+
+/// One group's statistics. All zeros stands for a group with no rows.
+#[derive(Clone, Copy, Debug)]
+pub struct Summary<'a> {
+    words: &'a [u64],
+    stride: usize,
+}
+
+impl Shape {
+    fn stride(&self) -> usize {
+        FOLDS + 2 * self.folds
+    }
+
+    /// How many words a group's statistics take.
+    pub fn width(&self) -> usize {
+        1 + self.integers.len() * self.stride()
+    }
+
+    /// Reads what [`summarize`](Self::summarize) wrote.
+    pub fn summary<'a>(&self, words: &'a [u64]) -> Summary<'a> {
+        Summary { words, stride: self.stride() }
+    }
+
+    /// The statistics of a group, from its totals in order of place, none of them 0.
+    pub fn summarize(&self, totals: &[Term]) -> Vec<u64> {
+        let within = |first: u32, lanes: u32| {
+            let at = |lane: u32| totals.partition_point(|term| term.place.0 < lane);
+            &totals[at(first)..at(first + lanes)]
+        };
+        let amount = |terms: &[Term]| terms.iter().map(|term| term.amount).sum::<i128>();
+        let mut words = vec![0; self.width()];
+        words[0] = amount(within(Lane::Rows.of(0, 0), 1)) as u64;
+        for (measure, words) in words[1..].chunks_mut(self.stride()).enumerate() {
+            let all = |lane: Lane| within(lane.of(measure, 0), 1 << FOLD_BITS);
+            let (count, sums, values) = (amount(all(Lane::Count)) as u128, all(Lane::Sum), all(Lane::Values));
+            (words[COUNT], words[SUM]) = (count as u64, rounded(sums).to_bits());
+            let encoding = if self.integers[measure] { KeyEncoding::Signed } else { KeyEncoding::Float };
+            let bits = |term: &Term| encoding.number_bits(&term.place.1.to_be_bytes());
+            if self.integers[measure] {
+                (words[WHOLE_SUM], words[WHOLE_SUM + 1]) = (amount(sums) as u64, (amount(sums) >> 64) as u64);
+            }
+            if self.spread && count > 1 {
+                let spread = &(&Exact::new(count, 0) * &exact(all(Lane::Squares))) + &-(&exact(sums) * &exact(sums));
+                words[VARIANCE] = spread.divided(count * (count - 1)).to_bits();
+            }
+            if let (Some(least), Some(greatest)) = (values.first(), values.last()) {
+                (words[EXTREMES], words[EXTREMES + 1]) = (bits(least), bits(greatest));
+            }
+            if self.median && count > 0 {
+                let number = |bits: u64| if self.integers[measure] { bits as i64 as f64 } else { f64::from_bits(bits) };
+                let nth = |rank: u128| number(nth_value(values, rank).map_or(0, bits));
+                words[MEDIAN] = f64::midpoint(nth((count - 1) / 2), nth(count / 2)).to_bits();
+            }
+            for (fold, words) in words[FOLDS..].chunks_mut(2).enumerate() {
+                words[0] = amount(within(Lane::Count.of(measure, fold), 1)) as u64;
+                words[1] = rounded(within(Lane::Sum.of(measure, fold), 1)).to_bits();
+            }
+        }
+        words
+    }
+
+    /// Copies from `running` what `in_use` has no observation of yet, and returns whether there was any.
+    pub fn publish(&self, running: &[u64], in_use: &mut [u64]) -> bool {
+        let ((rows, measures), (rows_in_use, measures_in_use)) = (running.split_at(1), in_use.split_at_mut(1));
+        let parts = measures.chunks(self.stride()).zip(measures_in_use.chunks_mut(self.stride()));
+        let new =
+            parts.chain([(rows, rows_in_use)]).filter(|(running, in_use)| in_use[COUNT] == 0 && running[COUNT] > 0);
+        new.map(|(running, in_use)| in_use.copy_from_slice(running)).count() > 0
+    }
+}
+
+fn nth_value(values: &[Term], mut rank: u128) -> Option<&Term> {
+    values.iter().find(|term| rank.checked_sub(term.amount as u128).map(|rest| rank = rest).is_none())
+}
+
+fn exponent(term: &Term) -> i64 {
+    BIN * term.place.1 as i64 - BIAS
+}
+
+fn rounded(bins: &[Term]) -> f64 {
+    // In two steps, since the whole power of two may not be a float even when the result is.
+    let power = |exponent: i64| f64::from_bits(((exponent + 1023) as u64) << 52);
+    bins.iter().fold(0.0, |sum, bin| sum + bin.amount as f64 * power(exponent(bin) / 2) * power(exponent(bin) / 2))
+}
+
+fn exact(bins: &[Term]) -> Exact {
+    bins.iter().fold(Exact::default(), |sum, bin| &sum + &Exact::new(bin.amount, exponent(bin)))
+}
+
+impl Summary<'_> {
+    fn word(&self, measure: usize, at: usize) -> u64 {
+        self.words[1 + measure * self.stride + at]
+    }
+
+    /// How many rows the group has.
+    pub fn rows(&self) -> u64 {
+        self.words[0]
+    }
+
+    /// How many of them have a value of this measure.
+    pub fn count(&self, measure: usize) -> u64 {
+        self.word(measure, COUNT)
+    }
+
+    /// The sum, rounded.
+    pub fn sum(&self, measure: usize) -> f64 {
+        f64::from_bits(self.word(measure, SUM))
+    }
+
+    /// The sum of a measure of integers.
+    pub fn whole_sum(&self, measure: usize) -> i128 {
+        i128::from(self.word(measure, WHOLE_SUM + 1) as i64) << 64 | i128::from(self.word(measure, WHOLE_SUM))
+    }
+
+    /// The sample variance, if there are two values.
+    pub fn variance(&self, measure: usize) -> Option<f64> {
+        (self.count(measure) > 1).then(|| f64::from_bits(self.word(measure, VARIANCE)))
+    }
+
+    /// The bits of the least and the greatest `i64` or `f64`.
+    pub fn extremes(&self, measure: usize) -> Option<[u64; 2]> {
+        (self.count(measure) > 0).then(|| [self.word(measure, EXTREMES), self.word(measure, EXTREMES + 1)])
+    }
+
+    /// The middle value, or the mean of the middle two.
+    pub fn median(&self, measure: usize) -> Option<f64> {
+        (self.count(measure) > 0).then(|| f64::from_bits(self.word(measure, MEDIAN)))
+    }
+
+    /// The count and the sum within one fold.
+    pub fn fold(&self, measure: usize, fold: usize) -> (u64, f64) {
+        (self.word(measure, FOLDS + 2 * fold), f64::from_bits(self.word(measure, FOLDS + 2 * fold + 1)))
+    }
+}

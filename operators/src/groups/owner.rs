@@ -1,0 +1,189 @@
+//! One worker's share of the groups: what it does when an epoch is complete.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use differential_dataflow::consolidation::consolidate;
+use differential_dataflow::operators::arrange::TraceAgent;
+use differential_dataflow::trace::implementations::ValSpine;
+use differential_dataflow::trace::{Cursor, Navigable, TraceReader};
+use shardmill_kernels::groups::{Shape, Term};
+use shardmill_kernels::{Interner, Keys};
+use timely::progress::frontier::AntichainRef;
+
+use super::{Answer, GroupEntries, GroupListing, GroupTable, GroupUsage};
+use crate::batcher::count_key;
+use crate::route::Asker;
+use crate::{Epoch, ListRequest};
+
+type Trace<T> = TraceAgent<ValSpine<u64, (u32, u64), T, i128>>;
+
+#[derive(Clone)]
+pub(super) enum Event {
+    /// These slots got terms, or stored summaries.
+    Touched {
+        table: u32,
+        slots: Vec<u32>,
+        in_use: Vec<u64>,
+    },
+    Asked {
+        table: u32,
+        asker: Asker,
+        keys: Keys,
+    },
+}
+
+pub(super) enum Result {
+    Answer(Answer),
+    Listing(GroupListing),
+}
+
+struct Table {
+    shape: Shape,
+    /// By slot.
+    in_use: Vec<u64>,
+    usage: GroupUsage,
+}
+
+impl Table {
+    fn in_use(&self, slot: u32) -> Option<&[u64]> {
+        self.in_use.chunks_exact(self.shape.width()).nth(slot as usize).filter(|summary| summary[0] > 0)
+    }
+
+    fn publish(&mut self, slot: u32, summary: &[u64]) {
+        let (width, was_new) = (self.shape.width(), self.in_use(slot).is_none());
+        self.in_use.resize(self.in_use.len().max((slot as usize + 1) * width), 0);
+        if self.shape.publish(summary, &mut self.in_use[slot as usize * width..][..width]) && was_new {
+            self.usage.groups += 1;
+            self.usage.rows_in_use += self.shape.summary(summary).rows();
+        }
+    }
+}
+
+pub(super) struct Owner<T: Epoch> {
+    worker: usize,
+    tables: Vec<Table>,
+    interners: Rc<RefCell<Vec<Interner>>>,
+    trace: Trace<T>,
+}
+
+impl<T: Epoch> Owner<T> {
+    pub fn new(worker: usize, shapes: Vec<Shape>, interners: Rc<RefCell<Vec<Interner>>>, trace: Trace<T>) -> Self {
+        let table = |shape| Table { shape, in_use: Vec::new(), usage: GroupUsage::default() };
+        Self { worker, tables: shapes.into_iter().map(table).collect(), interners, trace }
+    }
+
+    pub fn close_epoch(&mut self, time: &T, events: Vec<Event>, request: Option<&ListRequest>) -> Vec<Result> {
+        let (mut touched, mut questions, mut results) = (vec![Vec::new(); self.tables.len()], Vec::new(), Vec::new());
+        for event in events {
+            match event {
+                Event::Asked { table, asker, keys } => questions.push((table as usize, asker, keys)),
+                Event::Touched { table, slots, in_use } => {
+                    let own = &mut self.tables[table as usize];
+                    let stored = slots.iter().zip(in_use.chunks(own.shape.width()));
+                    stored.for_each(|(&slot, summary)| own.publish(slot, summary));
+                    touched[table as usize].extend(slots);
+                }
+            }
+        }
+        for (table, mut slots) in (0..).zip(touched) {
+            slots.sort_unstable();
+            slots.dedup();
+            self.update(table, &slots, time);
+            results.extend(
+                request.into_iter().flat_map(|request| self.list(table, &slots, time, request)).map(Result::Listing),
+            );
+        }
+        for (table, asker, keys) in questions {
+            let (slots, table) = (self.interners.borrow()[table].find(&keys), &self.tables[table]);
+            let unseen = vec![0; table.shape.width()];
+            let summaries = slots.iter().flat_map(|&slot| table.in_use(slot).unwrap_or(&unseen)).copied().collect();
+            results.push(Result::Answer(Answer { asker, owner: self.worker, summaries }));
+        }
+        self.trace.set_logical_compaction(AntichainRef::new(std::slice::from_ref(time)));
+        self.trace.set_physical_compaction(AntichainRef::new(&[]));
+        results
+    }
+
+    fn update(&mut self, index: u32, slots: &[u32], time: &T) {
+        let (table, interners) = (&mut self.tables[index as usize], self.interners.borrow());
+        read(
+            &self.trace,
+            index,
+            slots,
+            |at| at <= time,
+            |slot, totals| {
+                let running = table.shape.summarize(totals);
+                table.publish(slot, &running);
+                if table.shape.median && interners[index as usize].keys().is_null(slot as usize) {
+                    let median = |words: &[u64]| table.shape.summary(words).median(0);
+                    table.usage.medians = table.in_use(slot).and_then(median).map(|in_use| (in_use, median(&running)));
+                }
+            },
+        );
+    }
+
+    fn list(&self, index: u32, touched: &[u32], time: &T, request: &ListRequest) -> Vec<GroupListing> {
+        let (table, interners) = (&self.tables[index as usize], self.interners.borrow());
+        let entries = |slots: &[u32]| GroupEntries {
+            table: index,
+            keys: interners[index as usize].keys().take(slots),
+            in_use: slots.iter().filter_map(|&slot| table.in_use(slot)).flatten().copied().collect(),
+            ..GroupEntries::default()
+        };
+        let with_terms = |slots: &[u32], counts: &dyn Fn(&T) -> bool| {
+            let mut entries = entries(slots);
+            read(&self.trace, index, slots, counts, |_, totals| entries.terms.push(totals));
+            GroupListing::Entries(entries)
+        };
+        // A group that has ever had a row has a summary in use.
+        let is_known = |slot: &u32| table.in_use(*slot).is_some();
+        let all = || (0..(table.in_use.len() / table.shape.width()) as u32).filter(is_known).collect::<Vec<_>>();
+
+        let mut listings = vec![GroupListing::Usage(index, table.usage.clone())];
+        if request.changes {
+            listings.push(with_terms(&touched.iter().copied().filter(is_known).collect::<Vec<_>>(), &|at| at == time));
+        }
+        listings.extend(request.everything.then(|| with_terms(&all(), &|at| at <= time)));
+        if request.pages {
+            let (slots, mut running) = (all(), Vec::new());
+            read(
+                &self.trace,
+                index,
+                &slots,
+                |at| at <= time,
+                |_, totals| running.extend(table.shape.summarize(totals)),
+            );
+            listings.push(GroupListing::Table(GroupTable { groups: entries(&slots), running }));
+        }
+        listings
+    }
+}
+
+/// Hands `visit` the totals of each of `slots`, which ascend, over the epochs that `counts` accepts.
+fn read<T: Epoch>(
+    trace: &Trace<T>,
+    table: u32,
+    slots: &[u32],
+    counts: impl Fn(&T) -> bool,
+    mut visit: impl FnMut(u32, &[Term]),
+) {
+    let (mut cursors, mut amounts, mut totals) = (Vec::new(), Vec::new(), Vec::new());
+    trace.map_spans(|span| cursors.extend(span.inner.iter().map(|batch| (batch.cursor(), batch.clone()))));
+    for &slot in slots {
+        let key = count_key(table, slot);
+        for (cursor, batch) in &mut cursors {
+            cursor.seek_key(batch, &key);
+            while let Some(&place) =
+                cursor.get_key(batch).filter(|&&found| found == key).and_then(|_| cursor.get_val(batch))
+            {
+                cursor.map_times(batch, |at, &amount| amounts.extend(counts(at).then_some((place, amount))));
+                cursor.step_val(batch);
+            }
+        }
+        consolidate(&mut amounts);
+        totals.clear();
+        totals.extend(amounts.drain(..).map(|(place, amount)| Term { place, amount }));
+        visit(slot, &totals);
+    }
+}

@@ -1,0 +1,121 @@
+//! The tables that steps name. A commit keeps a copy of each, so that the dataset can encode without them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use arrow_array::RecordBatch;
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
+use arrow_schema::ArrowError;
+
+use crate::model::error::{Error, Result};
+use crate::model::ledger::Stamp;
+use crate::model::state::{State, StoredTable};
+use crate::pipeline::Pipeline;
+use crate::source::{Lister, digest, read_table};
+use crate::steps::{Tables, signature};
+use crate::store::{PackWriter, Staging, Store, read_frames};
+
+/// By their paths as written.
+#[derive(Clone, Default)]
+pub(super) struct Attachments(BTreeMap<String, Attachment>);
+
+#[derive(Clone)]
+struct Attachment {
+    rows: RecordBatch,
+    digest: String,
+    /// Of its files. There are none if it is the stored copy.
+    stamps: Vec<Stamp>,
+}
+
+impl Attachments {
+    /// Reads those that are not as they were in `self`. The stored copy stands in for one that has gone.
+    pub fn refreshed(&self, pipeline: &Pipeline, state: Option<&State>) -> Result<Self> {
+        let (lister, mut all) = (Lister::new(&pipeline.folder, []), BTreeMap::new());
+        for node in pipeline.steps.iter().flat_map(|step| step.step.files()) {
+            let path = node.text().unwrap_or_default();
+            let files = lister.list(path)?.unwrap_or_default();
+            let stamps: Vec<Stamp> = files.iter().map(|file| file.stamp.clone()).collect();
+            let attachment = match (
+                self.0.get(path).filter(|known| known.stamps == stamps),
+                state.and_then(|state| state.attached.get(path)),
+            ) {
+                (Some(known), _) => known.clone(),
+                (None, Some(stored)) if files.is_empty() => Attachment::stored(&pipeline.output.folder, stored)?,
+                (None, None) if files.is_empty() => {
+                    return Err(node.error(format!("there is no file at `{path}`; check the path")));
+                }
+                _ => {
+                    let (rows, digests) = (read_table(&files)?, files.iter().map(|file| digest(&file.path)));
+                    let digest = signature(digests.collect::<Result<Vec<_>>>()?);
+                    files.iter().try_for_each(|file| file.check_unchanged())?;
+                    Attachment { rows, digest, stamps }
+                }
+            };
+            all.insert(path.to_owned(), attachment);
+        }
+        Ok(Self(all))
+    }
+
+    pub fn stored(root: &Path, state: &State) -> Result<Self> {
+        let load = |(path, stored): (&String, _)| Ok((path.clone(), Attachment::stored(root, stored)?));
+        state.attached.iter().map(load).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn tables(&self) -> Tables {
+        self.0.iter().map(|(path, attachment)| (path.clone(), attachment.rows.clone())).collect()
+    }
+
+    pub fn holds_the_same(&self, other: &Self) -> bool {
+        self.0.values().map(|own| &own.digest).eq(other.0.values().map(|theirs| &theirs.digest))
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let gone = self.0.iter().filter(|(_, attachment)| attachment.stamps.is_empty());
+        gone.map(|(path, _)| format!("`{path}` has gone, so the dataset's own copy of it was used"))
+    }
+
+    /// Writes and syncs those that are not stored yet. A changed one waits for a commit that makes a `new_version`.
+    pub fn store(
+        &self,
+        store: &Store,
+        staging: &Staging,
+        state: Option<&State>,
+        new_version: bool,
+    ) -> Result<BTreeMap<String, StoredTable>> {
+        let mut all = BTreeMap::new();
+        for (index, (path, Attachment { rows, digest, stamps })) in self.0.iter().enumerate() {
+            let is_good = |old: &&StoredTable| stamps.is_empty() || read_frames(store.root(), &old.extent).is_ok();
+            let old =
+                state.and_then(|state| state.attached.get(path)).filter(|old| old.digest == *digest || !new_version);
+            let stored = match old.filter(is_good) {
+                Some(old) => old.clone(),
+                None => {
+                    let mut pack = PackWriter::create(staging, format!("{}-table{index}", store.next_sequence()))?;
+                    let extent = pack.append(&to_ipc(rows).map_err(Error::internal)?)?;
+                    staging.sync(&pack.close())?;
+                    StoredTable { digest: digest.clone(), extent }
+                }
+            };
+            all.insert(path.clone(), stored);
+        }
+        Ok(all)
+    }
+}
+
+impl Attachment {
+    fn stored(root: &Path, stored: &StoredTable) -> Result<Self> {
+        let frame = read_frames(root, &stored.extent)?.next().transpose()?.unwrap_or_default();
+        let rows = StreamReader::try_new(&frame[..], None)
+            .and_then(|mut reader| reader.next().transpose())
+            .map_err(Error::internal)?;
+        let rows = rows.ok_or_else(|| Error::internal("a stored table has no rows"))?;
+        Ok(Self { rows, digest: stored.digest.clone(), stamps: Vec::new() })
+    }
+}
+
+fn to_ipc(rows: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
+    let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
+    writer.write(rows)?;
+    writer.into_inner()
+}

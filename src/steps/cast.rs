@@ -1,0 +1,66 @@
+//! `cast`: converts to another type. A value that does not fit is an error.
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_schema::DataType;
+
+use super::numbers::{cast, nan_as_null};
+use super::{Builder, Role, Selector, Step};
+use crate::model::config::Setting;
+use crate::model::error::{Error, Result};
+use crate::model::lists::map_elements;
+use crate::model::schema::{NAMED_TYPES, element_type, type_name, with_element_type};
+
+#[derive(Debug)]
+struct Cast {
+    columns: Selector,
+    dtype: DataType,
+}
+
+pub(super) fn parse(options: Setting) -> Result<Box<dyn Step>> {
+    let options = options.table(&["columns", "dtype"])?;
+    let dtype = options.require("dtype")?.choice(NAMED_TYPES)?;
+    Ok(Box::new(Cast { columns: Selector::parse(options.require("columns")?)?, dtype }))
+}
+
+impl Step for Cast {
+    fn compile(&self, builder: &mut Builder) -> Result<()> {
+        for column in self.columns.columns(builder.columns())? {
+            let (from, dtype) = (element_type(&column.data_type), self.dtype.clone());
+            if from.is_nested() || !arrow_cast::can_cast_types(from, &dtype) {
+                return Err(column.unsuitable(
+                    &self.columns.origin,
+                    "cast",
+                    &format!("what can be {}", type_name(&dtype)),
+                ));
+            }
+            let role = match column.role {
+                Role::Ids(_) | Role::Buckets(_) if dtype.is_integer() => column.role,
+                Role::Continuous if dtype.is_numeric() => column.role,
+                _ => Role::Unknown,
+            };
+            let made =
+                column.remade("cast", type_name(&dtype), with_element_type(&column.data_type, dtype.clone()), role);
+            let converted =
+                builder.map(&[&column], made, move |inputs| map_elements(&inputs[0], |values| convert(values, &dtype)));
+            builder.replace(converted);
+        }
+        Ok(())
+    }
+}
+
+fn convert(values: &ArrayRef, dtype: &DataType) -> Result<ArrayRef> {
+    let refused =
+        |cause: String| Error::input(format!("{cause}; mend or `filter` the value, or choose another `dtype`"));
+    let converted = cast(&nan_as_null(values), dtype).map_err(|error| refused(error.to_string()))?;
+    if dtype.is_floating() && values.data_type().is_numeric() && *dtype != DataType::Float64 {
+        let (before, after) = (cast(values, &DataType::Float64)?, cast(&converted, &DataType::Float64)?);
+        let pairs = before.as_primitive::<Float64Type>().iter().zip(after.as_primitive::<Float64Type>());
+        let mut pairs = pairs.filter_map(|(before, after)| before.zip(after));
+        if let Some((value, _)) = pairs.find(|(before, after)| before.is_finite() && after.is_infinite()) {
+            return Err(refused(format!("{value:e} is too large for {}", type_name(dtype))));
+        }
+    }
+    Ok(nan_as_null(&converted))
+}

@@ -1,0 +1,89 @@
+//! `vocabs`: values whose ids are given.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::DataType;
+use shardmill_kernels::Keys;
+
+use crate::model::config::{Node, Setting};
+use crate::model::error::Result;
+use crate::steps::literal::literals;
+use crate::steps::lookup::{Table, describe, index};
+use crate::steps::numbers::cast;
+use crate::steps::{Builder, KeyShape};
+
+#[derive(Debug)]
+pub(super) enum Given {
+    File(Node),
+    /// Where the list is, and each value's parts.
+    Listed(Node, Vec<Vec<Node>>),
+}
+
+impl Given {
+    pub fn parse(setting: Setting) -> Result<Self> {
+        if !setting.is_list() {
+            return setting.path().map(Self::File).map_err(|_| setting.must_be("a list or a path"));
+        }
+        let parts = |value: Setting| value.items().iter().map(|part| part.node.clone()).collect();
+        Ok(Self::Listed(setting.node.clone(), setting.items().into_iter().map(parts).collect()))
+    }
+
+    pub fn file(&self) -> Option<&Node> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
+    /// The values in id order, from `first_id` on.
+    pub fn keys(&self, builder: &Builder, name: &str, shape: &mut KeyShape, first_id: u64) -> Result<Keys> {
+        let (at, parts) = match self {
+            Self::File(path) => (path, stored(Table::named(builder, path)?, shape, first_id)?),
+            Self::Listed(at, values) => (at, listed(values, name, shape)?),
+        };
+        let refused = |problem: String| at.error(format!("`vocabs` of `{name}`: {problem}"));
+        let keys = shape.keys_of_table(&parts).map_err(|error| refused(error.to_string()))?;
+        if let Some(place) = keys.iter().position(|key| key.is_none()) {
+            return Err(refused(format!("value {} is null, which always has id 1; take it out", place + 1)));
+        }
+        index(&keys).map_err(|place| refused(format!("{} is repeated; keep one", describe(&parts, place))))?;
+        Ok(keys)
+    }
+}
+
+fn listed(values: &[Vec<Node>], name: &str, shape: &KeyShape) -> Result<Vec<ArrayRef>> {
+    let fields = shape.fields();
+    if let Some(odd) = values.iter().find(|parts| parts.len() != fields.len()).map(|parts| parts.first()) {
+        let problem =
+            format!("each value of `{name}` in `vocabs` must have {} parts, one for each column", fields.len());
+        return Err(odd.map_or_else(|| crate::Error::usage(&problem), |at| at.error(&problem)));
+    }
+    let part = |(index, field): (usize, &arrow_schema::Field)| {
+        literals(values.iter().map(|parts| &parts[index]), field.name(), field.data_type())
+    };
+    fields.iter().enumerate().map(part).collect()
+}
+
+fn stored(table: Table, shape: &KeyShape, first_id: u64) -> Result<Vec<ArrayRef>> {
+    if let Some(start) = first_stored_id(table.rows).filter(|&start| start != 0 && start != first_id as i64) {
+        let remedy =
+            if start > 2 { format!("set `num_buckets` to {}", start - 2) } else { "save it without an index".into() };
+        let problem = format!(
+            "the ids in {} start at {start}, but with this `num_buckets` they would start at {first_id}",
+            table.name()
+        );
+        return Err(table.path.error(format!("{problem}; {remedy}")));
+    }
+    match (&shape.fields()[..], table.rows.columns()) {
+        ([_], [only]) => Ok(vec![only.clone()]),
+        (fields, _) => fields.iter().map(|field| table.column(field.name())).collect(),
+    }
+}
+
+/// NVTabular keeps the ids as the pandas index: a range in the footer, or a column.
+fn first_stored_id(rows: &RecordBatch) -> Option<i64> {
+    let pandas: serde_json::Value = serde_json::from_str(rows.schema_ref().metadata().get("pandas")?).ok()?;
+    let index = &pandas["index_columns"][0];
+    let Some(name) = index.as_str().filter(|name| name.starts_with("__index")) else { return index["start"].as_i64() };
+    let ids = cast(rows.column_by_name(name)?, &DataType::Int64).ok()?;
+    let ids = ids.as_primitive::<Int64Type>().values();
+    ids.first().copied().filter(|_| ids.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1])))
+}

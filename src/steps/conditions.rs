@@ -1,0 +1,223 @@
+//! Conditions on rows, written `[[column, op, value], ...]`, or as a list of such lists of which any may hold.
+//!
+//! Null and NaN pass no comparison. They are asked for by name, as in `[x, "==", null]`.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::{Array, ArrayRef, BooleanArray, Scalar};
+use arrow_buffer::BooleanBuffer;
+use arrow_ord::cmp;
+use arrow_schema::DataType;
+use shardmill_kernels::Interner;
+
+use super::keys::{KeyType, row_keys};
+use super::literal::literals;
+use super::numbers::{cast, nan_as_null, type_holding};
+use super::select::named;
+use super::{Column, signature};
+use crate::model::config::{Node, Number, Setting, Value};
+use crate::model::error::Result;
+use crate::model::lists::arrow_error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Op {
+    In,
+    NotIn,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+}
+
+const OPS: [(&str, Op); 9] = [
+    ("==", Op::In),
+    ("!=", Op::NotIn),
+    ("<", Op::Less),
+    ("<=", Op::AtMost),
+    (">", Op::Greater),
+    (">=", Op::AtLeast),
+    ("in", Op::In),
+    ("not in", Op::NotIn),
+    ("=", Op::In),
+];
+
+#[derive(Clone, Debug)]
+struct Condition {
+    column: Node,
+    op: Op,
+    values: Vec<Node>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Conditions(Vec<Vec<Condition>>);
+
+impl Condition {
+    fn parse(setting: Setting) -> Result<Self> {
+        let [column, op, value] = setting.items()[..] else {
+            return Err(setting
+                .error("a condition is `[column, op, value]`, such as `[price, \">=\", 1]`, with the op in quotes"));
+        };
+        let (name, op) = (op.text().map_err(|_| op.error("put the op in quotes, as in `\"!=\"`"))?, op.choice(&OPS)?);
+        if value.is_map() || (value.is_list() && !name.to_lowercase().ends_with("in")) {
+            return Err(value.error(format!("`{name}` compares with one value; `in` and `not in` take a list")));
+        }
+        if matches!(value.node.value, Value::Null) && !matches!(op, Op::In | Op::NotIn) {
+            return Err(value.error(format!("`{name}` needs a value; only `==` and `!=` compare with null")));
+        }
+        column.text()?;
+        Ok(Self {
+            column: column.node.clone(),
+            op,
+            values: value.items().iter().map(|item| item.node.clone()).collect(),
+        })
+    }
+
+    /// A type that holds both the column's values and the condition's.
+    fn common_type(&self, column: &DataType) -> DataType {
+        let numbers = || self.values.iter().filter_map(Node::text).filter_map(Number::parse);
+        match column {
+            _ if column.is_integer() && numbers().all(|number| type_holding(column, number) == *column) => {
+                column.clone()
+            }
+            _ if column.is_integer() && numbers().all(|number| matches!(number, Number::Whole(_))) => {
+                DataType::Decimal128(38, 0)
+            }
+            DataType::Float16 | DataType::Float32 => DataType::Float32,
+            _ if column.is_numeric() => DataType::Float64,
+            DataType::FixedSizeBinary(_) => DataType::Binary,
+            DataType::Null => DataType::Utf8,
+            _ => column.clone(),
+        }
+    }
+}
+
+impl Conditions {
+    pub fn parse(setting: Setting) -> Result<Self> {
+        let depth =
+            std::iter::successors(Some(setting), |outer| outer.items().first().copied().filter(|_| outer.is_list()));
+        let all_of = |list: Setting| list.items().into_iter().map(Condition::parse).collect::<Result<Vec<_>>>();
+        Ok(Self(match depth.filter(|inner| inner.is_list()).count() {
+            0 => return Err(setting.must_be("a list of conditions, such as `[[price, \">=\", 1]]`")),
+            1 if !setting.items().is_empty() => vec![vec![Condition::parse(setting)?]],
+            1 | 2 => vec![all_of(setting)?],
+            _ => setting.items().into_iter().map(all_of).collect::<Result<_>>()?,
+        }))
+    }
+
+    /// Both ends are included, and a null end is open.
+    pub fn between(column: &Node, low: &Node, high: &Node) -> Self {
+        let ends =
+            [(Op::AtLeast, low), (Op::AtMost, high)].into_iter().filter(|(_, end)| !matches!(end.value, Value::Null));
+        let condition = |(op, end): (Op, &Node)| Condition { column: column.clone(), op, values: vec![end.clone()] };
+        let has_value = Condition { column: column.clone(), op: Op::NotIn, values: Vec::new() };
+        Self(vec![ends.map(condition).chain([has_value]).collect()])
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flatten().filter_map(|condition| condition.column.text())
+    }
+
+    pub fn bind(&self, columns: &[Column], step: &str) -> Result<Predicate> {
+        let (mut predicate, mut parts) = (Predicate::default(), Vec::new());
+        for conditions in &self.0 {
+            let mut tests = Vec::new();
+            for condition in conditions {
+                let column = named(&condition.column, columns)?;
+                KeyType::of(&column.data_type)
+                    .ok_or_else(|| column.unsuitable(&condition.column, step, "single values"))?;
+                let data_type = condition.common_type(&column.data_type);
+                let values = comparable(&literals(condition.values.iter(), &column.name, &data_type)?, &data_type)?;
+                let mut set = Interner::default();
+                set.intern(&row_keys(&values)?);
+                tests.push(Test { input: predicate.columns.len(), op: condition.op, values, set });
+                let texts =
+                    condition.values.iter().map(|value| value.text().map_or(String::new(), |text| format!("={text}")));
+                parts.push(format!("{} {} {}", column.lineage, condition.op as u8, signature(texts)));
+                predicate.columns.push(column);
+            }
+            predicate.any.push(tests);
+            parts.push("or".to_owned());
+        }
+        Ok(Predicate { signature: signature(parts), ..predicate })
+    }
+}
+
+/// Conditions, checked against columns.
+#[derive(Debug, Default)]
+pub(crate) struct Predicate {
+    /// The ones that it reads, in the order that it takes them.
+    pub columns: Vec<Column>,
+    pub signature: String,
+    any: Vec<Vec<Test>>,
+}
+
+#[derive(Debug)]
+struct Test {
+    input: usize,
+    op: Op,
+    values: ArrayRef,
+    set: Interner,
+}
+
+impl Predicate {
+    /// Which of `rows` rows pass.
+    pub fn select(&self, rows: usize, inputs: &[ArrayRef]) -> Result<BooleanBuffer> {
+        self.combine(rows, |test| test.select(&inputs[test.input]))
+    }
+
+    fn combine(&self, rows: usize, passes: impl Fn(&Test) -> Result<BooleanBuffer>) -> Result<BooleanBuffer> {
+        self.any.iter().try_fold(BooleanBuffer::new_unset(rows), |any, tests| {
+            let all =
+                tests.iter().try_fold(BooleanBuffer::new_set(rows), |all, test| passes(test).map(|own| &all & &own))?;
+            Ok(&any | &all)
+        })
+    }
+
+    /// For two ranges from [`Conditions::between`], whether this one ends before the other starts.
+    pub fn ends_before(&self, other: &Self) -> bool {
+        let end = |range: &Self, op| range.any[0].iter().find(|test| test.op == op).map(|test| test.values.clone());
+        let Some((high, low)) = end(self, Op::AtMost).zip(end(other, Op::AtLeast)) else { return false };
+        let common = if high.data_type() == low.data_type() { high.data_type() } else { &DataType::Float64 };
+        let ends = cast(&high, common).ok().zip(cast(&low, common).ok());
+        ends.is_some_and(|(high, low)| cmp::lt(&high, &low).is_ok_and(|before| before.value(0)))
+    }
+}
+
+impl Test {
+    fn select(&self, input: &ArrayRef) -> Result<BooleanBuffer> {
+        let input = comparable(input, self.values.data_type())?;
+        if matches!(self.op, Op::In | Op::NotIn) {
+            let (keys, wanted) = (row_keys(&input)?, self.op == Op::In);
+            let slots = self.set.find(&keys);
+            let passes = |row: usize| (slots[row] != Interner::ABSENT) == wanted && (wanted || !keys.is_null(row));
+            return Ok(BooleanBuffer::collect_bool(slots.len(), passes));
+        }
+        compare(self.op, &input, &self.values).map(|passed| is_true(&passed))
+    }
+}
+
+fn compare(op: Op, input: &ArrayRef, value: &ArrayRef) -> Result<BooleanArray> {
+    let compare = match op {
+        Op::Less => cmp::lt,
+        Op::AtMost => cmp::lt_eq,
+        Op::Greater => cmp::gt,
+        _ => cmp::gt_eq,
+    };
+    compare(input, &Scalar::new(value)).map_err(arrow_error)
+}
+
+fn is_true(flags: &BooleanArray) -> BooleanBuffer {
+    flags.nulls().map_or(flags.values().clone(), |nulls| nulls.inner() & flags.values())
+}
+
+/// Arrow orders floats by their bits, which sets -0 below 0 and NaN above all.
+fn comparable(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    let array = nan_as_null(&cast(array, data_type)?);
+    Ok(match data_type {
+        DataType::Float32 => Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float32Type>(|value| value + 0.0)),
+        DataType::Float64 => Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(|value| value + 0.0)),
+        _ => array,
+    })
+}

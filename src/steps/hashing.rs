@@ -1,0 +1,95 @@
+//! `hash_bucket` and `hashed_cross`: ids by MurmurHash3, with no vocabulary.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int32Array};
+use arrow_schema::DataType;
+
+use super::column::joined_names;
+use super::keys::{KeyType, row_keys};
+use super::per_name::PerName;
+use super::{Builder, KeyShape, Made, Role, Selector, Step};
+use crate::model::config::Setting;
+use crate::model::error::Result;
+use crate::model::lists::{elements, list_of};
+use crate::model::schema::{element_type, item_field, item_type};
+
+#[derive(Debug)]
+struct HashBucket {
+    columns: Selector,
+    num_buckets: PerName<u32>,
+}
+
+#[derive(Debug)]
+struct HashedCross {
+    columns: Selector,
+    num_buckets: u32,
+}
+
+fn bucket_count(setting: Setting) -> Result<u32> {
+    setting.whole(1..=1 << 31).map(|count| count as u32)
+}
+
+pub(super) fn parse_bucket(options: Setting) -> Result<Box<dyn Step>> {
+    let options = options.table(&["columns", "num_buckets"])?;
+    let num_buckets = PerName::parse(Some(options.require("num_buckets")?), bucket_count)?;
+    Ok(Box::new(HashBucket { columns: Selector::parse(options.require("columns")?)?, num_buckets }))
+}
+
+pub(super) fn parse_cross(options: Setting) -> Result<Box<dyn Step>> {
+    let options = options.table(&["columns", "num_buckets"])?;
+    let num_buckets = bucket_count(options.require("num_buckets")?)?;
+    Ok(Box::new(HashedCross { columns: Selector::parse(options.require("columns")?)?, num_buckets }))
+}
+
+impl Step for HashBucket {
+    fn compile(&self, builder: &mut Builder) -> Result<()> {
+        let (columns, origin) = (self.columns.columns(builder.columns())?, &self.columns.origin);
+        self.num_buckets.check_names(columns.iter().map(|column| &column.name))?;
+        for column in columns {
+            KeyType::of(element_type(&column.data_type))
+                .ok_or_else(|| column.unsuitable(origin, "hash_bucket", "single values or lists of them"))?;
+            let count = *self.num_buckets.require(&column.name, "num_buckets", origin)?;
+            let data_type =
+                item_type(&column.data_type).map_or(DataType::Int32, |_| DataType::List(item_field(DataType::Int32)));
+            let hashed =
+                builder.map(&[&column], column.remade("hash_bucket", count, data_type, Role::Unknown), move |inputs| {
+                    let (values, offsets) = elements(&inputs[0])?;
+                    let buckets = buckets(&[values], count)?;
+                    Ok(offsets.map_or(buckets.clone(), |offsets| list_of(buckets, offsets)))
+                });
+            let hashed = builder.as_buckets(hashed, count, origin);
+            builder.replace(hashed);
+        }
+        Ok(())
+    }
+}
+
+impl Step for HashedCross {
+    fn compile(&self, builder: &mut Builder) -> Result<()> {
+        let (columns, origin, count) =
+            (self.columns.columns(builder.columns())?, &self.columns.origin, self.num_buckets);
+        if columns.len() < 2 {
+            return Err(origin.error("`hashed_cross` needs two or more columns; for one, use `hash_bucket`"));
+        }
+        KeyShape::of(&columns, origin, "hashed_cross")?;
+        let made = Made::new("hashed_cross", count, &joined_names(&columns, "_X_"), DataType::Int32, Role::Unknown);
+        let cross = builder.map(&columns.iter().collect::<Vec<_>>(), made, move |inputs| buckets(inputs, count));
+        let cross = builder.as_buckets(cross, count, origin);
+        builder.append(cross, origin)
+    }
+}
+
+/// Each row's hash, with each part's seeding the next.
+pub(crate) fn hashes(parts: &[ArrayRef], seed: u32) -> Result<Vec<u32>> {
+    let mut hashes = vec![seed; parts[0].len()];
+    for part in parts {
+        let encoding = KeyType::of(part.data_type()).map(|key_type| key_type.encoding()).unwrap_or_default();
+        hashes.iter_mut().zip(row_keys(part)?.iter()).for_each(|(hash, key)| *hash = encoding.hash(key, *hash));
+    }
+    Ok(hashes)
+}
+
+fn buckets(parts: &[ArrayRef], count: u32) -> Result<ArrayRef> {
+    Ok(Arc::new(Int32Array::from_iter_values(hashes(parts, 0)?.into_iter().map(|hash| (hash % count) as i32))))
+}

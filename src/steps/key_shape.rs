@@ -1,0 +1,87 @@
+//! Keys that are made of one column or of several.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, LargeBinaryArray};
+use arrow_schema::{DataType, Field};
+use shardmill_kernels::{KeyEncoding, Keys, tuple};
+
+use super::column::joined_names;
+use super::keys::{KeyType, row_keys};
+use super::{Builder, Column, Made, Role};
+use crate::model::config::Node;
+use crate::model::conform::conform;
+use crate::model::error::Result;
+use crate::model::schema::type_name;
+
+/// The name and the type of each part.
+#[derive(Clone, Debug)]
+pub(crate) struct KeyShape(pub(super) Vec<(String, KeyType)>);
+
+impl KeyShape {
+    /// For columns that hold one value a row.
+    pub fn of(columns: &[Column], at: &Node, step: &str) -> Result<Self> {
+        let part = |column: &Column| match KeyType::of(&column.data_type) {
+            Some(key_type) => Ok((column.name.clone(), key_type)),
+            None => Err(column.unsuitable(at, step, "single values as keys")),
+        };
+        columns.iter().map(part).collect::<Result<_>>().map(Self)
+    }
+
+    /// One column whose keys have this shape.
+    pub(super) fn column(
+        &self,
+        builder: &mut Builder,
+        parts: &[Column],
+        step: &'static str,
+        separator: &str,
+    ) -> Column {
+        if let [only] = parts {
+            return only.clone();
+        }
+        let (shape, name) = (self.clone(), joined_names(parts, separator));
+        let made = Made::new(step, "tuple", &name, DataType::LargeBinary, Role::Unknown);
+        builder.map(&parts.iter().collect::<Vec<_>>(), made, move |parts| {
+            Ok(Arc::new(shape.keys_of(parts)?.iter().collect::<LargeBinaryArray>()))
+        })
+    }
+
+    pub fn encoding(&self) -> KeyEncoding {
+        if let [(_, only)] = &self.0[..] { only.encoding() } else { KeyEncoding::Tuple }
+    }
+
+    pub fn fields(&self) -> Vec<Field> {
+        self.0.iter().map(|(name, key_type)| Field::new(name, key_type.data_type().clone(), true)).collect()
+    }
+
+    pub fn type_names(&self) -> Vec<String> {
+        self.0.iter().map(|(_, key_type)| type_name(key_type.data_type())).collect()
+    }
+
+    /// The keys of columns that have these types, or narrower ones.
+    pub(super) fn keys_of(&self, parts: &[ArrayRef]) -> Result<Keys> {
+        let part =
+            |(array, (_, key_type)): (&ArrayRef, &(String, KeyType))| Ok((row_keys(array)?, key_type.encoding()));
+        let mut parts = parts.iter().zip(&self.0).map(part).collect::<Result<Vec<_>>>()?;
+        Ok(if parts.len() == 1 { parts.remove(0).0 } else { tuple::join(&parts) })
+    }
+
+    /// The keys of another table's columns, which must convert without loss. A part with no type yet takes theirs.
+    pub(super) fn keys_of_table(&mut self, parts: &[ArrayRef]) -> Result<Keys> {
+        for ((_, key_type), array) in self.0.iter_mut().zip(parts).filter(|((_, own), _)| own.data_type().is_null()) {
+            *key_type = KeyType::of(array.data_type()).unwrap_or(key_type.clone());
+        }
+        let converted = parts.iter().zip(self.fields()).map(|(array, field)| conform(array.clone(), &field));
+        self.keys_of(&converted.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// The values that `keys` stand for, one array a part.
+    pub fn to_arrays(&self, keys: &Keys) -> Result<Vec<ArrayRef>> {
+        match &self.0[..] {
+            [(_, only)] => Ok(vec![only.to_array(keys)?]),
+            parts => {
+                tuple::split(keys, parts.len()).iter().zip(parts).map(|(keys, part)| part.1.to_array(keys)).collect()
+            }
+        }
+    }
+}
