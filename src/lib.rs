@@ -20,7 +20,12 @@ mod sink;
 mod source;
 mod steps;
 mod store;
+mod tools;
 
-pub use engine::{Event, Options, Rewrite, Stop, Summary, Transformed, fit, run, transform, watch};
+pub use engine::{Event, Options, Rewrite, Summary, Transformed, fit, run, transform, watch};
 pub use model::error::{Error, ErrorKind, Result};
+pub use model::stop::Stop;
 pub use pipeline::Pipeline;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use source::fuzzing::read_text;

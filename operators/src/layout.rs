@@ -28,7 +28,7 @@ pub struct BlockSpan {
 }
 
 impl Layout {
-    /// The most rows in a block. A block's column then fits the second cache while it is put in order.
+    /// The most rows in a block, unless told otherwise. A block's column then fits the second cache while it is put in order.
     pub const BLOCK_ROWS: u64 = 1 << 17;
 
     /// `rows` in `shards` shards, but never more shards than rows. With a seed they are shuffled.
@@ -36,9 +36,9 @@ impl Layout {
         Self { rows, shards: shards.max(1).min(rows), block_rows: Self::BLOCK_ROWS, seed }
     }
 
-    /// Makes the blocks smaller, for wide rows.
+    /// Gives the blocks another size, up to 2²⁶ rows.
     pub fn with_block_rows(self, block_rows: u64) -> Self {
-        Self { block_rows: block_rows.clamp(1, Self::BLOCK_ROWS), ..self }
+        Self { block_rows: block_rows.clamp(1, 1 << 26), ..self }
     }
 
     /// How many rows there are.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 
 use super::endpoint::parse_address;
+use super::tools::Tool;
 use crate::engine::MOST_WORKERS;
 use crate::model::config::parse_duration;
 
@@ -18,6 +19,7 @@ use crate::model::config::parse_duration;
     after_help = "\
 Examples:
   shardmill demo
+  shardmill init data/ > pipeline.yaml
   shardmill run pipeline.yaml
   shardmill watch pipeline.yaml --interval 5m --metrics 127.0.0.1:9464
   shardmill status out --html status.html
@@ -79,13 +81,15 @@ pub(super) enum Command {
         /// The output folder of a pipeline that has been run; it is only read
         #[arg(value_name = "OUT")]
         dataset: PathBuf,
-        /// Files, folders or globs
+        /// Files, folders, globs or URLs
         #[arg(required = true, value_name = "INPUT")]
         inputs: Vec<String>,
         /// The folder to write Parquet files to
         #[arg(long, short, value_name = "DIR")]
         output: PathBuf,
     },
+    #[command(flatten)]
+    Tool(Tool),
     /// Make some click logs, run, add a day, run again, and show that no id moved
     Demo {
         /// Where to keep the files [default: a temporary folder]

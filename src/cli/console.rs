@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -19,11 +19,13 @@ pub(super) struct Console {
     quiet: bool,
     /// While a commit is under way. It draws only on a terminal.
     bar: Arc<Mutex<Option<ProgressBar>>>,
+    /// Why a result could not be printed.
+    unprinted: Arc<OnceLock<Error>>,
 }
 
 impl Console {
     pub fn new(shared: &Shared) -> Self {
-        Self { json: shared.json, quiet: shared.quiet, bar: Arc::default() }
+        Self { json: shared.json, quiet: shared.quiet, bar: Arc::default(), unprinted: Arc::default() }
     }
 
     pub fn event(&self, event: &Event) {
@@ -89,9 +91,17 @@ impl Console {
     }
 
     /// A closed pipe is no reason to fail work that is done.
-    fn print(&self, text: String) {
+    pub fn print(&self, text: impl Display) {
         self.clear_bar();
-        _ = writeln!(std::io::stdout(), "{text}");
+        if let Some(error) =
+            writeln!(std::io::stdout(), "{text}").err().filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
+        {
+            _ = self.unprinted.set(Error::io("write", Path::new("standard output"), &error));
+        }
+    }
+
+    pub fn check_printed(&self) -> Result<(), Error> {
+        self.unprinted.get().cloned().map_or(Ok(()), Err)
     }
 
     fn clear_bar(&self) {

@@ -9,7 +9,7 @@ use super::console::Console;
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::text::{counted, grouped};
 use crate::sink::categories::unique_path;
-use crate::source::{Lister, read_table};
+use crate::source::{InputFile, Wanted};
 use crate::{Options, Pipeline};
 
 const DAYS: u64 = 7;
@@ -84,7 +84,10 @@ pub(super) fn demo(kept: Option<PathBuf>, options: &Options, console: &Console) 
 
 /// A published vocabulary's values, in id order.
 fn vocabulary(dataset: &Path, column: &str) -> Result<Vec<String>> {
-    let files = Lister::new(dataset, []).list(&unique_path(column))?.unwrap_or_default();
-    let table = read_table(&files)?;
-    (0..table.num_rows()).map(|row| array_value_to_string(table.column(0), row).map_err(Error::internal)).collect()
+    let (file, mut values) = (InputFile::parquet(&dataset.join(unique_path(column)))?, Vec::new());
+    for batch in file.read_all(&[Wanted::plain(file.schema().fields()[0].clone())])? {
+        let (rows, columns) = batch?;
+        values.extend((0..rows).filter_map(|row| array_value_to_string(&columns[0], row).ok()));
+    }
+    Ok(values)
 }

@@ -9,6 +9,7 @@ mod metrics;
 mod signals;
 mod status;
 mod table;
+mod tools;
 mod watch;
 
 use std::ffi::OsString;
@@ -37,7 +38,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Options::default().workers(shared.workers.map_or(0, usize::from)).on_event(move |event| listener.event(event));
     let stop = Stop::default();
     let signals = Signals::forward_to(stop.clone());
-    match execute(command, options.stop(stop), &console) {
+    match execute(command, options.stop(stop), &console).and_then(|()| console.check_printed()) {
         Ok(()) => 0,
         Err(error) => {
             console.error(&error);
@@ -66,6 +67,7 @@ fn execute(command: Command, options: Options, console: &Console) -> Result<()> 
         Command::Transform { dataset, inputs, output } => {
             console.transformed(&output, &crate::transform(dataset, &inputs, &output, &options)?)
         }
+        Command::Tool(tool) => tools::execute(tool, &options, console)?,
         Command::Demo { folder } => demo::demo(folder, &options, console)?,
     }
     Ok(())

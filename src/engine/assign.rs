@@ -1,8 +1,11 @@
 //! Turns what has to be done into tasks, and deals them to the workers.
 
+use arrow_schema::Field;
+
 use super::job::{Job, Load, Reading, Task};
 use crate::model::ledger::Extent;
-use crate::source::ParquetFile;
+use crate::source::Chunk;
+use crate::steps::Predicate;
 
 /// Hashing a byte of a file takes about this many times less than decoding and counting one.
 const DIGEST_SPEEDUP: u64 = 20;
@@ -26,12 +29,23 @@ impl Assigner {
         self.job.tasks.push((worker, task));
     }
 
-    pub fn scan(&mut self, reading: Reading, opened: &ParquetFile) {
-        let file = self.job.files.len();
-        for chunk in opened.chunks(self.loads.len()) {
-            self.rows_to_read += chunk.rows();
-            self.rows_to_write += if reading.written { chunk.rows() } else { 0 };
-            self.add(Task::Scan { file, chunk: chunk.clone() }, chunk.bytes);
+    /// Leaves out the row groups whose statistics show that no row passes `filter`.
+    pub fn scan(&mut self, reading: Reading, filter: Option<&Predicate>) {
+        let (file, mut chunks) = (self.job.files.len(), reading.file.chunks(self.loads.len()));
+        if let Some((parquet, filter)) = reading.file.as_parquet().zip(filter) {
+            chunks.retain(|chunk| {
+                filter
+                    .may_pass(|column| parquet.bounds(chunk, &Field::new(&column.name, column.data_type.clone(), true)))
+            });
+        }
+        let rows: u64 = chunks.iter().map(Chunk::rows).sum();
+        self.rows_to_read += rows;
+        self.rows_to_write += if reading.written { rows } else { 0 };
+        match reading.file.is_stream() {
+            true => self.add(Task::Unpack { file }, chunks.iter().map(|chunk| chunk.bytes).sum()),
+            false => {
+                chunks.into_iter().for_each(|chunk| self.add(Task::Scan { file, chunk: chunk.clone() }, chunk.bytes))
+            }
         }
         self.job.files.push(reading);
     }

@@ -8,11 +8,13 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::ArrowError;
 
+use super::options::Options;
 use crate::model::error::{Error, Result};
 use crate::model::ledger::Stamp;
+use crate::model::secrets::bare_url;
 use crate::model::state::{State, StoredTable};
 use crate::pipeline::Pipeline;
-use crate::source::{Lister, digest, read_table};
+use crate::source::{Found, Hints, Lister, ReadOptions, read_table};
 use crate::steps::{Tables, signature};
 use crate::store::{PackWriter, Staging, Store, read_frames};
 
@@ -30,11 +32,17 @@ struct Attachment {
 
 impl Attachments {
     /// Reads those that are not as they were in `self`. The stored copy stands in for one that has gone.
-    pub fn refreshed(&self, pipeline: &Pipeline, state: Option<&State>) -> Result<Self> {
+    pub fn refreshed(
+        &self,
+        pipeline: &Pipeline,
+        options: &Options,
+        state: Option<&State>,
+        text_keys: &[String],
+    ) -> Result<Self> {
         let (lister, mut all) = (Lister::new(&pipeline.folder, []), BTreeMap::new());
         for node in pipeline.steps.iter().flat_map(|step| step.step.files()) {
-            let path = node.text().unwrap_or_default();
-            let files = lister.list(path)?.unwrap_or_default();
+            let written = node.text().unwrap_or_default();
+            let (path, files) = (&bare_url(written), lister.list(written)?.unwrap_or_default());
             let stamps: Vec<Stamp> = files.iter().map(|file| file.stamp.clone()).collect();
             let attachment = match (
                 self.0.get(path).filter(|known| known.stamps == stamps),
@@ -46,7 +54,8 @@ impl Attachments {
                     return Err(node.error(format!("there is no file at `{path}`; check the path")));
                 }
                 _ => {
-                    let (rows, digests) = (read_table(&files)?, files.iter().map(|file| digest(&file.path)));
+                    let (rows, digests) =
+                        (read(&files, pipeline, options, text_keys)?, files.iter().map(Found::digest));
                     let digest = signature(digests.collect::<Result<Vec<_>>>()?);
                     files.iter().try_for_each(|file| file.check_unchanged())?;
                     Attachment { rows, digest, stamps }
@@ -101,6 +110,18 @@ impl Attachments {
         }
         Ok(all)
     }
+}
+
+/// Keys in a text file are read as text where the dataset's own are, since `7` there may well be `"7"`.
+fn read(files: &[Found], pipeline: &Pipeline, options: &Options, text_keys: &[String]) -> Result<RecordBatch> {
+    let steps = pipeline.steps.iter().flat_map(|step| step.step.text_columns());
+    let reading =
+        ReadOptions { text_columns: steps.chain(text_keys.iter().cloned()).collect(), ..ReadOptions::default() };
+    read_table(
+        files,
+        &reading,
+        Hints { names: &pipeline.mentioned, threads: options.worker_count(), stop: &options.stop },
+    )
 }
 
 impl Attachment {

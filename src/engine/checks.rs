@@ -1,25 +1,47 @@
 //! What is checked of the output folder before a commit, and what the user is told after it.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::draft::Draft;
 use crate::model::error::{Error, Result};
 use crate::model::state::{State, packs_of};
 use crate::model::text::counted;
-use crate::sink::{categories, manifest, stats};
+use crate::sink::{categories, manifest};
 use crate::store::{Store, check_packs};
 
-/// An error, before any work is done, if the commit would build on something that is gone or is somebody else's.
-pub(super) fn check_output(store: &Store, state: Option<&State>, draft: &Draft) -> Result<()> {
-    [manifest::PATH, stats::PATH].into_iter().try_for_each(|path| store.check_free(path))?;
+/// An error, before any work is done, if the commit would build on something that is gone.
+pub(super) fn check_output(root: &Path, state: Option<&State>, draft: &Draft) -> Result<()> {
+    check_state_is_current(root, state)?;
     let Some(state) = state else { return Ok(()) };
     match (draft.recount, draft.keeps_ids()) {
-        (false, _) => check_packs(store.root(), &state.packs())?,
-        (true, true) => check_packs(store.root(), &packs_of(&state.log.extents))?,
+        (false, _) => check_packs(root, &state.packs())?,
+        (true, true) => check_packs(root, &packs_of(&state.log.extents))?,
         (true, false) => {}
     }
-    for shard in state.lots.iter().filter(|_| !draft.rewrite).flat_map(|lot| &lot.shards) {
-        let path = store.root().join(&shard.path);
+    if draft.rewrite { Ok(()) } else { check_shards(root, state) }
+}
+
+/// Going on from a state that is older than what has been published would give ids out twice.
+pub(super) fn check_state_is_current(root: &Path, state: Option<&State>) -> Result<()> {
+    let (Some(published), known) = (manifest::version_in(root), state.map_or(0, |state| state.version)) else {
+        return Ok(());
+    };
+    // A writer may have published since the state was read.
+    if published <= known || crate::store::read_latest::<State>(root)?.is_some_and(|now| published <= now.version) {
+        return Ok(());
+    }
+    let problem = if known == 0 { "is missing".to_owned() } else { format!("ends at version {known}") };
+    Err(Error::output(format!(
+        "this state {problem}, though version {published} has been published; restore it from a backup, or move the output folder \
+         away and run again. That ranks the ids afresh, unless `vocabs` names the old `categories/` with `extend: true`"
+    ))
+    .within(root.join("_state").display()))
+}
+
+pub(super) fn check_shards(root: &Path, state: &State) -> Result<()> {
+    for shard in state.lots.iter().flat_map(|lot| &lot.shards) {
+        let path = root.join(&shard.path);
         if !path.metadata().is_ok_and(|now| now.len() == shard.bytes) {
             let problem = "this shard is missing or has been changed; `shardmill run --reshuffle` writes all shards again, and moves no id";
             return Err(Error::output(problem).within(path.display()));
@@ -28,10 +50,9 @@ pub(super) fn check_output(store: &Store, state: Option<&State>, draft: &Draft) 
     Ok(())
 }
 
-/// Whether some of `categories/`, and whether any published file, has been deleted.
+/// Whether some of `categories/`, and whether any published file, has been deleted or has another size.
 pub(super) fn lost_files(store: &Store) -> (bool, bool) {
-    let is_lost = |path: &&String| !categories::is_remap_path(path) && !store.root().join(path).exists();
-    let lost: Vec<&String> = store.published().iter().filter(is_lost).collect();
+    let lost: Vec<&String> = store.disturbed().filter(|path| !categories::is_remap_path(path)).collect();
     (lost.iter().any(|path| path.starts_with(categories::FOLDER)), !lost.is_empty())
 }
 

@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use arrow_schema::{Schema, SchemaRef};
+
 use super::attachments::Attachments;
 use super::fitted::check_published_stay;
+use super::opening::{Opened, explained, first_plan};
 use super::options::{Options, Rewrite};
 use super::survey::{Member, Survey};
-use crate::model::error::Error;
+use crate::model::error::{Error, ErrorKind};
 use crate::model::ledger::FileId;
 
 use crate::model::state::State;
 use crate::model::text::counted;
 use crate::pipeline::{Pipeline, Plan};
-use crate::source::{Found, ParquetFile, check_columns, settle_schema};
+use crate::source::{Found, InputFile, check_columns, settle_schema};
 
 /// Why a commit cannot go ahead as drafted.
 pub(super) enum Setback {
@@ -31,8 +34,7 @@ impl From<Error> for Setback {
 /// A file to read.
 pub(super) struct Read {
     pub member: usize,
-    pub found: Found,
-    pub opened: ParquetFile,
+    pub opened: Arc<InputFile>,
     pub counted: bool,
     pub written: bool,
 }
@@ -60,11 +62,13 @@ pub(super) struct Drafter<'a> {
     /// The last one made, which usually still holds, and what went into it.
     pub plan: Option<(Arc<Plan>, Attachments)>,
     pub writes: bool,
+    /// A watch has started, so what comes in now is to blame if the steps do not suit it.
+    pub is_under_way: bool,
 }
 
 impl Drafter<'_> {
     /// `None` if there is nothing to start a dataset from.
-    pub fn draft(self, survey: Survey) -> Result<Option<Draft>, Setback> {
+    pub fn draft(self, survey: Survey, opened: &mut Opened) -> Result<Option<Draft>, Setback> {
         let Self { pipeline, state, writes, .. } = self;
         let asked = self.options.rewrite.filter(|_| writes);
         let kept = state.filter(|_| asked != Some(Rewrite::Rebuild));
@@ -72,10 +76,22 @@ impl Drafter<'_> {
         if state.is_none() && !survey.members.iter().any(|member| pipeline.inputs[member.input].fit) {
             return Ok(None);
         }
-        let mut opened = BTreeMap::new();
-        let edited = kept.is_none_or(|state| state.pipeline != pipeline.text);
-        open(&survey, &mut opened, |member| edited || member.record.is_none())?;
-        let (plan, attachments) = self.plan_for(&survey, &opened, kept, edited)?;
+        // Columns that no row has ever had, or that were read in another way, are fixed anew.
+        let has_rows = |state: &State| state.held() > 0 || state.files.iter().any(|file| file.rows > 0);
+        let fixed = kept
+            .filter(|state| has_rows(state) && state.read_as == pipeline.read_as())
+            .map(|state| state.schema.as_ref());
+        let mut open = |wanted: &dyn Fn(&Member) -> bool| {
+            opened.open(pipeline, self.options, fixed, survey.members.iter().filter(|member| wanted(member)).collect())
+        };
+        // An edit may name a column that only some of the old files have.
+        let is_edited = kept.is_none_or(|state| state.pipeline != pipeline.text);
+        let needs_all = fixed.is_none_or(|fixed| is_edited && !self.suits(fixed));
+        open(&|member| {
+            member.record.is_none()
+                || (needs_all && (is_edited || survey.members.iter().any(|new| new.record.is_none())))
+        })?;
+        let (plan, attachments) = self.plan_for(&survey, opened, fixed, needs_all)?;
         kept.iter().try_for_each(|state| check_published_stay(state, &plan))?;
 
         let recount = asked.is_some() || state.is_none_or(|state| state.counted_as != plan.counted_as);
@@ -87,15 +103,19 @@ impl Drafter<'_> {
             |member: &Member| writes && (rewrite || !member.record.as_ref().is_some_and(|record| record.written));
         let is_needed = |member: &Member| is_counted(member) || is_written(member);
         refuse_unreadable(&survey, is_needed)?;
-        open(&survey, &mut opened, is_needed)?;
+        opened.open(
+            pipeline,
+            self.options,
+            Some(&plan.input),
+            survey.members.iter().filter(|member| is_needed(member)).collect(),
+        )?;
 
         let mut reads = Vec::new();
         for (index, member) in survey.members.iter().enumerate().filter(|(_, member)| is_needed(member)) {
             let (counted, written) = (is_counted(member), is_written(member));
-            reads.extend(member.found.clone().zip(opened.remove(&index)).map(|(found, opened)| Read {
+            reads.extend(opened.get(member).map(|opened| Read {
                 member: index,
-                found,
-                opened,
+                opened: opened.clone(),
                 counted,
                 written,
             }));
@@ -107,45 +127,53 @@ impl Drafter<'_> {
         Ok(Some(Draft { survey, plan, attachments, asked, recount, writes, rewrite, reads, leaving, warnings }))
     }
 
+    fn suits(&self, schema: &Schema) -> bool {
+        self.attachments(schema)
+            .is_ok_and(|attachments| Plan::new(self.pipeline, Arc::new(schema.clone()), &attachments.tables()).is_ok())
+    }
+
+    fn attachments(&self, schema: &Schema) -> Result<Attachments, Error> {
+        let known = self.plan.as_ref().map(|(_, attachments)| attachments.clone()).unwrap_or_default();
+        let texts = schema.fields().iter().filter(|field| field.data_type().is_string());
+        known.refreshed(
+            self.pipeline,
+            self.options,
+            self.state,
+            &texts.map(|field| field.name().clone()).collect::<Vec<_>>(),
+        )
+    }
+
     fn plan_for(
         &self,
         survey: &Survey,
-        opened: &BTreeMap<usize, ParquetFile>,
-        kept: Option<&State>,
-        edited: bool,
-    ) -> Result<(Arc<Plan>, Attachments), Error> {
-        let mut files: Vec<(&usize, &ParquetFile)> = opened.iter().collect();
-        files.sort_by_key(|&(&member, _)| !self.pipeline.inputs[survey.members[member].input].fit);
-        let files: Vec<&ParquetFile> = files.into_iter().map(|(_, file)| file).collect();
-        let fixed = kept.or(self.state.filter(|_| files.is_empty())).map(|state| state.schema.as_ref());
-        let schema =
-            settle_schema(fixed, &files, if edited { &self.pipeline.mentioned } else { const { &BTreeSet::new() } });
-        if let Some(first) = files.first().filter(|_| schema.fields().is_empty()) {
-            return Err(Error::input("it has no columns; move it out of the input").within(first.path().display()));
-        }
-        let known = self.plan.as_ref().map(|(_, attachments)| attachments.clone()).unwrap_or_default();
-        let attachments = known.refreshed(self.pipeline, self.state)?;
-        match self.plan.clone().filter(|(plan, _)| plan.input == schema && attachments.holds_the_same(&known)) {
-            Some((plan, _)) => Ok((plan, attachments)),
-            None => Ok((Arc::new(Plan::new(self.pipeline, schema, &attachments.tables())?), attachments)),
-        }
-    }
-}
-
-fn open(
-    survey: &Survey,
-    opened: &mut BTreeMap<usize, ParquetFile>,
-    wanted: impl Fn(&Member) -> bool,
-) -> Result<(), Setback> {
-    let mut failed = Vec::new();
-    for (index, member) in survey.members.iter().enumerate().filter(|(_, member)| wanted(member)) {
-        let Some(found) = member.found.as_ref().filter(|_| !opened.contains_key(&index)) else { continue };
-        match ParquetFile::open(&found.path) {
-            Ok(file) => _ = opened.insert(index, file),
-            Err(error) => failed.push((member.input, found.clone(), error)),
+        opened: &Opened,
+        fixed: Option<&Schema>,
+        takes_more: bool,
+    ) -> Result<(Arc<Plan>, Attachments), Setback> {
+        let (files, none) = (opened.of(self.pipeline, survey), BTreeSet::new());
+        let fixed = fixed.or(self.state.filter(|_| files.is_empty()).map(|state| state.schema.as_ref()));
+        let schema = settle_schema(fixed, &files, if takes_more { &self.pipeline.mentioned } else { &none });
+        // A table that is being replaced under a watch will soon be whole again.
+        let for_now = |error: Error| if self.is_under_way { Error::new(ErrorKind::Io, error) } else { error };
+        let attachments = self.attachments(&schema).map_err(for_now)?;
+        let plan = |schema: SchemaRef| match &self.plan {
+            Some((plan, known)) if plan.input == schema && attachments.holds_the_same(known) => Ok(plan.clone()),
+            _ => Plan::new(self.pipeline, schema, &attachments.tables()).map(Arc::new),
+        };
+        let planned = match fixed {
+            Some(_) => plan(schema).map_err(|error| for_now(explained(error, &files))),
+            None => first_plan(&files, &self.pipeline.mentioned, plan),
+        };
+        match planned {
+            Err(error) if fixed.is_none() && self.is_under_way => {
+                let blame = |member: &Member| {
+                    member.found.clone().map(|found| (member.input, found.clone(), found.bad(&error)))
+                };
+                Err(Setback::Files(survey.members.iter().filter_map(blame).collect()))
+            }
+            planned => Ok((planned?, attachments)),
         }
     }
-    if failed.is_empty() { Ok(()) } else { Err(Setback::Files(failed)) }
 }
 
 /// Returns a warning for each set of columns that files add.
@@ -158,8 +186,10 @@ fn check_files(survey: &Survey, plan: &Plan, reads: &[Read]) -> Result<Vec<Strin
             &plan.input,
             required[survey.members[read.member].input].iter().map(|(_, wanted)| wanted),
         ) {
-            Ok(columns) => columns.into_iter().for_each(|columns| added.entry(columns).or_default().push(&read.found)),
-            Err(error) => failed.push((survey.members[read.member].input, read.found.clone(), error)),
+            Ok(columns) => {
+                columns.into_iter().for_each(|columns| added.entry(columns).or_default().push(&read.opened.found))
+            }
+            Err(error) => failed.push((survey.members[read.member].input, read.opened.found.clone(), error)),
         }
     }
     let warning = |(columns, files): (String, Vec<&Found>)| {
@@ -168,17 +198,27 @@ fn check_files(survey: &Survey, plan: &Plan, reads: &[Read]) -> Result<Vec<Strin
         } else {
             String::new()
         };
-        let place = files[0].path.display();
+        let place = &files[0].location;
         format!(
             "{place}{others}: left out {columns}, which the dataset does not have; to take a column in, name it in `output.columns`"
         )
     };
-    if failed.is_empty() { Ok(added.into_iter().map(warning).collect()) } else { Err(Setback::Files(failed)) }
+    let passed_over = reads.iter().flat_map(|read| read.opened.warnings());
+    if failed.is_empty() {
+        Ok(added.into_iter().map(warning).chain(passed_over).collect())
+    } else {
+        Err(Setback::Files(failed))
+    }
 }
 
 fn refuse_unreadable(survey: &Survey, is_needed: impl Fn(&Member) -> bool) -> Result<(), Error> {
     let mut lost = survey.members.iter().filter(|member| member.found.is_none() && is_needed(member));
     let Some(first) = lost.next() else { return Ok(()) };
+    if let Some(problem) = &first.problem {
+        let kind = if problem.kind() == ErrorKind::Io { ErrorKind::Io } else { ErrorKind::Output };
+        let remedy = "Its rows are in the dataset and it has to be read again, so it cannot be skipped; `--drop-missing` takes them out";
+        return Err(Error::new(kind, format!("{problem}\n  {remedy}")));
+    }
     let others = Some(lost.count() as u64)
         .filter(|&more| more > 0)
         .map(|more| format!(" (and {})", counted(more, "other file")));

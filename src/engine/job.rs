@@ -13,7 +13,7 @@ use crate::model::ledger::{Extent, FileId, Notes};
 use crate::model::lot::Lot;
 use crate::model::state::Fitted;
 use crate::sink::Sharding;
-use crate::source::{Chunk, Found, ParquetFile};
+use crate::source::{Chunk, InputFile};
 
 /// One epoch's work.
 #[derive(Default, Serialize, Deserialize)]
@@ -47,11 +47,20 @@ impl Job {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SplitOrder {
     pub name: String,
     pub fit: bool,
     pub sharding: Sharding,
+    /// How large a row group is, if not as suits the shuffle.
+    pub part_size: Option<u64>,
+}
+
+impl SplitOrder {
+    /// For rows that belong to no dataset.
+    pub fn alone(sharding: Sharding) -> Self {
+        Self { name: String::new(), fit: false, sharding, part_size: None }
+    }
 }
 
 /// The rows that one of the job's files gives to one of its splits.
@@ -64,7 +73,7 @@ pub(super) struct Part {
 /// An input file, and what is done with its rows.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Reading {
-    pub path: PathBuf,
+    pub file: Arc<InputFile>,
     /// The pipeline's input that it belongs to. With none, all its rows go to the first split.
     pub input: Option<usize>,
     /// A hash of its path within the input.
@@ -77,9 +86,9 @@ pub(super) struct Reading {
 
 impl Reading {
     /// For a file that is written whole, and not counted.
-    pub fn of(found: &Found, opened: &ParquetFile) -> Self {
-        let identity = xxhash_rust::xxh3::xxh3_64(found.key.name.as_bytes());
-        Self { path: found.path.clone(), input: None, identity, rows: opened.rows(), counted: false, written: true }
+    pub fn of(file: &Arc<InputFile>) -> Self {
+        let identity = xxhash_rust::xxh3::xxh3_64(file.found.key.name.as_bytes());
+        Self { file: file.clone(), input: None, identity, rows: file.rows(), counted: false, written: true }
     }
 }
 
@@ -88,6 +97,10 @@ pub(super) enum Task {
     Scan {
         file: usize,
         chunk: Chunk,
+    },
+    /// Unpacks a file from its start, and hands its parcels round. They count as this task's chunks.
+    Unpack {
+        file: usize,
     },
     Digest {
         file: usize,

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
-use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::stop::Stop;
 
 /// Every worker has a channel to every other, so the cost of starting them grows with the square.
 pub(crate) const MOST_WORKERS: usize = 256;
@@ -51,24 +50,6 @@ pub enum Event {
     },
     /// Something that does not stop the work, but that the user should know.
     Warning(String),
-}
-
-/// Ends work from another thread. A commit that is stopped changes nothing.
-#[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<AtomicBool>);
-
-impl Stop {
-    /// Asks the work to end soon.
-    pub fn request(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        match self.0.load(Ordering::Relaxed) {
-            true => Err(Error::new(ErrorKind::Stopped, "stopped before the commit; nothing was changed")),
-            false => Ok(()),
-        }
-    }
 }
 
 impl Options {

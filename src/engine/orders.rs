@@ -92,19 +92,25 @@ impl Orders<'_> {
         (listing.everything, listing.changes, listing.pages) = (self.checkpoints(), !self.checkpoints(), self.export);
         (job.listing, job.leaving, job.remapped) = (Some(listing), draft.leaving.clone(), self.remapped());
         for Split { name, fit } in pipeline.splits.iter().cloned() {
-            job.splits.push(SplitOrder { sharding: pipeline.output.sharding_of(&name), name, fit });
+            job.splits.push(SplitOrder { sharding: pipeline.output.sharding_of(&name), name, fit, part_size: None });
         }
 
         let mut assigner = Assigner::new(job, workers);
         for read in &draft.reads {
-            let reading = Reading::of(&read.found, &read.opened);
-            let input = Some(draft.survey.members[read.member].input);
-            assigner.scan(Reading { input, counted: read.counted, written: read.written, ..reading }, &read.opened);
+            let input = draft.survey.members[read.member].input;
+            let reading = Reading {
+                input: Some(input),
+                counted: read.counted,
+                written: read.written,
+                ..Reading::of(&read.opened)
+            };
+            assigner.scan(reading, draft.plan.selections[input].1.filter.as_ref());
         }
-        for (file, read) in
-            draft.reads.iter().enumerate().filter(|(_, read)| draft.survey.members[read.member].record.is_none())
-        {
-            assigner.digest(file, read.found.stamp.bytes);
+        for (file, read) in draft.reads.iter().enumerate() {
+            // Text was hashed as it was surveyed.
+            if draft.survey.members[read.member].record.is_none() && read.opened.as_text().is_none() {
+                assigner.digest(file, read.opened.found.stamp.bytes);
+            }
         }
         if let Some(state) = state {
             self.retract(state, &mut assigner);

@@ -13,7 +13,7 @@ use crate::model::error::{Error, Result};
 use crate::model::state::State;
 use crate::pipeline::Plan;
 use crate::sink::{categories, manifest, merlin, stats};
-use crate::source::ParquetFile;
+use crate::source::{Found, ParquetFile};
 use crate::store::{Commit, Staging, Store};
 
 /// Readers who see the manifest find its shards and ids in place. Merlin's files, which list shards, follow it.
@@ -56,8 +56,7 @@ impl<'a> Publisher<'a> {
         self.commit.packs = state.packs();
         self.commit.published.extend(state.lots.iter().flat_map(|lot| &lot.shards).map(|shard| shard.path.clone()));
         for (target, path) in &settled.shards {
-            footers
-                .insert(path.clone(), ParquetFile::open(&self.staging.path(&target.staged_name()))?.metadata().clone());
+            footers.insert(path.clone(), footer_of(&self.staging.path(&target.staged_name()))?);
             self.place(Round::Data, target.staged_name(), path.clone());
         }
         footers.retain(|path, _| self.commit.published.contains(path));
@@ -106,10 +105,12 @@ impl<'a> Publisher<'a> {
         let mut shards = Vec::new();
         for shard in state.shards_of(split) {
             if !footers.contains_key(&shard.path) {
-                let opened = ParquetFile::open(&self.store.root().join(&shard.path)).map_err(damaged_shard)?;
-                footers.insert(shard.path.clone(), opened.metadata().clone());
+                footers.insert(
+                    shard.path.clone(),
+                    footer_of(&self.store.root().join(&shard.path)).map_err(damaged_shard)?,
+                );
             }
-            shards.push((shard, footers[&shard.path].clone()));
+            shards.push((shard.path[split.len() + 1..].to_owned(), footers[&shard.path].clone()));
         }
         let empty = bytes::Bytes::from(plan.format().file_of(Vec::new())?);
         let empty = ParquetMetaDataReader::new().parse_and_finish(&empty).map_err(Error::internal)?;
@@ -143,6 +144,10 @@ impl<'a> Publisher<'a> {
         self.place(round, name, path);
         Ok(())
     }
+}
+
+pub(super) fn footer_of(path: &std::path::Path) -> Result<Arc<ParquetMetaData>> {
+    ParquetFile::open(&Found::at(path)?)?.metadata().cloned()
 }
 
 /// A shard that cannot be decoded is no bad input.

@@ -68,6 +68,7 @@ pub(super) fn settle(
         version,
         pipeline: pipeline.text.clone(),
         schema: draft.plan.input.clone(),
+        read_as: pipeline.read_as(),
         counted_as: draft.plan.counted_as.clone(),
         written_as: if draft.writes {
             Some(draft.plan.written_as.clone())
@@ -87,6 +88,8 @@ pub(super) fn settle(
         log: settler.log(),
         categories_lag: !orders.export
             && (draft.changes_counts(pipeline) || before.is_some_and(|state| state.categories_lag)),
+        shards_lag: !draft.writes
+            && before.and_then(|state| state.written_as.as_ref()).is_some_and(|old| *old != draft.plan.written_as),
         history,
     };
     state.statistics = fitted::statistics(orders, state.fitted_notes());
@@ -106,8 +109,8 @@ impl Settler<'_> {
                 id: std::mem::replace(next, FileId(next.0 + 1)),
                 input: self.orders.pipeline.inputs[member.input].name.clone(),
                 key: member.key.clone(),
-                stamp: read.found.stamp.clone(),
-                digest: outcome.digest,
+                stamp: read.opened.found.stamp.clone(),
+                digest: read.opened.as_text().map_or(outcome.digest, |text| text.digest.clone()),
                 rows: read.opened.rows(),
                 written: false,
                 tallies: Vec::new(),

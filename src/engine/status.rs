@@ -5,10 +5,12 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::checks::check_shards;
 use super::transform::published_state;
 use crate::model::error::Result;
 use crate::model::state::{CommitNote, Fitted, GroupTable, State, Vocabulary, embedding_dim};
 use crate::model::text::{counted, grouped};
+use crate::store::{check_packs, is_changing};
 
 /// A mean that has moved by this many standard deviations, or a spread by this share, is worth a word.
 const NOTABLE_DRIFT: f64 = 0.1;
@@ -75,7 +77,18 @@ pub(crate) struct Finding {
 }
 
 pub(crate) fn status(dataset: &Path) -> Result<Status> {
-    published_state(dataset).map(|state| Status::of(&state))
+    let state = published_state(dataset)?;
+    let mut status = Status::of(&state);
+    let damage = check_shards(dataset, &state).and_then(|()| check_packs(dataset, &state.packs())).err();
+    // A writer that has gone on since then has retired what looks lost.
+    if let Some(damage) = damage
+        .filter(|_| !is_changing(dataset) && published_state(dataset).is_ok_and(|now| now.version == state.version))
+    {
+        status
+            .findings
+            .insert(0, Finding { problem: damage.to_string(), remedy: "until then, `run` refuses to go on" });
+    }
+    Ok(status)
 }
 
 impl Status {
@@ -169,6 +182,9 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
     let unwritten = state.files.iter().filter(|file| !file.written).count() as u64;
     if unwritten > 0 {
         find(format!("the shards lack {} that `fit` has counted", counted(unwritten, "file")), "`run` writes them");
+    }
+    if state.shards_lag {
+        find("`fit` has taken in an edit that the shards do not have yet".to_owned(), "`run` writes them");
     }
     for (vocabulary, about) in state.vocabularies.iter().zip(&status.vocabularies) {
         let name = &vocabulary.name;

@@ -11,6 +11,7 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use super::options::{Options, Summary};
 use super::survey::lister;
 use super::writer::{Mode, Writer};
+use super::writing::Writing;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::state::State;
 use crate::pipeline::Pipeline;
@@ -22,6 +23,8 @@ const TICK: Duration = Duration::from_millis(100);
 const POLL: Duration = Duration::from_secs(1);
 /// A look that finds nothing is followed by a rest this many times as long, which keeps an idle watch under 1% of a core.
 const REST: u32 = 200;
+/// A store sends no events, and most of a look at it is waiting.
+const REMOTE_REST: u32 = 10;
 /// Files that are put in place together are committed together.
 const GATHER: Duration = Duration::from_millis(20);
 /// A `categories/` that lags is brought up to date after this long without a commit, and at the latest after that long.
@@ -57,8 +60,11 @@ pub(crate) fn watch_rounds(
         return Err(Error::usage("a watch cannot be a dry run"));
     }
     let mut writer = Writer::open(pipeline, options, Mode::Watch, Arc::new(Disk))?;
-    let mut events = Events::new();
+    let mut events = Events::new(writer.writing());
     let (mut committed, mut exported) = (Instant::now(), Instant::now());
+    let is_remote =
+        pipeline.inputs.iter().flat_map(|input| &input.paths).any(|path| lister(pipeline).folder_of(path).is_none());
+    let rest = if is_remote { REMOTE_REST } else { REST };
     let mut trouble: Option<(String, Duration)> = None;
     loop {
         events.follow(pipeline);
@@ -75,7 +81,7 @@ pub(crate) fn watch_rounds(
             Ok(_) if writer.aside().is_waiting() => (trouble, earliest) = (None, started.elapsed().min(POLL)),
             Ok(_) => {
                 (trouble, earliest, latest) =
-                    (None, started.elapsed().min(POLL), (started.elapsed() * REST).clamp(POLL, EXPORT_WHEN_IDLE * 10))
+                    (None, started.elapsed().min(POLL), (started.elapsed() * rest).clamp(POLL, EXPORT_WHEN_IDLE * 10))
             }
             Err(error) if error.kind() == ErrorKind::Stopped => break,
             Err(error) if error.kind() == ErrorKind::Io => {
@@ -107,9 +113,10 @@ struct Events {
 }
 
 impl Events {
-    fn new() -> Self {
+    fn new(writing: Arc<Writing>) -> Self {
         let (sender, signal) = bounded(1);
         let handler = move |event: notify::Result<notify::Event>| {
+            event.iter().for_each(|event| writing.note(event));
             // Our own reading of the inputs is an event too.
             if !event.is_ok_and(|event| event.kind.is_access()) {
                 _ = sender.try_send(());
@@ -123,7 +130,7 @@ impl Events {
         let (Some(watcher), lister) = (&mut self.watcher, lister(pipeline)) else { return };
         self.followed.retain(|folder| folder.exists());
         for (folder, is_deep) in
-            pipeline.inputs.iter().flat_map(|input| &input.paths).map(|path| lister.folder_of(path))
+            pipeline.inputs.iter().flat_map(|input| &input.paths).filter_map(|path| lister.folder_of(path))
         {
             if folder.exists() && self.followed.insert(folder.clone()) {
                 _ = watcher

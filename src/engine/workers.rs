@@ -10,8 +10,8 @@ use timely::worker::Worker;
 
 use super::dataflow::{self, Setup};
 use super::job::{Failure, Job, Report};
-use super::options::Stop;
 use crate::model::error::{Error, ErrorKind, Result, panic_message};
+use crate::model::stop::Stop;
 
 /// How often a waiting leader looks whether it has been asked to stop.
 const STOP_CHECK: Duration = Duration::from_millis(100);

@@ -8,6 +8,7 @@ use super::attachments::Attachments;
 use super::dataflow::Setup;
 use super::draft::{Draft, Drafter, Setback};
 use super::job::{Failure, Job, Load};
+use super::opening::Opened;
 use super::options::{Options, Summary};
 use super::orders::{self, Orders};
 use super::outcome::{Collector, Outcome};
@@ -15,11 +16,13 @@ use super::publish::{Footers, Publisher};
 use super::settle::settle;
 use super::survey::{Rules, Survey, survey};
 use super::workers::Workers;
+use super::writing::Writing;
 use super::{checks, notes};
 use crate::model::error::{ErrorKind, Result};
 use crate::model::state::State;
 use crate::model::text::counted;
 use crate::pipeline::{OnBadFile, Pipeline, Plan};
+use crate::sink::{manifest, stats};
 use crate::store::{Disk, Staging, Storage, Store, read_frames, read_latest};
 
 /// How long a run waits before each new try at an input that gave an I/O error.
@@ -72,6 +75,9 @@ pub(super) struct Writer<'a> {
     state: Option<State>,
     plan: Option<(Arc<Plan>, Attachments)>,
     aside: Aside,
+    opened: Opened,
+    /// It has got through one look at the inputs.
+    is_under_way: bool,
     footers: Footers,
     /// The output folder has been checked since it was last recovered.
     checked: bool,
@@ -92,7 +98,21 @@ impl<'a> Writer<'a> {
         storage: Arc<dyn Storage>,
     ) -> Self {
         let (options, aside, footers) = (options.clone(), Aside::default(), Footers::new());
-        Self { pipeline, options, mode, warm: None, store, storage, state, plan: None, aside, footers, checked: false }
+        Self {
+            pipeline,
+            options,
+            mode,
+            warm: None,
+            store,
+            storage,
+            state,
+            plan: None,
+            aside,
+            opened: Opened::default(),
+            is_under_way: false,
+            footers,
+            checked: false,
+        }
     }
 
     pub fn state(&self) -> Option<&State> {
@@ -101,6 +121,11 @@ impl<'a> Writer<'a> {
 
     pub fn aside(&self) -> &Aside {
         &self.aside
+    }
+
+    /// From now on, files that may still grow are waited for.
+    pub fn writing(&mut self) -> Arc<Writing> {
+        self.aside.writing.get_or_insert_default().clone()
     }
 
     /// Makes at most one commit. Without `export`, a large `categories/` may be left behind it.
@@ -134,7 +159,7 @@ impl<'a> Writer<'a> {
             }
         };
         // A flag asks for one commit.
-        self.options.rewrite = None;
+        (self.options.rewrite, self.opened, self.is_under_way) = (None, Opened::default(), true);
         if let Some(Err(error)) = self.store.as_ref().map(|store| store.prune(self.pipeline.output.retain)) {
             self.options.warn(error);
         }
@@ -171,9 +196,10 @@ impl<'a> Writer<'a> {
             state: Some(state),
             plan: self.plan.clone(),
             writes: false,
+            is_under_way: false,
         };
         let exported = drafter
-            .draft(Survey::unchanged(self.pipeline, state))
+            .draft(Survey::unchanged(self.pipeline, state), &mut Opened::default())
             .and_then(|draft| draft.map(|draft| self.commit(&draft, true)).transpose());
         match exported {
             Err(Setback::Other(error)) => Err(error),
@@ -185,28 +211,32 @@ impl<'a> Writer<'a> {
         let (pipeline, state) = (self.pipeline, self.state.as_ref());
         let rules =
             Rules { patient: self.mode == Mode::Watch, drop_missing: self.options.drop_missing, aside: &self.aside };
-        let survey = survey(pipeline, state.map_or(&[], |state| &state.files), &rules)?;
+        let survey = survey(pipeline, state, &rules)?;
         let drafter = Drafter {
             pipeline,
             options: &self.options,
             state,
             plan: self.plan.clone(),
             writes: self.mode != Mode::Fit,
+            is_under_way: self.is_under_way,
         };
-        let Some(draft) = drafter.draft(survey)? else {
+        let Some(draft) = drafter.draft(survey, &mut self.opened)? else {
             return Ok(Summary { dry_run: self.options.dry_run.then(Vec::new), ..Summary::default() });
         };
+        self.store.iter().try_for_each(Store::check_held)?;
+        let needs_checks = !self.checked || draft.changes_data();
+        if needs_checks {
+            checks::check_output(&pipeline.output.folder, state, &draft)?;
+        }
         let Some(store) = &self.store else { return Ok(forecast(&draft, state)) };
-
-        let (mut lost_categories, mut lost_any) = (false, false);
         if !self.checked {
-            checks::check_output(store, state, &draft)?;
+            [manifest::PATH, stats::PATH].into_iter().try_for_each(|path| store.check_free(path))?;
             state
                 .iter()
                 .flat_map(|state| checks::strangers(store, state))
                 .for_each(|warning| self.options.warn(warning));
-            (lost_categories, lost_any) = checks::lost_files(store);
         }
+        let (lost_categories, lost_any) = if needs_checks { checks::lost_files(store) } else { (false, false) };
         let ids = state.map_or(0, State::held);
         let lags = draft.changes_counts(pipeline) || state.is_some_and(|state| state.categories_lag);
         let export = lost_categories || (lags && (export || draft.recount || ids <= CHEAP_EXPORT));
@@ -268,7 +298,7 @@ impl<'a> Writer<'a> {
         self.store.as_mut().map_or(Ok(()), |store| store.commit(&staging, commit, &settled.state))?;
 
         draft.warnings.iter().chain(&warnings).for_each(|warning| self.options.warn(warning));
-        draft.reads.iter().for_each(|read| self.aside.clear(&read.found));
+        draft.reads.iter().for_each(|read| self.aside.clear(&read.opened.found));
         let held = settled.state.held();
         self.warm = warm
             .map(|warm| Warm { logged: warm.logged + outcome.log_entries, ..warm })
@@ -286,7 +316,7 @@ impl<'a> Writer<'a> {
             rows_removed: note.rows_removed,
             shards_written: settled.shards.len() as u64,
             new_ids: note.new_ids,
-            arrivals: added.map(|read| read.found.stamp.changed).collect(),
+            arrivals: added.map(|read| read.opened.found.stamp.changed.max(read.opened.found.stamp.modified)).collect(),
             ..Summary::default()
         })
     }
@@ -309,7 +339,7 @@ impl<'a> Writer<'a> {
         let mut collector = Collector::new(staging, &self.options, assigner.rows());
         let blame = |file: usize, error| {
             let read = &orders.draft.reads[file];
-            (orders.draft.survey.members[read.member].input, read.found.clone(), error)
+            (orders.draft.survey.members[read.member].input, read.opened.found.clone(), error)
         };
         match workers.execute(assigner.job, &self.options.stop, |report| collector.receive(report)) {
             Err(Failure { error, file: Some(file) }) => return Err(Setback::Files(vec![blame(file, error)])),
@@ -317,7 +347,7 @@ impl<'a> Writer<'a> {
         }
         let reads = orders.draft.reads.iter().enumerate();
         let changed: Vec<_> =
-            reads.filter_map(|(file, read)| Some(blame(file, read.found.check_unchanged().err()?))).collect();
+            reads.filter_map(|(file, read)| Some(blame(file, read.opened.found.check_unchanged().err()?))).collect();
         if changed.is_empty() { Ok(collector.outcome) } else { Err(Setback::Files(changed)) }
     }
 

@@ -84,6 +84,18 @@ impl Node {
         if let Value::Scalar { text, .. } = &self.value { Some(text) } else { None }
     }
 
+    /// Calls `visit` with every key below this node, and its value.
+    pub fn each_entry<'a>(&'a self, visit: &mut impl FnMut(&'a str, &'a Node)) {
+        match &self.value {
+            Value::Null | Value::Scalar { .. } => {}
+            Value::List(items) => items.iter().for_each(|item| item.each_entry(visit)),
+            Value::Map(entries) => entries.iter().for_each(|(key, value)| {
+                visit(key.text().unwrap_or_default(), value);
+                value.each_entry(visit);
+            }),
+        }
+    }
+
     /// Calls `visit` with every scalar value below this node.
     pub fn each_text<'a>(&'a self, visit: &mut impl FnMut(&'a str)) {
         match &self.value {

@@ -1,8 +1,11 @@
 //! Converts a file's column to the dataset's type for it, where nothing is lost.
 
-use arrow_array::{Array, ArrayRef, new_null_array};
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, StructArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, Field};
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 
 use crate::model::error::{Error, Result};
 use crate::model::lists::elements;
@@ -19,6 +22,21 @@ pub(crate) fn conform(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
     let cast = |array: &ArrayRef, to: &DataType| {
         cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
     };
+    if let (Some(own), DataType::Struct(fields)) = (array.as_struct_opt(), wanted)
+        && own.fields().iter().all(|part| fields.find(part.name()).is_some())
+    {
+        let part = |part: &FieldRef| match own.column_by_name(part.name()) {
+            Some(values) => {
+                conform(values.clone(), &Field::clone(part).with_name(format!("{}.{}", field.name(), part.name())))
+            }
+            None => Ok(new_null_array(part.data_type(), own.len())),
+        };
+        let parts = fields.iter().map(part).collect::<Result<_>>()?;
+        return Ok(Arc::new(
+            StructArray::try_new_with_length(fields.clone(), parts, own.nulls().cloned(), own.len())
+                .map_err(Error::input)?,
+        ));
+    }
     let plain = plain_field(&Field::new("", own.clone(), true));
     let converted = cast(&array, plain.data_type()).ok().and_then(|plain| {
         let has_no_element = || elements(&plain).is_ok_and(|(values, _)| values.logical_null_count() == values.len());
@@ -39,6 +57,34 @@ pub(crate) fn conform(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
     })
 }
 
+/// Converts what has been read from text. If that fails, returns the first row that is in the way.
+pub(crate) fn from_text(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, usize> {
+    let convert = |array: &ArrayRef| match wanted {
+        _ if array.logical_null_count() == array.len() => Some(new_null_array(wanted, array.len())),
+        DataType::Null => None,
+        _ => cast_with_options(array, wanted, &CastOptions { safe: false, ..CastOptions::default() })
+            .ok()
+            .filter(|converted| keeps_all(array, converted)),
+    };
+    if array.data_type() == wanted {
+        return Ok(array.clone());
+    }
+    convert(array).ok_or_else(|| (0..array.len()).find(|&row| convert(&array.slice(row, 1)).is_none()).unwrap_or(0))
+}
+
+/// Arrow cuts text to a type's unit or scale without a word.
+fn keeps_all(texts: &ArrayRef, converted: &ArrayRef) -> bool {
+    let finest = match converted.data_type() {
+        _ if !texts.data_type().is_string() => return true,
+        DataType::Date32 => DataType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Timestamp(TimeUnit::Millisecond, zone) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+        decimal if decimal.is_decimal() => DataType::Decimal256(76, 30),
+        _ => return true,
+    };
+    let both = arrow_cast::cast(texts, &finest).ok().zip(arrow_cast::cast(converted, &finest).ok());
+    both.is_none_or(|(exact, kept)| exact.null_count() > texts.null_count() || exact == kept)
+}
+
 /// Whether the two types hold the same kind of thing, so that only a value can stand in the way.
 pub(crate) fn same_family(a: &DataType, b: &DataType) -> bool {
     use DataType::*;
@@ -49,8 +95,7 @@ pub(crate) fn same_family(a: &DataType, b: &DataType) -> bool {
         | (Time32(_) | Time64(_), Time32(_) | Time64(_))
         | (Duration(_), Duration(_)) => true,
         (Struct(a), Struct(b)) => {
-            a.len() == b.len()
-                && a.iter().all(|a| b.find(a.name()).is_some_and(|(_, b)| same_family(a.data_type(), b.data_type())))
+            a.iter().all(|a| b.find(a.name()).is_some_and(|(_, b)| same_family(a.data_type(), b.data_type())))
         }
         (Map(a, _), Map(b, _)) => match (a.data_type(), b.data_type()) {
             (Struct(a), Struct(b)) => a.iter().zip(b).all(|(a, b)| same_family(a.data_type(), b.data_type())),

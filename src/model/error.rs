@@ -6,6 +6,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::secrets::without_secrets;
+
 /// A result whose error is shardmill's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -44,7 +46,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: without_secrets(&message.to_string()) }
     }
 
     pub(crate) fn usage(message: impl Display) -> Self {
@@ -75,7 +77,7 @@ impl Error {
 
     /// Says where the error arose: in which file, or which column.
     pub(crate) fn within(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self::new(self.kind, format!("{place}: {}", self.message))
     }
 }
 

@@ -33,6 +33,7 @@ pub(crate) struct Stamp {
     pub modified: i64,
     /// Likewise. It moves when a file is replaced by one with the same size and time.
     pub changed: i64,
+    pub etag: Option<String>,
 }
 
 impl Stamp {
@@ -45,7 +46,13 @@ impl Stamp {
         };
         #[cfg(not(unix))]
         let changed = modified;
-        Self { bytes: metadata.len(), modified, changed }
+        Self { bytes: metadata.len(), modified, changed, etag: None }
+    }
+
+    /// A store's listing and its answers may round times differently.
+    pub fn is_same_object(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
+            && self.etag.as_ref().zip(other.etag.as_ref()).map_or(self.modified == other.modified, |(a, b)| a == b)
     }
 }
 

@@ -7,5 +7,8 @@ pub(crate) mod ledger;
 pub(crate) mod lists;
 pub(crate) mod lot;
 pub(crate) mod schema;
+pub(crate) mod secrets;
 pub(crate) mod state;
+pub(crate) mod stop;
 pub(crate) mod text;
+pub(crate) mod widen;

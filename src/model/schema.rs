@@ -35,6 +35,11 @@ pub(crate) fn plain_field(field: &Field) -> Field {
 fn plain_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Dictionary(_, values) => plain_type(values),
+        DataType::RunEndEncoded(_, values) => plain_type(values.data_type()),
+        // Parquet has no such units, and other readers would see plain integers.
+        DataType::Date64 => DataType::Date32,
+        DataType::Time32(_) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
         DataType::Utf8View => DataType::Utf8,
         DataType::BinaryView => DataType::Binary,
         DataType::List(item) | DataType::ListView(item) => DataType::List(item_field(plain_type(item.data_type()))),
@@ -44,6 +49,17 @@ fn plain_type(data_type: &DataType) -> DataType {
         DataType::FixedSizeList(item, size) => DataType::FixedSizeList(item_field(plain_type(item.data_type())), *size),
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| plain_field(field)).collect()),
         other => other.clone(),
+    }
+}
+
+/// How deep a column may be nested.
+pub(crate) const DEEPEST: usize = 32;
+
+pub(crate) fn depth_of(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(fields) => 1 + fields.iter().map(|field| depth_of(field.data_type())).max().unwrap_or(0),
+        DataType::Map(entries, _) => depth_of(entries.data_type()),
+        _ => item_type(data_type).map_or(0, |item| 1 + depth_of(item)),
     }
 }
 

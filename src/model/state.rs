@@ -18,7 +18,8 @@ pub(crate) struct State {
     /// The input columns.
     #[serde(with = "super::schema")]
     pub schema: SchemaRef,
-    /// Signatures of what was counted and of how the shards were written. An edit that changes one is worked in.
+    /// Signatures of how text was read, of what was counted and of how the shards were written. An edit that changes one is worked in.
+    pub read_as: String,
     pub counted_as: String,
     pub written_as: Option<String>,
     pub splits: Vec<Split>,
@@ -37,6 +38,8 @@ pub(crate) struct State {
     pub dormant: Dormant,
     /// `categories/` is behind this commit.
     pub categories_lag: bool,
+    /// The shards are those of an earlier pipeline.
+    pub shards_lag: bool,
     /// The latest commits, oldest first.
     pub history: Vec<CommitNote>,
 }

@@ -4,7 +4,7 @@ use super::division::Division;
 use crate::model::config::{Node, Setting};
 use crate::model::error::Result;
 use crate::model::text::suggestion;
-use crate::source::Window;
+use crate::source::{ReadOptions, Window};
 use crate::steps::Conditions;
 
 pub(crate) const MOST_SPLITS: usize = 4096;
@@ -30,6 +30,7 @@ pub(crate) struct Input {
     pub filters: Option<Conditions>,
     /// Files, folders and globs, as written.
     pub paths: Vec<String>,
+    pub reading: ReadOptions,
     pub window: Option<Window>,
     pub ready: Option<String>,
     pub on_missing: OnMissing,
@@ -120,6 +121,7 @@ fn parse_input(key: &Node, setting: Setting, splits: &mut Vec<Split>) -> Result<
         filters: None,
         fit: false,
         paths: Vec::new(),
+        reading: ReadOptions::default(),
         window: None,
         ready: None,
         on_missing: OnMissing::Retract,
@@ -128,10 +130,19 @@ fn parse_input(key: &Node, setting: Setting, splits: &mut Vec<Split>) -> Result<
     };
     let mut paths = setting;
     if setting.is_map() {
-        let options =
-            setting.table(&["path", "format", "filters", "split", "window", "ready", "on_missing", "on_bad_file"])?;
+        let options = setting.table(&[
+            "path",
+            "format",
+            "csv",
+            "filters",
+            "split",
+            "window",
+            "ready",
+            "on_missing",
+            "on_bad_file",
+        ])?;
         paths = options.require("path")?;
-        options.read("format", |format| format.choice(&[("parquet", ())]))?;
+        input.reading = ReadOptions::parse(&options)?;
         input.filters = options.read("filters", Conditions::parse)?;
         (input.division, names) = options.read("split", Division::parse)?.unwrap_or((Division::Whole, names));
         input.window = options.read("window", Window::parse)?;

@@ -4,6 +4,7 @@ mod division;
 mod inputs;
 mod output;
 mod plan;
+mod pruning;
 mod yaml;
 
 use std::collections::BTreeSet;
@@ -16,11 +17,13 @@ pub(crate) use self::output::Output;
 pub(crate) use self::plan::Plan;
 use crate::model::config::Setting;
 use crate::model::error::{Error, IoContext, Result};
-use crate::steps::{self, NamedStep};
+use crate::model::secrets::{bare_url, without_secrets};
+use crate::steps::{self, Conditions, NamedStep, signature};
 
 /// A pipeline file, read and checked as far as it can be without the data.
 #[derive(Clone, Debug)]
 pub struct Pipeline {
+    /// Without the credentials that its URLs may have.
     pub(crate) text: String,
     /// The file itself, which is never one of its own inputs.
     pub(crate) file: Option<PathBuf>,
@@ -30,7 +33,7 @@ pub struct Pipeline {
     pub(crate) splits: Vec<Split>,
     pub(crate) steps: Arc<[NamedStep]>,
     pub(crate) output: Output,
-    /// Every word under `steps` and `output`: among them, the columns that are asked for by name.
+    /// The columns that it asks for by name, and its globs.
     pub(crate) mentioned: BTreeSet<String>,
 }
 
@@ -55,6 +58,12 @@ impl Pipeline {
         &self.output.folder
     }
 
+    /// A signature of what it says about reading text. When that changes, the columns are fixed anew.
+    pub(crate) fn read_as(&self) -> String {
+        let given = self.inputs.iter().map(|input| signature(input.reading.csv.given()));
+        signature(given.filter(|own| *own != signature([""; 0])).collect::<BTreeSet<_>>())
+    }
+
     pub(crate) fn parse_named(text: &str, name: &str, folder: &Path) -> Result<Self> {
         if text.len() as u64 > yaml::LARGEST_FILE {
             return Err(Error::usage(format!(
@@ -67,23 +76,32 @@ impl Pipeline {
         if let Some(version) = top.get("version").filter(|version| version.whole(1..=1).is_err()) {
             return Err(version.must_be("1, the only version that this shardmill reads"));
         }
-        let (inputs, splits) = inputs::parse(top.require("inputs")?, top.get("fit"))?;
-        let steps = match top.get("steps") {
+        let (mut inputs, splits) = inputs::parse(top.require("inputs")?, top.get("fit"))?;
+        let steps: Arc<[NamedStep]> = match top.get("steps") {
             Some(steps) if !steps.is_list() => return Err(steps.must_be("a list, with `-` before each step")),
             steps => {
                 steps.map(Setting::items).unwrap_or_default().into_iter().map(steps::parse).collect::<Result<_>>()?
             }
         };
         let output = output::parse(top.require("output")?, &splits, folder)?;
-        let mut mentioned = BTreeSet::new();
-        for section in [top.get("steps"), top.get("output")].into_iter().flatten() {
-            section.node.each_text(&mut |text| _ = mentioned.insert(text.to_owned()));
-        }
-        mentioned.extend(
-            inputs.iter().flat_map(|input| &input.filters).flat_map(steps::Conditions::names).map(str::to_owned),
-        );
+        let (mut mentioned, mut safe) = (BTreeSet::new(), text.to_owned());
+        document.each_entry(&mut |key, value| {
+            if ["columns", "labels", "cats", "conts", "cont_cols", "target", "on", "key", "column"].contains(&key) {
+                value.each_text(&mut |name| _ = mentioned.insert(name.to_owned()));
+            } else if let ("where" | "filters", Ok(conditions)) = (key, Conditions::parse(Setting { key, node: value }))
+            {
+                mentioned.extend(conditions.names().map(str::to_owned));
+            }
+        });
+        document.each_text(&mut |value| {
+            if value.contains("://") {
+                safe = safe.replace(value, &bare_url(value));
+            }
+        });
+        let text_columns: Vec<String> = steps.iter().flat_map(|step| step.step.text_columns()).collect();
+        inputs.iter_mut().for_each(|input| input.reading.text_columns.clone_from(&text_columns));
         Ok(Self {
-            text: text.to_owned(),
+            text: without_secrets(&safe),
             file: None,
             folder: folder.to_owned(),
             inputs,

@@ -7,7 +7,7 @@ use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 
 use super::Pipeline;
 use super::division::Selection;
-use crate::model::config::Node;
+use crate::model::config::{Node, Setting};
 use crate::model::error::Result;
 use crate::model::schema::type_name;
 use crate::sink::parquet::Format;
@@ -50,6 +50,9 @@ impl Plan {
         let select = |input: &super::Input| {
             Ok((input.fit, Selection::new(&input.division, input.filters.as_ref(), &input.splits, builder.columns())?))
         };
+        for (name, _) in pipeline.inputs.iter().flat_map(|input| &input.reading.csv.types) {
+            Selector::parse(Setting { key: "types", node: name })?.columns(builder.columns())?;
+        }
         let selections = pipeline.inputs.iter().map(select).collect::<Result<Vec<_>>>()?;
         pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder))?;
         let (program, all) = builder.finish();
@@ -134,6 +137,7 @@ fn counted_as(pipeline: &Pipeline, selections: &[(bool, Selection)], program: &P
         parts.extend(selection.signature().map(|own| format!("{} {splits} {own}", input.name)));
     }
     parts.sort();
+    parts.push(pipeline.read_as());
     signature(parts.iter().chain(&program.counted))
 }
 

@@ -29,6 +29,14 @@ pub(super) fn parse(text: &str, file: &str) -> Result<Node> {
             .at(text[..at].split('\n').count())
             .error("this is not a text file; save the pipeline as UTF-8"));
     }
+    // Text that is copied from a page has these, and YAML takes them for part of a word.
+    let is_stray = |line: &str| {
+        line.trim_start_matches([' ', '-']).starts_with('\u{a0}')
+            || line.split(['#', '"', '\'']).take(1).any(|code| code.contains(":\u{a0}"))
+    };
+    if let Some(line) = text.lines().position(is_stray) {
+        return Err(loader.at(line + 1).error("there is a no-break space here; type a plain space in its place"));
+    }
     let mut document: Option<Node> = None;
     loop {
         match loader.next()? {
@@ -73,6 +81,7 @@ impl<'a> Loader<'a> {
             source if source.contains('*') && (error.info().contains("anchor") || error.info().contains("alias")) => {
                 "put a glob that starts with `*` in quotes"
             }
+            source if source.starts_with("```") => "take out the Markdown fence",
             _ if error.info().contains("escape") => "put text with backslashes in single quotes",
             _ => "check the indentation, brackets and quotes here and on the line above",
         };

@@ -13,6 +13,18 @@ pub(crate) fn shard_path(split: &str, version: u64, index: u64, filtered_in: Opt
     format!("{split}/part-{version:05}-{index:05}{revision}.parquet")
 }
 
+/// That of the manifest in a folder, if there is one that shardmill wrote.
+pub(crate) fn version_in(root: &std::path::Path) -> Option<u64> {
+    #[derive(serde::Deserialize)]
+    struct Head {
+        format_version: u64,
+        generation: u64,
+        version: u64,
+    }
+    let head: Head = serde_json::from_slice(&std::fs::read(root.join(PATH)).ok()?).ok()?;
+    (head.format_version > 0 && head.generation > 0).then_some(head.version)
+}
+
 pub(crate) fn file(state: &State, columns: &[OutputColumn]) -> Vec<u8> {
     let split = |name: &str| {
         let shards = state.lots_of(name).flat_map(|lot| lot.shards.iter().map(move |shard| (lot, shard)));

@@ -1,27 +1,21 @@
 //! The files beside a split's shards that Merlin reads.
 
-use std::sync::Arc;
-
 use arrow_schema::DataType;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter};
+use parquet::file::metadata::ParquetMetaData;
 use serde_json::{Value, json};
 
 use super::categories::unique_path;
+use super::parquet::summary::{Footers, joined_footer};
 use super::{OutputColumn, Tag, json_bytes};
 use crate::model::error::{Error, Result};
-use crate::model::lot::Shard;
 use crate::model::schema::{element_type, item_type};
 use crate::model::state::{Vocabulary, embedding_dim};
 
 pub(crate) const NAMES: [&str; 4] = ["_metadata", "_metadata.json", "_file_list.txt", ".merlin/schema.json"];
 
-/// A split's shards, each with its footer.
-pub(crate) type Shards<'a> = [(&'a Shard, Arc<ParquetMetaData>)];
-
 /// The content of each of [`NAMES`]. `empty` is the footer of a shard with no rows.
 pub(crate) fn files(
-    shards: &Shards,
+    shards: &Footers,
     empty: &ParquetMetaData,
     columns: &[OutputColumn],
     vocabularies: &[Vocabulary],
@@ -31,47 +25,16 @@ pub(crate) fn files(
         tagged.map(|(index, column)| json!({"col_name": column.field.name(), "index": index})).collect::<Value>()
     };
     let summary = json!({
-        "file_stats": shards.iter().map(|(shard, _)| json!({"file_name": file_name(shard), "num_rows": shard.rows})).collect::<Value>(),
+        "file_stats": shards.iter().map(|(name, footer)| json!({"file_name": name, "num_rows": footer.file_metadata().num_rows()})).collect::<Value>(),
         "cats": with_tag(Tag::Categorical),
         "conts": with_tag(Tag::Continuous),
         "labels": with_tag(Tag::Label),
     });
     // Bare names, so that the folder can be moved or mounted elsewhere.
-    let list = shards.iter().fold(format!("{}\n", shards.len()), |list, (shard, _)| list + file_name(shard) + "\n");
+    let list = shards.iter().fold(format!("{}\n", shards.len()), |list, (name, _)| list + name + "\n");
     let features: Value = columns.iter().map(|column| feature(column, vocabularies)).collect();
     let footer = joined_footer(shards, empty).map_err(Error::internal)?;
     Ok([footer, json_bytes(&summary), list.into_bytes(), json_bytes(&json!({"feature": features}))])
-}
-
-fn file_name(shard: &Shard) -> &str {
-    shard.path.split_once('/').map_or(&shard.path, |(_, name)| name)
-}
-
-fn joined_footer(shards: &Shards, empty: &ParquetMetaData) -> Result<Vec<u8>, ParquetError> {
-    let mut groups = Vec::new();
-    for (shard, footer) in shards {
-        for group in footer.row_groups() {
-            let mut group = group.clone().into_builder();
-            let located = group
-                .take_columns()
-                .into_iter()
-                .map(|column| column.into_builder().set_file_path(file_name(shard).to_owned()).build());
-            groups.push(group.set_column_metadata(located.collect::<Result<_, _>>()?).build()?);
-        }
-    }
-    let (own, rows) = (empty.file_metadata(), groups.iter().map(|group| group.num_rows()).sum());
-    let (created_by, entries) = (own.created_by().map(str::to_owned), own.key_value_metadata().cloned());
-    let file = FileMetaData::new(
-        own.version(),
-        rows,
-        created_by,
-        entries,
-        own.schema_descr_ptr(),
-        own.column_orders().cloned(),
-    );
-    let mut bytes = b"PAR1".to_vec();
-    ParquetMetaDataWriter::new(&mut bytes, &ParquetMetaData::new(file, groups)).finish()?;
-    Ok(bytes)
 }
 
 /// One entry of a TensorFlow Metadata schema, with Merlin's extras.

@@ -1,32 +1,17 @@
 //! The files that a path, a folder or a glob stands for.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::natural_order;
+use super::remote::{Url, is_url};
+use super::{Found, Location, natural_order};
 use crate::model::error::{Error, ErrorKind, IoContext, Result};
 use crate::model::ledger::{FileKey, Stamp};
-
-#[derive(Clone, Debug)]
-pub(crate) struct Found {
-    pub key: FileKey,
-    pub path: PathBuf,
-    pub stamp: Stamp,
-}
-
-impl Found {
-    /// An error unless the file is still as it was when it was listed.
-    pub fn check_unchanged(&self) -> Result<()> {
-        if Stamp::of(&self.path.metadata().doing("read", &self.path)?) == self.stamp {
-            return Ok(());
-        }
-        Err(Error::new(ErrorKind::Io, "it changed while it was read; run again once it is complete")
-            .within(self.path.display()))
-    }
-}
 
 /// A path from a pipeline file: from `folder`, unless it is absolute or starts with `~/`.
 pub(crate) fn resolve(folder: &Path, written: &str) -> PathBuf {
@@ -39,6 +24,8 @@ pub(crate) struct Lister<'a> {
     folder: &'a Path,
     /// Real paths that are never inputs.
     excluded: Vec<PathBuf>,
+    /// Every object that has been listed, side files included.
+    objects: RefCell<BTreeSet<String>>,
 }
 
 /// A written path, cut where the names of its files begin.
@@ -50,18 +37,32 @@ struct Search {
 
 impl<'a> Lister<'a> {
     pub fn new(folder: &'a Path, excluded: impl IntoIterator<Item = &'a Path>) -> Self {
-        Self { folder, excluded: excluded.into_iter().filter_map(|path| path.canonicalize().ok()).collect() }
+        let excluded = excluded.into_iter().filter_map(|path| path.canonicalize().ok()).collect();
+        Self { folder, excluded, objects: RefCell::default() }
     }
 
-    /// The `root` in the keys of the files that `written` stands for.
-    pub fn root_of(&self, written: &str) -> String {
-        self.search(written).root
+    /// What `root` may be in the keys of the files that `written` stands for.
+    pub fn roots_of(&self, written: &str) -> Vec<String> {
+        match is_url(written) {
+            true => Url::parse(written).map(|url| url.roots().into()).unwrap_or_default(),
+            false => vec![self.search(written).root],
+        }
     }
 
-    /// The folder in which its files appear, and whether they may also appear below it.
-    pub fn folder_of(&self, written: &str) -> (PathBuf, bool) {
-        let search = self.search(written);
-        (resolve(self.folder, &search.root), search.start.is_dir())
+    /// The local folder in which its files appear, and whether they may also appear below it.
+    pub fn folder_of(&self, written: &str) -> Option<(PathBuf, bool)> {
+        let search = (!is_url(written)).then(|| self.search(written))?;
+        Some((resolve(self.folder, &search.root), search.start.is_dir()))
+    }
+
+    /// Whether the path of a key, or a folder on its way, is there. An object is known only once it has been listed.
+    pub fn exists(&self, path: &str) -> bool {
+        let is_listed = |next: &String| next == path || (path.ends_with('/') && next.starts_with(path));
+        self.objects.borrow().range(path.to_owned()..).next().is_some_and(is_listed) || self.is_on_disk(path)
+    }
+
+    pub fn is_on_disk(&self, path: &str) -> bool {
+        !is_url(path) && resolve(self.folder, path).exists()
     }
 
     /// Whether the path lies in one of the excluded folders.
@@ -74,6 +75,54 @@ impl<'a> Lister<'a> {
 
     /// The files, in natural order, or `None` if the path does not exist.
     pub fn list(&self, written: &str) -> Result<Option<Vec<Found>>> {
+        let mut found =
+            if is_url(written) { self.list_objects(Url::parse(written)?) } else { self.list_files(written) }?;
+        found.iter_mut().for_each(|found| {
+            found.sort_by(|a, b| natural_order(&a.key.name, &b.key.name));
+            found.dedup_by(|a, b| a.key == b.key);
+        });
+        Ok(found)
+    }
+
+    /// The files of several paths, in the order given. Each must have some.
+    pub fn list_all(&self, paths: &[impl AsRef<str>]) -> Result<Vec<Found>> {
+        let mut files = Vec::new();
+        for path in paths.iter().map(AsRef::as_ref) {
+            let problem = match self.list(path)? {
+                None => "does not exist; check the path",
+                Some(_) if self.excludes(path) => "lies in the dataset, whose rows are encoded already; give raw files",
+                Some(found) if found.is_empty() => "has no files; check the path",
+                Some(found) => {
+                    files.extend(found);
+                    continue;
+                }
+            };
+            return Err(Error::new(ErrorKind::Io, format!("`{path}` {problem}")));
+        }
+        if files.is_empty() { Err(Error::usage("there is nothing to read; name an input")) } else { Ok(files) }
+    }
+
+    fn list_objects(&self, url: Url) -> Result<Option<Vec<Found>>> {
+        let Some(mut found) = url.list()? else { return Ok(None) };
+        self.objects.borrow_mut().extend(found.iter().map(|object| object.key.path()));
+        let pattern = url.pattern.as_deref().unwrap_or("**");
+        let glob = glob::Pattern::new(pattern).map_err(|error| no_glob(pattern, &error))?;
+        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+        let [folder, _] = url.roots();
+        found.retain(|Found { key: FileKey { root, name }, stamp, .. }| {
+            let mut ways = name.match_indices('/').map(|(at, _)| &name[..at]).chain([name.as_str()]);
+            let is_plain = |part: &str| !is_skipped(part.as_ref()) || pattern.split('/').any(|spelled| spelled == part);
+            // Some tools stand an empty object in for each folder.
+            let is_folder = stamp.bytes == 0
+                && (name.ends_with("$folder$")
+                    || !name.rsplit('/').take(1).any(|last| last.contains('.') && !last.contains('=')));
+            *root != folder
+                || (!is_folder && name.split('/').all(is_plain) && ways.any(|way| glob.matches_with(way, options)))
+        });
+        Ok(Some(found))
+    }
+
+    fn list_files(&self, written: &str) -> Result<Option<Vec<Found>>> {
         let Search { root, pattern, start } = self.search(written);
         match start.metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -83,11 +132,9 @@ impl<'a> Lister<'a> {
         for start in pattern.map_or(Ok(vec![start]), |pattern| matches(&base, &pattern))? {
             self.walk(&start, &mut |path, stamp| {
                 let name = within(&base, &path).map(name_of).collect::<Vec<_>>().join("/");
-                found.push(Found { key: FileKey { root: root.clone(), name }, path, stamp });
+                found.push(Found::new(FileKey { root: root.clone(), name }, Location::Local(path), stamp));
             })?;
         }
-        found.sort_by(|a, b| natural_order(&a.key.name, &b.key.name));
-        found.dedup_by(|a, b| a.key == b.key);
         Ok(Some(found))
     }
 
@@ -136,7 +183,13 @@ impl<'a> Lister<'a> {
                     let path = error.path().unwrap_or(start);
                     // A link back to a parent adds no file, and a file may go while its folder is listed.
                     let has_gone = path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
-                    if let Some(cause) =
+                    if let Some(link) = path.symlink_metadata().ok().filter(|link| link.is_symlink() && !path.exists())
+                    {
+                        // It is bad, and not absent, so that the rows that it had stay.
+                        path.file_name()
+                            .filter(|name| !is_skipped(name))
+                            .inspect(|_| visit(path.to_owned(), Stamp::of(&link)));
+                    } else if let Some(cause) =
                         error.io_error().filter(|_| !has_gone && !path.file_name().is_some_and(is_skipped))
                     {
                         return Err(Error::io("list", path, cause));
@@ -152,13 +205,16 @@ fn matches(base: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     let whole = format!("{}/{pattern}", glob::Pattern::escape(base.to_string_lossy().trim_end_matches('/')));
     // The glob crate reads a closing `**` as folders alone.
     let whole = if whole.ends_with("/**") { whole + "/*" } else { whole };
-    let paths =
-        glob::glob(&whole).map_err(|error| Error::usage(format!("`{pattern}` is not a valid glob: {}", error.msg)))?;
+    let paths = glob::glob(&whole).map_err(|error| no_glob(pattern, &error))?;
     let mut paths =
         paths.collect::<Result<Vec<_>, _>>().map_err(|error| Error::io("list", error.path(), error.error()))?;
     let spelled_out = |name: &OsStr| pattern.split('/').any(|part| part == name);
     paths.retain(|path| within(base, path).all(|name| !is_skipped(name) || spelled_out(name)));
     Ok(paths)
+}
+
+fn no_glob(pattern: &str, error: &glob::PatternError) -> Error {
+    Error::usage(format!("`{pattern}` is not a valid glob: {}", error.msg))
 }
 
 /// The names on the way from `base` to `path`.

@@ -1,22 +1,33 @@
 //! Finding input files and reading them.
 
-mod digest;
+mod arrow;
+mod file;
+mod format;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
+pub(crate) mod hive;
 mod list;
+mod location;
 mod natural;
+mod parallel;
 mod parquet;
+mod remote;
 mod settle;
 mod table;
+mod text;
 mod window;
 
 use arrow_schema::FieldRef;
 
-pub(crate) use self::digest::digest;
-pub(crate) use self::list::{Found, Lister, resolve};
+pub(crate) use self::file::{Chunk, Hints, InputFile, open_all};
+pub(crate) use self::format::ReadOptions;
+pub(crate) use self::list::{Lister, resolve};
+pub(crate) use self::location::{Found, Location};
 pub(crate) use self::natural::natural_order;
-pub(crate) use self::parquet::{Chunk, ParquetFile};
+pub(crate) use self::parquet::ParquetFile;
 pub(crate) use self::settle::{check_columns, settle_schema};
 pub(crate) use self::table::read_table;
-pub(crate) use self::window::Window;
+pub(crate) use self::window::{Standing, Window};
 
 /// A column to read, in the type that it must have.
 #[derive(Clone, Debug)]

@@ -6,20 +6,21 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::Schema;
 
-use super::{Found, ParquetFile, Wanted, settle_schema};
+use super::{Found, Hints, InputFile, ReadOptions, Wanted, settle_schema};
 use crate::model::error::Result;
 use crate::model::lists::arrow_error;
 
-/// It has the columns and the metadata of the first file.
-pub(crate) fn read_table(files: &[Found]) -> Result<RecordBatch> {
-    let opened = files.iter().map(|file| ParquetFile::open(&file.path)).collect::<Result<Vec<_>>>()?;
-    let schema = settle_schema(None, &opened.iter().collect::<Vec<_>>(), &BTreeSet::new());
-    let metadata = opened.first().map(|file| file.schema().metadata().clone()).unwrap_or_default();
-    let schema = Arc::new(Schema::new_with_metadata(schema.fields().clone(), metadata));
+/// It has the columns and the metadata of the first file, pandas's index included.
+pub(crate) fn read_table(files: &[Found], options: &ReadOptions, hints: Hints) -> Result<RecordBatch> {
+    let opened = files.iter().map(|file| InputFile::open(file, options, hints)).collect::<Result<Vec<_>>>()?;
+    let first = opened.first().map_or(Arc::new(Schema::empty()), |file| file.schema().clone());
+    let names: BTreeSet<String> = first.fields().iter().map(|field| field.name().clone()).collect();
+    let schema = settle_schema(None, &opened.iter().collect::<Vec<_>>(), &names);
+    let schema = Arc::new(Schema::new_with_metadata(schema.fields().clone(), first.metadata().clone()));
     let wanted: Vec<Wanted> = schema.fields().iter().cloned().map(Wanted::plain).collect();
     let mut batches = Vec::new();
-    for (file, chunk) in opened.iter().flat_map(|file| file.chunks(1).into_iter().map(move |chunk| (file, chunk))) {
-        for batch in file.read(&chunk, wanted.clone())? {
+    for file in &opened {
+        for batch in file.read_all(&wanted)? {
             let (rows, columns) = batch?;
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             batches.push(RecordBatch::try_new_with_options(schema.clone(), columns, &options).map_err(arrow_error)?);

@@ -12,7 +12,14 @@ pub(crate) struct Window {
     partition: Vec<String>,
     last: u64,
     skip_last: u64,
-    origin: Node,
+    pub origin: Node,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    TooOld,
+    Inside,
+    TooNew,
 }
 
 impl Window {
@@ -33,27 +40,29 @@ impl Window {
         })
     }
 
-    /// For each path, whether it lies in the window.
-    pub fn select(&self, paths: &[String]) -> Result<Vec<bool>> {
-        let units = paths.iter().map(|path| self.unit_of(path)).collect::<Result<Vec<_>>>()?;
-        let mut newest_first: Vec<&Vec<&str>> = units.iter().collect();
+    /// Where each path stands, or why it has no place.
+    pub fn standings<'a>(&self, paths: impl Iterator<Item = &'a String>) -> Vec<Result<Standing, String>> {
+        let units: Vec<_> = paths.map(|path| self.unit_of(path)).collect();
+        let mut newest_first: Vec<&Vec<&str>> = units.iter().flatten().collect();
         newest_first.sort_by(|a, b| compare(b, a));
         newest_first.dedup();
-        let ages = self.skip_last..self.skip_last.saturating_add(self.last);
-        Ok(units
-            .iter()
-            .map(|unit| ages.contains(&(newest_first.partition_point(|newer| compare(newer, unit).is_gt()) as u64)))
-            .collect())
+        let standing =
+            |unit: &Vec<&str>| match newest_first.partition_point(|newer| compare(newer, unit).is_gt()) as u64 {
+                age if age < self.skip_last => Standing::TooNew,
+                age if age - self.skip_last < self.last => Standing::Inside,
+                _ => Standing::TooOld,
+            };
+        units.iter().map(|unit| unit.as_ref().map(standing).map_err(String::clone)).collect()
     }
 
-    fn unit_of<'a>(&self, path: &'a str) -> Result<Vec<&'a str>> {
+    fn unit_of<'a>(&self, path: &'a str) -> Result<Vec<&'a str>, String> {
         let value_of = |key: &String| {
             let value =
                 path.rsplit('/').skip(1).find_map(|folder| folder.strip_prefix(key.as_str())?.strip_prefix('='));
             value.ok_or_else(|| {
-                self.origin.error(format!(
-                    "`window` goes by `{key}`, but {path} is in no folder named `{key}=…`; check `partition`"
-                ))
+                format!(
+                    "`window` goes by `{key}`, but it is in no folder named `{key}=…`; move it, or check `partition`"
+                )
             })
         };
         if self.partition.is_empty() { Ok(vec![path]) } else { self.partition.iter().map(value_of).collect() }

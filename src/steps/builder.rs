@@ -12,6 +12,7 @@ use crate::model::config::Node as ConfigNode;
 use crate::model::error::{Error, Result};
 use crate::model::lists::arrow_error;
 use crate::model::schema::{item_field, item_type};
+use crate::model::secrets::bare_url;
 
 pub(crate) struct Builder<'a> {
     program: Program,
@@ -55,7 +56,9 @@ impl<'a> Builder<'a> {
 
     /// One of the files that the step has [asked for](super::Step::files).
     pub(super) fn table(&self, path: &ConfigNode) -> Result<&'a RecordBatch> {
-        self.tables.get(path.text().unwrap_or_default()).ok_or_else(|| Error::internal("a step's file was not read"))
+        self.tables
+            .get(&bare_url(path.text().unwrap_or_default()))
+            .ok_or_else(|| Error::internal("a step's file was not read"))
     }
 
     pub(super) fn row_identity(&self) -> Column {

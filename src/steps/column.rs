@@ -49,7 +49,7 @@ impl Made {
 }
 
 impl Column {
-    pub(super) fn input(name: &str, data_type: &DataType, slot: Slot) -> Self {
+    pub fn input(name: &str, data_type: &DataType, slot: Slot) -> Self {
         let (data_type, lineage) = (data_type.clone(), signature(["input", name]));
         Self {
             name: name.to_owned(),

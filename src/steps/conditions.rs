@@ -115,6 +115,12 @@ impl Conditions {
         Self(vec![ends.map(condition).chain([has_value]).collect()])
     }
 
+    /// Without the conditions on other columns, so that it passes every row that `self` could.
+    pub fn only_on(&self, names: &[String]) -> Self {
+        let is_known = |condition: &&Condition| names.iter().any(|name| condition.column.text() == Some(name));
+        Self(self.0.iter().map(|all| all.iter().filter(is_known).cloned().collect()).collect())
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().flatten().filter_map(|condition| condition.column.text())
     }
@@ -167,6 +173,13 @@ impl Predicate {
         self.combine(rows, |test| test.select(&inputs[test.input]))
     }
 
+    /// Whether some row could pass, given the least and the greatest value of each column for which they are known.
+    pub fn may_pass(&self, bounds: impl Fn(&Column) -> Option<[ArrayRef; 2]>) -> bool {
+        let may_pass =
+            |test: &Test| bounds(&self.columns[test.input]).is_none_or(|bounds| test.may_pass(&bounds).unwrap_or(true));
+        self.any.iter().any(|tests| tests.iter().all(may_pass))
+    }
+
     fn combine(&self, rows: usize, passes: impl Fn(&Test) -> Result<BooleanBuffer>) -> Result<BooleanBuffer> {
         self.any.iter().try_fold(BooleanBuffer::new_unset(rows), |any, tests| {
             let all =
@@ -186,6 +199,22 @@ impl Predicate {
 }
 
 impl Test {
+    fn may_pass(&self, [low, high]: &[ArrayRef; 2]) -> Result<bool> {
+        let (low, high) = (comparable(low, self.values.data_type())?, comparable(high, self.values.data_type())?);
+        if low.is_null(0) || high.is_null(0) || self.values.null_count() > 0 {
+            return Ok(true);
+        }
+        Ok(match self.op {
+            Op::NotIn => true,
+            Op::In => {
+                let (above, below) =
+                    (compare(Op::AtLeast, &self.values, &low)?, compare(Op::AtMost, &self.values, &high)?);
+                (above.values() & below.values()).count_set_bits() > 0
+            }
+            Op::Less | Op::AtMost => compare(self.op, &low, &self.values)?.value(0),
+            Op::Greater | Op::AtLeast => compare(self.op, &high, &self.values)?.value(0),
+        })
+    }
     fn select(&self, input: &ArrayRef) -> Result<BooleanBuffer> {
         let input = comparable(input, self.values.data_type())?;
         if matches!(self.op, Op::In | Op::NotIn) {

@@ -62,6 +62,11 @@ pub(crate) trait Step: Debug + Send + Sync {
         Vec::new()
     }
 
+    /// The names or globs of the columns that it takes as text, whatever they look like in a text file.
+    fn text_columns(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn compile(&self, builder: &mut Builder) -> Result<()>;
 }
 

@@ -32,6 +32,11 @@ pub(super) fn parse(options: Setting) -> Result<Box<dyn Step>> {
 }
 
 impl Step for SplitText {
+    fn text_columns(&self) -> Vec<String> {
+        let mut patterns = Vec::new();
+        self.columns.origin.each_text(&mut |pattern| patterns.push(pattern.to_owned()));
+        patterns
+    }
     fn compile(&self, builder: &mut Builder) -> Result<()> {
         for column in self.columns.columns(builder.columns())? {
             if !matches!(column.data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Null) {

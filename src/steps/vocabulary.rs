@@ -71,7 +71,7 @@ impl VocabularyPlan {
         }
         let dtype = type_name(&self.dtype);
         Err(self.origin.error(format!(
-            "the ids of `{name}` reach {last}, which `dtype` {dtype} cannot hold; use a wider `dtype`, or set `max_size`"
+            "the ids of `{name}` reach {last}, which `dtype` {dtype} cannot hold; use a wider `dtype`, which moves no id"
         )))
     }
 }

@@ -10,7 +10,7 @@ pub(super) struct Lock {
     path: PathBuf,
     /// The folders that taking the lock made, innermost first.
     made: Vec<PathBuf>,
-    _file: File,
+    file: File,
 }
 
 impl Lock {
@@ -21,7 +21,7 @@ impl Lock {
         fs::create_dir_all(&folder).doing("create", &folder)?;
         let file = File::options().create(true).truncate(false).write(true).open(&path).doing("open", &path)?;
         match file.try_lock() {
-            Ok(()) if is_still_at(&file, &path) => Ok(Self { path, made, _file: file }),
+            Ok(()) if is_still_at(&file, &path) => Ok(Self { path, made, file }),
             Ok(()) | Err(TryLockError::WouldBlock) => {
                 let problem =
                     "another shardmill process holds the lock on this folder and is writing to it; wait for it to end";
@@ -29,6 +29,13 @@ impl Lock {
             }
             Err(TryLockError::Error(error)) => Err(Error::io("lock", &path, &error)),
         }
+    }
+}
+
+impl Lock {
+    /// Deleting the folder takes the lock with it.
+    pub fn is_held(&self) -> bool {
+        is_still_at(&self.file, &self.path)
     }
 }
 

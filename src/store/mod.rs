@@ -23,12 +23,17 @@ use self::record::Record;
 pub(crate) use self::record::read_latest;
 pub(crate) use self::staging::Staging;
 pub(crate) use self::storage::{Disk, Storage};
-use crate::model::error::{IoContext, Result};
+use crate::model::error::{Error, IoContext, Result};
 
 const STATE: &str = "_state";
 const STAGE: &str = "_state/stage";
 const PACKS: &str = "_state/packs";
 const RETIRED: &str = "_state/retired";
+
+/// Whether a commit is under way, or was cut off.
+pub(crate) fn is_changing(root: &Path) -> bool {
+    root.join(STAGE).exists()
+}
 
 /// What a commit changes.
 #[derive(Default)]
@@ -46,20 +51,21 @@ pub(crate) struct Store {
     root: PathBuf,
     storage: Arc<dyn Storage>,
     head: Record,
-    _lock: Lock,
+    lock: Lock,
 }
 
 impl Store {
     /// Takes the lock, finishes whatever an earlier writer left, and returns the latest commit's state.
     pub fn open<S: DeserializeOwned>(root: &Path, storage: Arc<dyn Storage>) -> Result<(Self, Option<S>)> {
         let lock = Lock::take(root)?;
-        let mut store = Self { root: root.to_owned(), storage, head: Record::default(), _lock: lock };
+        let mut store = Self { root: root.to_owned(), storage, head: Record::default(), lock };
         let state = store.recover()?;
         Ok((store, state))
     }
 
     /// Brings the folder to its latest commit, whatever came in between.
     pub fn recover<S: DeserializeOwned>(&mut self) -> Result<Option<S>> {
+        self.check_held()?;
         let (head, state) = record::read_head(&self.root)?.unzip();
         self.head = head.unwrap_or_default();
         if state.is_some() && self.root.join(STAGE).join(self.head.sequence.to_string()).exists() {
@@ -67,6 +73,24 @@ impl Store {
         }
         self.remove_tree(&self.root.join(STAGE))?;
         Ok(state)
+    }
+
+    /// An error if the state has been deleted from under this writer, so that another may have taken its place.
+    pub fn check_held(&self) -> Result<()> {
+        let recorded = |sequence: u64| self.root.join(record::path(sequence)).exists();
+        if self.lock.is_held()
+            && (self.head.sequence == 0 || recorded(self.head.sequence) || recorded(self.next_sequence()))
+        {
+            return Ok(());
+        }
+        Err(Error::output("it was deleted or replaced while shardmill was writing to it; start again")
+            .within(self.root.join(STATE).display()))
+    }
+
+    /// The published paths that have gone, or are no longer as long as they were.
+    pub fn disturbed(&self) -> impl Iterator<Item = &String> {
+        let is_intact = |path: &String, size: u64| self.root.join(path).metadata().is_ok_and(|now| now.len() == size);
+        self.head.sizes.iter().filter(move |&(path, &size)| !is_intact(path, size)).map(|(path, _)| path)
     }
 
     pub fn root(&self) -> &Path {
@@ -93,7 +117,8 @@ impl Store {
 
     /// Makes the commit. Its files must be staged and synced. After an error, call [`recover`](Self::recover).
     pub fn commit(&mut self, staging: &Staging, commit: Commit, state: &impl Serialize) -> Result<()> {
-        let record = self.head.followed_by(commit);
+        self.check_held()?;
+        let record = self.head.followed_by(commit, staging);
         self.prepare_places(&record)?;
         staging.write("record", &record::to_bytes(&record, state)?)?;
         staging.sync("record")?;
@@ -109,7 +134,7 @@ impl Store {
     /// Gives back the room of a commit that was not recorded. What cannot be removed now, the next writer removes.
     pub fn abandon(&self) {
         let stage = self.root.join(STAGE);
-        if !self.root.join(record::path(self.next_sequence())).exists() {
+        if self.lock.is_held() && !self.root.join(record::path(self.next_sequence())).exists() {
             _ = self.remove_tree(&stage.join(self.next_sequence().to_string()));
             _ = std::fs::remove_dir(stage);
         }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Commit, PACKS, STATE};
+use super::{Commit, PACKS, STATE, Staging};
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::ledger::nanoseconds;
 
@@ -37,18 +37,24 @@ pub(super) struct Record {
     /// Paths that the commit before this one needed, and this one does not.
     pub retired: Vec<String>,
     pub published: BTreeSet<String>,
+    /// How long each of those is.
+    pub sizes: BTreeMap<String, u64>,
     pub packs: BTreeMap<String, u64>,
 }
 
 impl Record {
-    pub fn followed_by(&self, Commit { mut rounds, published, packs }: Commit) -> Self {
+    pub fn followed_by(&self, Commit { mut rounds, published, packs }: Commit, staging: &Staging) -> Self {
+        let mut sizes = self.sizes.clone();
+        sizes.retain(|path, _| published.contains(path));
+        let staged = |(name, path): &(String, String)| Some((path.clone(), staging.path(name).metadata().ok()?.len()));
+        sizes.extend(rounds.iter().flatten().filter_map(staged));
         let pack_path = |pack: &String| format!("{PACKS}/{pack}");
         let new_packs = packs.keys().filter(|pack| !self.packs.contains_key(*pack));
         rounds.insert(0, new_packs.map(|pack| (pack.clone(), pack_path(pack))).collect());
         let mut retired: Vec<String> = self.published.difference(&published).cloned().collect();
         retired.extend(self.packs.keys().filter(|pack| !packs.contains_key(*pack)).map(pack_path));
         retired.extend((self.sequence > 0).then(|| path(self.sequence)));
-        Self { sequence: self.sequence + 1, time: now(), rounds, retired, published, packs }
+        Self { sequence: self.sequence + 1, time: now(), rounds, retired, published, sizes, packs }
     }
 }
 

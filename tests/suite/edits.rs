@@ -61,6 +61,18 @@ fn an_edit_that_would_move_ids_needs_a_rebuild() {
 }
 
 #[test]
+fn a_file_whose_rows_are_in_cannot_be_skipped() {
+    let with = |steps| pipeline("data/, on_bad_file: skip", steps, "");
+    let project = Project::new(&with(""));
+    project.write("data/1", &[("c", text("a")), ("x", ints([1]))]);
+    project.write("data/2", &[("c", text("a"))]);
+    project.run("");
+    project.edit(&with("normalize: {columns: x}"));
+    project.refuses("", 1, &["2.parquet", "no column `x`", "--drop-missing"]);
+    assert_eq!(project.run("--drop-missing")["rows_written"], 1);
+}
+
+#[test]
 fn a_split_may_come_and_go() {
     let project = Project::with_steps(CATEGORIFY);
     project.write_words("data/a", 0, "a");

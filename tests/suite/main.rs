@@ -1,6 +1,7 @@
 //! The integration tests, in one binary so that they link once.
 
 mod categorify;
+mod columnar;
 mod crashes;
 mod edits;
 mod finding;
@@ -16,7 +17,10 @@ mod shaping;
 mod splits;
 mod state;
 mod status;
+mod stores;
 mod tables;
+mod text;
+mod tools;
 mod transform;
 mod vocabularies;
 mod watch;

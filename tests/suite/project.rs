@@ -9,11 +9,14 @@ use tempfile::TempDir;
 
 use crate::tables::{Table, ints, json, parquet, published, put, text};
 
-pub struct Project(TempDir);
+pub struct Project {
+    folder: TempDir,
+    variables: Vec<(String, String)>,
+}
 
 impl Project {
     pub fn new(pipeline: &str) -> Self {
-        let project = Self(TempDir::new().unwrap());
+        let project = Self { folder: TempDir::new().unwrap(), variables: Vec::new() };
         project.edit(pipeline);
         project
     }
@@ -23,12 +26,16 @@ impl Project {
         Self::new(&pipeline("data/", steps, "shuffle: false"))
     }
 
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.variables.push((name.to_owned(), value.to_owned()));
+    }
+
     pub fn edit(&self, pipeline: &str) {
         self.put("pipeline.yaml", pipeline);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn put(&self, name: &str, bytes: impl AsRef<[u8]>) {
@@ -51,7 +58,9 @@ impl Project {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_shardmill"));
-        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command.current_dir(self.folder.path()).args(arguments.split_whitespace());
+        // Nobody's own credentials or proxy take part.
+        command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").envs(self.variables.clone());
         command
     }
 

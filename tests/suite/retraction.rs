@@ -63,6 +63,46 @@ fn a_holdout_rolls_into_the_training_set() {
 }
 
 #[test]
+fn what_is_held_never_becomes_too_new() {
+    let project = Project::new(&pipeline("data/, window: {skip_last: 1}, on_missing: keep", "", "shuffle: false"));
+    (0..3).for_each(|day| project.write_words(&format!("data/{day}"), day, "x"));
+    project.run("");
+    std::fs::remove_dir_all(project.path("data")).unwrap();
+    assert_eq!(project.run("")["version"], 1);
+
+    let input = |window: &str| format!("{{path: data/, ready: _SUCCESS, window: {{partition: day, {window}}}}}");
+    let project = Project::new(&format!(
+        "inputs: {{train: {}, test: {}}}\noutput: {{path: out}}",
+        input("skip_last: 1"),
+        input("last: 1")
+    ));
+    for day in 0..3 {
+        project.write_words(&format!("data/day={day}/a"), day, "x");
+        project.put(&format!("data/day={day}/_SUCCESS"), "");
+    }
+    project.run("");
+    std::fs::remove_file(project.path("data/day=2/_SUCCESS")).unwrap();
+    assert_eq!(project.run("")["version"], 1);
+}
+
+#[test]
+fn keep_holds_only_what_has_gone() {
+    let with = |paths: &str| pipeline(&format!("[{paths}], on_missing: keep"), "", "shuffle: false");
+    let project = Project::new(&with("a, b"));
+    project.write_words("a/f", 0, "x");
+    project.write_words("b/f", 1, "x");
+    project.run("");
+    ["a", "b"]
+        .into_iter()
+        .for_each(|name| std::fs::rename(project.path(name), project.path(&format!("new-{name}"))).unwrap());
+    project.edit(&with("new-b, new-a"));
+    assert_eq!(project.run("")["version"], 1);
+    project.edit(&with("new-b"));
+    project.run("");
+    assert_eq!(project.train().column("row"), "1");
+}
+
+#[test]
 fn a_dry_run_only_tells() {
     let project = Project::new(&pipeline("data/, window: {last: 1}", CATEGORIFY, ""));
     project.write_words("data/1", 0, "a");

@@ -43,6 +43,18 @@ fn a_newer_format_is_refused() {
 }
 
 #[test]
+fn a_state_that_is_missing_or_behind_is_refused() {
+    let project = committed();
+    let old = tree(&project.path("out/_state"));
+    project.write_words("data/c", 4, "d");
+    project.run("");
+    fs::remove_dir_all(project.path("out/_state")).unwrap();
+    project.refuses("", 1, &["_state", "is missing", "backup"]);
+    old.iter().for_each(|(name, bytes)| project.put(&format!("out/_state/{name}"), bytes));
+    project.refuses("", 1, &["_state", "ends at version 1"]);
+}
+
+#[test]
 fn other_peoples_files_are_left_alone() {
     for name in ["manifest.json", "categories/unique.c.parquet", "train/_metadata", "train/part-00001-00000.parquet"] {
         let project = Project::with_steps(CATEGORIFY);
@@ -61,11 +73,12 @@ fn other_peoples_files_are_left_alone() {
 fn lost_files_come_back() {
     let project = committed();
     project.remove("out/categories/unique.c");
-    fs::remove_file(project.path("out/manifest.json")).unwrap();
+    project.put("out/manifest.json", "junk");
     assert_eq!(project.run("")["version"], 1);
     assert_eq!(project.vocabulary("c"), "b:2 a:1 c:1");
     project.remove("out/train/part-00001-00000");
-    project.refuses("", 1, &["part-00001-00000", "--reshuffle"]);
+    project.refuses("--dry-run", 1, &["part-00001-00000", "--reshuffle"]);
+    assert!(project.expect("status out", 0).0.contains("part-00001-00000"));
     project.run("--reshuffle");
     assert_eq!(project.train().column("c"), "4 3 3 5");
 }

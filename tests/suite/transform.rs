@@ -29,7 +29,7 @@ fn transform_applies_what_is_published_and_changes_nothing() {
     let encoded = project.table("encoded/part-00000");
     assert_eq!([encoded.column("c"), encoded.column("x")], ["2 4 1 3", "2.0 0.0 - -1.0"]);
     assert_mentions(&project.expect("transform out new -o encoded", 1).1, &["part-00000.parquet"]);
-    assert_mentions(&project.expect("transform out new -o out/inside", 2).1, &["another folder"]);
+    assert_mentions(&project.expect("transform out new -o nowhere/../out/inside", 2).1, &["another folder"]);
     assert_mentions(&project.expect("transform new new -o other", 1).1, &["nothing has been published"]);
     assert!(before == tree(&project.path("out")));
 }

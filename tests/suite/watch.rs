@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::project::{CATEGORIFY, Project, assert_mentions};
+use crate::project::{CATEGORIFY, Project, assert_mentions, pipeline};
 use crate::tables::{ints, parquet, text};
 
 /// Only so that a fault ends the test.
@@ -91,6 +91,47 @@ fn a_half_written_file_is_waited_for_and_a_bad_one_stops_nothing() {
     watch.commit();
     watch.end("TERM");
     assert_eq!(project.train().column("row"), "0 5 9");
+}
+
+#[test]
+fn half_a_text_file_is_not_taken_for_the_whole() {
+    let project = Project::with_steps(CATEGORIFY);
+    project.put("data/_keep", "");
+    let watch = Watch::start(&project, "");
+    watch.message_with("watching");
+    let mut file = std::fs::File::create(project.path("data/a.csv")).unwrap();
+    file.write_all(b"row,c\n0,whole\n1,ha").unwrap();
+    assert!(watch.commits.recv_timeout(Duration::from_secs(3)).is_err());
+    file.write_all(b"lf\n").unwrap();
+    drop(file);
+    assert_eq!(watch.commit()["rows_read"], 2);
+    assert_eq!(project.vocabulary("c"), "half:1 whole:1");
+}
+
+#[test]
+fn a_stray_file_ends_no_watch() {
+    let project = Project::new(&pipeline("data/, window: {partition: [day], last: 2}", CATEGORIFY, ""));
+    let watch = Watch::start(&project, "");
+    watch.message_with("watching");
+    project.write("data/day=1/other", &[("d", text("a"))]);
+    project.write_words("data/outside", 0, "a");
+    watch.message_with("skipped");
+    project.write_words("data/day=1/a", 0, "a");
+    assert_eq!(watch.commit()["files_added"], 1);
+    watch.end("TERM");
+}
+
+#[test]
+fn a_watch_whose_output_is_deleted_stops() {
+    let project = Project::with_steps(CATEGORIFY);
+    project.write_words("data/a", 0, "a");
+    let mut watch = Watch::start(&project, "");
+    watch.commit();
+    std::fs::remove_dir_all(project.path("out")).unwrap();
+    project.write_words("data/b", 1, "b");
+    watch.message_with("deleted");
+    assert_eq!(watch.child.wait().unwrap().code(), Some(1));
+    assert!(!project.path("out/manifest.json").exists());
 }
 
 #[test]

@@ -22,7 +22,9 @@ pub(super) fn frame_number(task: usize, within: usize, split: usize) -> u64 {
 /// The input file that a frame came from, and its split.
 pub(super) fn part_of(job: &Job, frame: u64) -> Option<Part> {
     match job.tasks.get((frame >> TASK_SHIFT) as usize) {
-        Some(&(_, Task::Scan { file, .. })) => Some(Part { file, split: frame as usize % MOST_SPLITS }),
+        Some(&(_, Task::Scan { file, .. } | Task::Unpack { file })) => {
+            Some(Part { file, split: frame as usize % MOST_SPLITS })
+        }
         _ => None,
     }
 }

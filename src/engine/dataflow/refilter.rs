@@ -9,10 +9,10 @@ use super::write::{RowGroup, format_of};
 use super::{Context, Wiring};
 use crate::engine::job::{Report, Target, Task};
 use crate::engine::publish::damaged_shard;
-use crate::model::error::{Error, Result};
+use crate::model::error::Result;
 use crate::model::lists::arrow_error;
 use crate::model::lot::Lot;
-use crate::source::{ParquetFile, Wanted};
+use crate::source::{InputFile, Wanted};
 
 type Items = Box<dyn Iterator<Item = Result<RowGroup, Report>>>;
 
@@ -41,9 +41,9 @@ fn filter(context: &Rc<Context>, whole: Target, lot: &Lot, shard: usize) -> Resu
     if stays.false_count() == 0 || stays.true_count() == 0 {
         return Ok(Box::new((stays.true_count() == 0).then_some(Err(Report::Emptied { target: whole })).into_iter()));
     }
-    let file = ParquetFile::open(&job.root.join(&lot.shards[shard].path))?;
+    let file = InputFile::parquet(&job.root.join(&lot.shards[shard].path))?;
     if file.rows() != stays.len() as u64 {
-        return Err(Error::input("it has other rows than were written").within(file.path().display()));
+        return Err(file.found.bad("it has other rows than were written"));
     }
     let wanted: Vec<Wanted> = context.plan().output.fields().iter().cloned().map(Wanted::plain).collect();
     let (chunks, mut start) = (file.chunks(1), 0);
@@ -52,7 +52,7 @@ fn filter(context: &Rc<Context>, whole: Target, lot: &Lot, shard: usize) -> Resu
         let stays = stays.slice(start, chunk.rows() as usize);
         start += stays.len();
         let encode = || {
-            let batches = file.read(&chunk, wanted.clone())?.collect::<Result<Vec<_>>>()?;
+            let batches = file.read(&chunk, None, wanted.clone())?.collect::<Result<Vec<_>>>()?;
             let column = |column: usize| {
                 let parts: Vec<_> = batches.iter().map(|(_, columns)| columns[column].as_ref()).collect();
                 arrow_select::concat::concat(&parts)

@@ -5,7 +5,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow_array::UInt64Array;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use shardmill_operators::{Column, Epochs};
+use timely::dataflow::operators::{Concat, Exchange};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::frame::{Frame, frame_number};
@@ -14,7 +17,7 @@ use crate::engine::entries::{Stored, from_frame};
 use crate::engine::job::{Load, Part, Reading, Report, Task};
 use crate::model::error::Result;
 use crate::model::ledger::Extent;
-use crate::source::{self, Chunk, ParquetFile};
+use crate::source::Chunk;
 use crate::store::read_frames;
 
 /// Stored entries, and what they were loaded for.
@@ -24,6 +27,18 @@ enum Scanned {
     Frame(Frame),
     Loaded(Loaded),
     Report(Report),
+    Parcel(Parcel),
+}
+
+/// A chunk to decode, with its text if another worker has unpacked that.
+#[derive(Clone, Serialize, Deserialize)]
+struct Parcel {
+    task: usize,
+    file: usize,
+    /// The number of its first frame within the task.
+    first: usize,
+    chunk: Chunk,
+    text: Option<ByteBuf>,
 }
 
 type Items = Box<dyn Iterator<Item = Scanned>>;
@@ -31,14 +46,15 @@ type Items = Box<dyn Iterator<Item = Scanned>>;
 pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>, Flow<'scope, Loaded>) {
     let context = wiring.context.clone();
     let scanned = wiring.jobs.clone().per_epoch("Scan", move |_, _| {
-        let (context, job, mut open) = (context.clone(), context.job(), None);
+        let (context, job) = (context.clone(), context.job());
         let own: Vec<usize> = (0..job.tasks.len()).filter(|&task| job.tasks[task].0 == context.worker).collect();
         own.into_iter().flat_map(move |task| -> Items {
-            let one = |report| Box::new(std::iter::once(Scanned::Report(report))) as Items;
             match &job.tasks[task].1 {
-                &Task::Scan { file, ref chunk } => read(&context, task, file, chunk, &mut open)
-                    .unwrap_or_else(|error| one(Report::bad_file(file, error))),
-                &Task::Digest { file } => one(match source::digest(&job.files[file].path) {
+                &Task::Scan { file, ref chunk } => {
+                    read(&context, Parcel { task, file, first: 0, chunk: chunk.clone(), text: None })
+                }
+                &Task::Unpack { file } => unpack(&job.files[file], task, file),
+                &Task::Digest { file } => one(match job.files[file].file.found.digest() {
                     Ok(digest) => Report::Digest { file, digest },
                     Err(error) => Report::bad_file(file, error),
                 }),
@@ -49,10 +65,20 @@ pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>,
             }
         })
     });
-    let data = wiring.step(scanned, "NoteScanned", |_, scanned, data, reports| match scanned {
+    let (parcels, scanned) = scanned.fork("SortParcels", |scanned, parcels, others| match scanned {
+        Scanned::Parcel(parcel) => parcels.push(parcel),
+        other => others.push(other),
+    });
+    let context = wiring.context.clone();
+    let parsed =
+        parcels.exchange(|parcel| (parcel.task + parcel.first) as u64).with_epoch("Parse", move |_, parcel, parsed| {
+            parsed.extend(read(&context, parcel));
+        });
+    let data = wiring.step(scanned.concat(parsed), "NoteScanned", |_, scanned, data, reports| match scanned {
         Scanned::Report(report) => reports.push(report),
         Scanned::Loaded(loaded) => data.push(Err(loaded)),
         Scanned::Frame(frame) => data.push(Ok(frame)),
+        Scanned::Parcel(_) => {}
     });
     data.fork("SortScanned", |item, frames, loaded| match item {
         Ok(frame) => frames.push(frame),
@@ -60,22 +86,30 @@ pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>,
     })
 }
 
-/// `open` is the file of the task before, which is often the same.
-fn read(
-    context: &Rc<Context>,
-    task: usize,
-    file: usize,
-    chunk: &Chunk,
-    open: &mut Option<(usize, ParquetFile)>,
-) -> Result<Items> {
-    let (context, reading) = (context.clone(), context.job().files[file].clone());
-    let opened = match open.take() {
-        Some((index, opened)) if index == file => opened,
-        _ => ParquetFile::open(&reading.path)?,
-    };
+fn one(report: Report) -> Items {
+    Box::new(std::iter::once(Scanned::Report(report)))
+}
+
+fn unpack(reading: &Reading, task: usize, file: usize) -> Items {
+    match reading.file.parcels() {
+        Ok(parcels) => Box::new(parcels.enumerate().map(move |(first, parcel)| match parcel {
+            Ok((chunk, text)) => {
+                Scanned::Parcel(Parcel { task, file, first, chunk, text: Some(Vec::from(text).into()) })
+            }
+            Err(error) => Scanned::Report(Report::bad_file(file, error)),
+        })),
+        Err(error) => one(Report::bad_file(file, error)),
+    }
+}
+
+fn read(context: &Rc<Context>, Parcel { task, file, first, chunk, text }: Parcel) -> Items {
+    let (context, reading, mut next_row) = (context.clone(), context.job().files[file].clone(), chunk.first_row());
     let (slots, wanted): (Vec<_>, Vec<_>) = context.plan().wanted(reading.input, reading.written).into_iter().unzip();
-    let (batches, mut next_row) = (open.insert((file, opened)).1.read(chunk, wanted)?, chunk.first_row());
-    Ok(Box::new(batches.enumerate().flat_map(move |(within, batch)| {
+    let batches = match reading.file.read(&chunk, text.map(|text| text.into_vec().into()), wanted) {
+        Ok(batches) => batches,
+        Err(error) => return one(Report::bad_file(file, error)),
+    };
+    Box::new((first..).zip(batches).flat_map(move |(within, batch)| {
         let divided = batch.and_then(|(rows, columns)| {
             let (number, part) = (frame_number(task, within, 0), Part { file, split: 0 });
             let mut frame =
@@ -83,10 +117,10 @@ fn read(
             slots.iter().zip(columns).for_each(|(&slot, array)| frame.slots[slot] = Some(Column::Array(array)));
             next_row += rows as u64;
             divide(&context, &reading, frame, next_row - rows as u64..next_row)
-                .map_err(|error| error.within(reading.path.display()))
+                .map_err(|error| error.within(&reading.file.found.location))
         });
         divided.unwrap_or_else(|error| vec![Scanned::Report(Report::bad_file(file, error))])
-    })))
+    }))
 }
 
 /// One frame for each split that has rows among these, whose `numbers` are their places in the file.

@@ -90,7 +90,7 @@ pub(super) fn fit<'scope>(
 }
 
 pub(super) fn failure(context: &Context, frame: &Frame, error: Error) -> Report {
-    Report::bad_file(frame.part.file, error.within(context.job().files[frame.part.file].path.display()))
+    Report::bad_file(frame.part.file, error.within(&context.job().files[frame.part.file].file.found.location))
 }
 
 fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec<Report>) -> Result<Observed> {

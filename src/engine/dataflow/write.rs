@@ -51,9 +51,10 @@ pub(super) fn shards<'scope>(wiring: &mut Wiring<'scope>, frames: Flow<'scope, F
     });
     let context = wiring.context.clone();
     let pieces = rows.shuffle(move |&split, Census { rows, bytes }| {
-        let SplitOrder { name, sharding, .. } = &context.job().splits[split];
-        Layout::new(rows, sharding.shards(rows, bytes), sharding.seed_for(name))
-            .with_block_rows(BLOCK_BYTES / (bytes / rows).max(1))
+        let SplitOrder { name, sharding, part_size, .. } = &context.job().splits[split];
+        let rows_in = |size: u64| size / bytes.div_ceil(rows).max(1);
+        let block_rows = part_size.map_or(rows_in(BLOCK_BYTES).min(Layout::BLOCK_ROWS), rows_in);
+        Layout::new(rows, sharding.shards(rows, bytes), sharding.seed_for(name)).with_block_rows(block_rows)
     });
     let row_groups =
         wiring.step(pieces.assemble_blocks(), "EncodeBlock", |context, block: Block<usize>, row_groups, reports| {

@@ -1,6 +1,7 @@
 //! Parquet output. Any worker encodes a row group, as a small file of its own; one worker joins them into the real file.
 
 mod numbers;
+pub(crate) mod summary;
 
 use std::io::Write;
 use std::sync::Arc;

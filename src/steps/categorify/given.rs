@@ -72,8 +72,10 @@ fn stored(table: Table, shape: &KeyShape, first_id: u64) -> Result<Vec<ArrayRef>
         );
         return Err(table.path.error(format!("{problem}; {remedy}")));
     }
+    // A bare list of values would lose its first line as a header.
+    let is_stored_by_name = table.name().ends_with(".parquet");
     match (&shape.fields()[..], table.rows.columns()) {
-        ([_], [only]) => Ok(vec![only.clone()]),
+        ([_], [only]) if is_stored_by_name => Ok(vec![only.clone()]),
         (fields, _) => fields.iter().map(|field| table.column(field.name())).collect(),
     }
 }

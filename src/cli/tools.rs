@@ -1,0 +1,165 @@
+//! The commands that work on raw datasets.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::console::Console;
+use super::table::Table;
+use crate::engine::regenerate::{Regeneration, regenerate};
+use crate::model::config::parse_size;
+use crate::model::text::{counted, grouped};
+use crate::source::Hints;
+use crate::tools::init::init;
+use crate::tools::inspect::{Inspection, inspect};
+use crate::tools::validate::{Limits, validate};
+use crate::{Error, Options, Result};
+
+/// `--json` has them all.
+const FILES_SHOWN: usize = 50;
+
+#[derive(Subcommand)]
+pub(super) enum Tool {
+    /// Look at the data, and print a pipeline file that runs as it is
+    Init {
+        /// A file, a folder, a glob or a URL
+        input: String,
+    },
+    /// Describe a dataset: its columns, rows, row groups and sizes
+    Inspect(Inputs),
+    /// Check a dataset's schemas, sizes and `_metadata`; exit with status 1 if anything is wrong
+    Validate {
+        #[command(flatten)]
+        inputs: Inputs,
+        /// Write the folder's `_metadata` if it is missing or stale
+        #[arg(long)]
+        add_metadata_file: bool,
+        /// The largest that a row group may be before compression
+        #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse_size)]
+        row_group_max_size: u64,
+        /// The smallest that a file may be [default: any size]
+        #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+        file_min_size: Option<u64>,
+    },
+    /// Rewrite a dataset, in order, as Parquet files and row groups of even size
+    Regenerate(Regenerate),
+}
+
+#[derive(Args)]
+pub(super) struct Inputs {
+    /// Files, folders, globs or URLs
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Regenerate {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The folder to write to
+    #[arg(long, short, value_name = "DIR")]
+    output: PathBuf,
+    /// The size of a file before compression
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse_size)]
+    file_size: u64,
+    /// The size of a row group before compression
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = parse_size)]
+    part_size: u64,
+    /// The columns to keep, in order [default: all]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', num_args = 1..)]
+    columns: Option<Vec<String>>,
+    /// The categorical columns, for `_metadata.json`
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', num_args = 1..)]
+    cats: Option<Vec<String>>,
+    /// The continuous columns
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', num_args = 1..)]
+    conts: Option<Vec<String>>,
+    /// The labels
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', num_args = 1..)]
+    labels: Option<Vec<String>>,
+}
+
+pub(super) fn execute(tool: Tool, options: &Options, console: &Console) -> Result<()> {
+    let hints = Hints { names: &BTreeSet::new(), threads: options.worker_count(), stop: &options.stop };
+    match tool {
+        Tool::Init { input } => console.print(init(&input, hints)?.trim_end()),
+        Tool::Inspect(Inputs { inputs }) => show(&inspect(&inputs, hints)?, console),
+        Tool::Validate { inputs, add_metadata_file, row_group_max_size, file_min_size } => {
+            let found = validate(
+                &inputs.inputs,
+                &Limits { row_group_max_size, file_min_size: file_min_size.unwrap_or(0), add_metadata_file },
+                hints,
+            )?;
+            console.record(&found);
+            found.problems.iter().for_each(|problem| console.say(&problem.message));
+            found.written.iter().for_each(|path| console.say(format!("wrote {path}")));
+            if !found.valid {
+                return Err(Error::input(format!(
+                    "found {} in {}",
+                    counted(found.problems.len() as u64, "problem"),
+                    counted(found.files, "file")
+                )));
+            }
+            console.say(format!("found no problem in {}", counted(found.files, "file")));
+        }
+        Tool::Regenerate(Regenerate {
+            inputs,
+            output: destination,
+            file_size,
+            part_size,
+            columns,
+            cats,
+            conts,
+            labels,
+        }) => {
+            let (folder, output) = (
+                destination.display().to_string(),
+                json!({"columns": columns, "cats": cats, "conts": conts, "labels": labels}),
+            );
+            let done =
+                regenerate(Regeneration { inputs: inputs.inputs, destination, file_size, part_size, output }, options)?;
+            console.record(&done);
+            let (rows, files) = (counted(done.rows_written, "row"), counted(done.files.len() as u64, "file"));
+            console.say(format!("{folder}: wrote {rows} to {files} in {:.2} s", done.seconds));
+        }
+    }
+    Ok(())
+}
+
+fn show(dataset: &Inspection, console: &Console) {
+    let size = |bytes: u64| if bytes == 0 { "-".to_owned() } else { ByteSize(bytes).to_string() };
+    let formats: BTreeSet<&str> = dataset.files.iter().map(|file| file.format.as_str()).collect();
+    let (files, rows, groups) = (
+        counted(dataset.files.len() as u64, "file"),
+        counted(dataset.rows, "row"),
+        counted(dataset.row_groups, "row group"),
+    );
+    console.record(dataset);
+    console.say(format!(
+        "{files}, {rows}, {groups}, {}\n{}",
+        ByteSize(dataset.bytes),
+        Vec::from_iter(formats).join("\n")
+    ));
+    let columns = dataset
+        .columns
+        .iter()
+        .map(|column| [column.name.clone(), column.data_type.clone(), grouped(column.files), size(column.bytes)]);
+    console.say(format!("\n{}", Table::new(["column", "type", "files", "size"], columns)));
+    let files = dataset.files.iter().take(FILES_SHOWN);
+    let files = files.map(|file| {
+        [
+            file.path.clone(),
+            grouped(file.rows),
+            grouped(file.row_groups),
+            size(file.bytes),
+            size(file.largest_row_group_bytes),
+        ]
+    });
+    console.say(format!("\n{}", Table::new(["file", "rows", "row groups", "size", "largest row group"], files)));
+    if dataset.files.len() > FILES_SHOWN {
+        console.say(format!("and {} more, which `--json` lists", dataset.files.len() - FILES_SHOWN));
+    }
+}

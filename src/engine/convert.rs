@@ -1,0 +1,120 @@
+//! Writes files through a plan to a plain folder of Parquet files, in order, with no state of its own.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::assign::Assigner;
+use super::dataflow::Setup;
+use super::job::{Job, Load, Reading, SplitOrder, Target};
+use super::options::Options;
+use super::orders;
+use super::outcome::{Collector, Outcome};
+use super::workers::Workers;
+use crate::model::error::{Error, IoContext, Result};
+use crate::model::state::State;
+use crate::pipeline::Plan;
+use crate::source::InputFile;
+use crate::store::{Disk, Staging};
+
+pub(super) struct Conversion<'a> {
+    pub plan: Arc<Plan>,
+    /// The dataset whose fitted values are used.
+    pub fitted: Option<(&'a Path, &'a State)>,
+    pub files: Vec<Arc<InputFile>>,
+    pub order: SplitOrder,
+}
+
+pub(super) struct Converted {
+    pub files: Vec<PathBuf>,
+    pub rows_read: u64,
+    pub rows_written: u64,
+}
+
+/// An error if the folder has files that the new ones would be mixed with, or would overwrite.
+pub(super) fn check_destination(destination: &Path, side_files: &[&str]) -> Result<()> {
+    let is_part = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("part-"))
+            && path.extension().is_some_and(|end| end == "parquet")
+    };
+    let parts = destination.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_part);
+    match parts.chain(side_files.iter().map(|name| destination.join(name)).filter(|path| path.exists())).next() {
+        Some(path) => Err(Error::output("it would be mixed with the new files; remove it, or choose another folder")
+            .within(path.display())),
+        None => Ok(()),
+    }
+}
+
+impl Conversion<'_> {
+    pub fn write(self, destination: &Path, options: &Options) -> Result<Converted> {
+        let made: Vec<&Path> = destination.ancestors().take_while(|folder| !folder.exists()).collect();
+        let write = || {
+            std::fs::create_dir_all(destination).doing("create", destination)?;
+            let scratch = tempfile::Builder::new()
+                .prefix(".shardmill-")
+                .tempdir_in(destination)
+                .doing("write to", destination)?;
+            let staging = Staging::new(scratch.path().to_owned(), Arc::new(Disk));
+            let outcome = self.encode(&staging, options)?;
+            self.files.iter().try_for_each(|file| file.found.check_unchanged())?;
+            let files = self.publish(&outcome, &staging, destination)?;
+            Ok(Converted { files, rows_read: outcome.rows_read, rows_written: outcome.rows_written })
+        };
+        write().inspect_err(|_: &Error| _ = made.iter().try_for_each(std::fs::remove_dir))
+    }
+
+    fn encode(&self, staging: &Staging, options: &Options) -> Result<Outcome> {
+        let (count, state) = (options.worker_count(), self.fitted.map(|(_, state)| state));
+        let statistics = state
+            .iter()
+            .flat_map(|state| &state.statistics)
+            .map(|statistic| (statistic.in_use, Default::default()))
+            .collect();
+        let job = Job {
+            is_last: true,
+            staging: staging.folder().to_owned(),
+            splits: vec![self.order.clone()],
+            statistics,
+            ..Job::default()
+        };
+        let mut assigner = Assigner::new(job, count);
+        self.files.iter().for_each(|file| assigner.scan(Reading::of(file), None));
+
+        let mut workers = Workers::start(Setup::new(self.plan.clone(), state, Arc::new(Disk)), count)?;
+        let mut collector = Collector::new(staging, options, assigner.rows());
+        let restore =
+            self.fitted.map(|(root, state)| orders::restore(root, state, &self.plan, Load::RestorePublished, count));
+        for job in restore.into_iter().chain([assigner.job]) {
+            workers.execute(job, &options.stop, |report| collector.receive(report)).map_err(|failure| failure.error)?;
+        }
+        Ok(collector.outcome)
+    }
+
+    fn publish(&self, outcome: &Outcome, staging: &Staging, destination: &Path) -> Result<Vec<PathBuf>> {
+        let mut names: Vec<String> = outcome.written.keys().copied().map(Target::staged_name).collect();
+        // With no rows, one empty file still gives the columns.
+        if names.is_empty() {
+            names.push("empty".to_owned());
+            staging.write(&names[0], &self.plan.format().file_of(Vec::new())?)?;
+        }
+        let place = |(index, name): (usize, &String)| {
+            let path = destination.join(format!("part-{index:05}.parquet"));
+            std::fs::rename(staging.path(name), &path).doing("write", &path).map(|()| path)
+        };
+        names.iter().enumerate().map(place).collect()
+    }
+}
+
+/// Whether a path is in a folder, or would be once it has been created.
+pub(super) fn lies_in(path: &Path, folder: &Path) -> bool {
+    let real = |path: &Path| {
+        std::path::absolute(path).unwrap_or_default().components().fold(PathBuf::new(), |mut real, part| {
+            if part == std::path::Component::ParentDir {
+                _ = real.pop()
+            } else {
+                real.push(part)
+            }
+            real.canonicalize().unwrap_or(real)
+        })
+    };
+    real(path).starts_with(real(folder))
+}

@@ -1,0 +1,108 @@
+//! Opens the files of a survey, and works out a plan that suits them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arrow_schema::{Schema, SchemaRef};
+
+use super::draft::Setback;
+use super::options::Options;
+use super::survey::{Member, Survey};
+use crate::model::error::{Error, Result};
+use crate::pipeline::{Pipeline, Plan};
+use crate::source::{Hints, InputFile, Location, open_all, settle_schema};
+
+/// How many files that differ in their columns are tried as the one that fixes them.
+const MOST_TRIED: usize = 8;
+
+/// By input and place. They are kept from one try at a commit to the next, since opening text means reading it all.
+#[derive(Default)]
+pub(super) struct Opened(BTreeMap<(usize, Location), Arc<InputFile>>);
+
+impl Opened {
+    pub fn get(&self, member: &Member) -> Option<&Arc<InputFile>> {
+        let found = member.found.as_ref()?;
+        self.0.get(&(member.input, found.location.clone())).filter(|file| file.found.stamp == found.stamp)
+    }
+
+    /// Those of fitted splits first.
+    pub fn of<'a>(&'a self, pipeline: &Pipeline, survey: &Survey) -> Vec<&'a InputFile> {
+        let mut members: Vec<&Member> = survey.members.iter().collect();
+        members.sort_by_key(|member| !pipeline.inputs[member.input].fit);
+        members.into_iter().filter_map(|member| self.get(member).map(Arc::as_ref)).collect()
+    }
+
+    pub fn open(
+        &mut self,
+        pipeline: &Pipeline,
+        options: &Options,
+        fixed: Option<&Schema>,
+        mut members: Vec<&Member>,
+    ) -> Result<(), Setback> {
+        members.retain(|member| member.found.is_some() && self.get(member).is_none());
+        members.sort_by_key(|member| !pipeline.inputs[member.input].fit);
+        let (mut names, mut failed) = (pipeline.mentioned.clone(), Vec::new());
+        // With no columns fixed yet, the first file says how the others' names are spelled.
+        let (first, rest) = members.split_at(usize::from(fixed.is_none() && self.0.is_empty()).min(members.len()));
+        for members in [first, rest].into_iter().filter(|members| !members.is_empty()) {
+            let model = fixed.or(self.0.values().next().map(|file| file.schema().as_ref()));
+            names.extend(model.iter().flat_map(|schema| schema.fields()).map(|field| field.name().clone()));
+            let files: Vec<_> = members
+                .iter()
+                .filter_map(|member| Some((member.found.as_ref()?, &pipeline.inputs[member.input].reading)))
+                .collect();
+            let hints = Hints { names: &names, threads: options.worker_count(), stop: &options.stop };
+            for ((member, (found, _)), opened) in members.iter().zip(&files).zip(open_all(&files, hints)) {
+                match opened {
+                    Ok(file) => _ = self.0.insert((member.input, found.location.clone()), Arc::new(file)),
+                    Err(error) => failed.push((member.input, (*found).clone(), error)),
+                }
+            }
+        }
+        if failed.is_empty() { Ok(()) } else { Err(Setback::Files(failed)) }
+    }
+}
+
+/// The plan for a dataset's first columns. If the first file does not suit the steps and another does, the first is bad.
+pub(super) fn first_plan(
+    files: &[&InputFile],
+    mentioned: &BTreeSet<String>,
+    plan: impl Fn(SchemaRef) -> Result<Arc<Plan>>,
+) -> Result<Arc<Plan>> {
+    let schema = settle_schema(None, files, mentioned);
+    if let Some(first) = files.first().filter(|_| schema.fields().is_empty()) {
+        return Err(first.found.bad("it has no columns; move it out of the input"));
+    }
+    plan(schema).or_else(|error| {
+        let mut unlike: Vec<&InputFile> = Vec::new();
+        for &file in files {
+            if unlike.len() < MOST_TRIED && unlike.iter().all(|other| other.schema().fields() != file.schema().fields())
+            {
+                unlike.push(file);
+            }
+        }
+        let alone = |file: &&InputFile| plan(settle_schema(None, &[file], mentioned)).ok();
+        unlike.iter().filter(|file| file.rows() > 0).find_map(alone).ok_or_else(|| explained(error, files))
+    })
+}
+
+/// Adds to an error of the plan what the files have to do with it.
+pub(super) fn explained(error: Error, files: &[&InputFile]) -> Error {
+    let message = error.to_string();
+    let why_text = |file: &&InputFile| {
+        let named =
+            file.schema().fields().iter().filter(|field| message.contains(&format!("`{}` is string", field.name())));
+        let (name, why) =
+            named.map(|field| field.name()).find_map(|name| Some((name, file.as_text()?.why_text(name)?)))?;
+        Some(format!("`{name}` is text because in {}, {why}", file.found.location))
+    };
+    let first = files.first().filter(|_| message.contains("column")).map(|file| {
+        let read_as = file.as_text().map(|text| format!(", read as {}", text.describe())).unwrap_or_default();
+        format!("The columns are those of {}{read_as}", file.found.location)
+    });
+    files
+        .iter()
+        .find_map(why_text)
+        .or(first)
+        .map_or(error.clone(), |note| Error::new(error.kind(), format!("{message}\n  {note}")))
+}

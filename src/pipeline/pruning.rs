@@ -1,0 +1,52 @@
+//! Which files an input's `filters` rule out by their folders alone.
+
+use std::collections::BTreeMap;
+
+use arrow_schema::{Field, Schema};
+
+use super::Input;
+use crate::model::error::Result;
+use crate::source::Found;
+use crate::source::hive::{self, Partition};
+use crate::steps::{Column, Conditions};
+
+impl Input {
+    /// For each file, whether some row of it could pass. `fixed` are the dataset's columns, if it has any yet.
+    pub fn may_pass(&self, files: &[Found], fixed: Option<&Schema>) -> Vec<bool> {
+        let mut passes = vec![true; files.len()];
+        let Some(filters) = &self.filters else { return passes };
+        let mut alike = BTreeMap::<Vec<String>, (Vec<usize>, Vec<Partition>)>::new();
+        for (index, partition) in files.iter().map(|file| hive::partition_of(&file.key)).enumerate() {
+            let (indices, partitions) =
+                alike.entry(partition.iter().map(|(name, _)| name.clone()).collect()).or_default();
+            indices.push(index);
+            partitions.push(partition);
+        }
+        for (names, (indices, partitions)) in alike {
+            // Whatever is wrong with a condition, the plan will say.
+            let selected = select(filters, &names, &partitions, fixed).unwrap_or_default();
+            indices.into_iter().zip(selected).for_each(|(index, selected)| passes[index] = selected);
+        }
+        passes
+    }
+}
+
+fn select(
+    filters: &Conditions,
+    names: &[String],
+    partitions: &[Partition],
+    fixed: Option<&Schema>,
+) -> Result<Vec<bool>> {
+    let (mut columns, mut arrays) = (Vec::new(), Vec::new());
+    for (place, name) in names.iter().enumerate() {
+        let values = || partitions.iter().map(|partition| partition[place].1.as_deref());
+        let known =
+            fixed.and_then(|schema| schema.field_with_name(name).ok()).filter(|field| !field.data_type().is_null());
+        let field = known.cloned().unwrap_or_else(|| Field::new(name, hive::type_of(values()), true));
+        columns.push(Column::input(name, field.data_type(), place));
+        arrays.push(hive::column(values(), &field)?);
+    }
+    let predicate = filters.only_on(names).bind(&columns, "filters")?;
+    let inputs: Vec<_> = predicate.columns.iter().map(|column| arrays[column.slot].clone()).collect();
+    Ok(predicate.select(partitions.len(), &inputs)?.iter().collect())
+}

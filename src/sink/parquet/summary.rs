@@ -1,0 +1,37 @@
+//! `_metadata`: one footer with the row groups of many files.
+
+use std::sync::Arc;
+
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter};
+
+/// Files, each by its path from the folder of `_metadata`.
+pub(crate) type Footers = [(String, Arc<ParquetMetaData>)];
+
+/// `model` gives the schema, which all files share.
+pub(crate) fn joined_footer(files: &Footers, model: &ParquetMetaData) -> Result<Vec<u8>, ParquetError> {
+    let mut groups = Vec::new();
+    for (name, footer) in files {
+        for group in footer.row_groups() {
+            let mut group = group.clone().into_builder();
+            let located = group
+                .take_columns()
+                .into_iter()
+                .map(|column| column.into_builder().set_file_path(name.clone()).build());
+            groups.push(group.set_column_metadata(located.collect::<Result<_, _>>()?).build()?);
+        }
+    }
+    let (own, rows) = (model.file_metadata(), groups.iter().map(|group| group.num_rows()).sum());
+    let (created_by, entries) = (own.created_by().map(str::to_owned), own.key_value_metadata().cloned());
+    let file = FileMetaData::new(
+        own.version(),
+        rows,
+        created_by,
+        entries,
+        own.schema_descr_ptr(),
+        own.column_orders().cloned(),
+    );
+    let mut bytes = b"PAR1".to_vec();
+    ParquetMetaDataWriter::new(&mut bytes, &ParquetMetaData::new(file, groups)).finish()?;
+    Ok(bytes)
+}

@@ -1,0 +1,92 @@
+//! Which format a file has, and what the pipeline says about reading it.
+
+use serde::{Deserialize, Serialize};
+
+use super::Found;
+use super::text::CsvOptions;
+use crate::model::config::Table;
+use crate::model::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Format {
+    Parquet,
+    Arrow,
+    Csv,
+    Jsonl,
+    /// CSV or JSON Lines, as its first character will tell.
+    Text,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReadOptions {
+    pub format: Option<Format>,
+    pub csv: CsvOptions,
+    /// Names or globs of the columns that a step takes as text, whatever they look like.
+    pub text_columns: Vec<String>,
+}
+
+impl ReadOptions {
+    pub fn parse(input: &Table) -> Result<Self> {
+        let names = [
+            ("parquet", Format::Parquet),
+            ("csv", Format::Csv),
+            ("jsonl", Format::Jsonl),
+            ("arrow", Format::Arrow),
+            ("tsv", Format::Csv),
+        ];
+        let format = input.read("format", |format| format.choice(&names))?;
+        Ok(Self { format, csv: input.read("csv", CsvOptions::parse)?.unwrap_or_default(), text_columns: Vec::new() })
+    }
+
+    fn format_by_name(&self, found: &Found) -> Format {
+        let name = found.key.name.to_lowercase();
+        let name =
+            [".gz", ".gzip", ".zst", ".zstd"].iter().find_map(|packing| name.strip_suffix(packing)).unwrap_or(&name);
+        self.format.unwrap_or(match name.rsplit_once('.').map(|(_, extension)| extension) {
+            Some("parquet" | "parq" | "pq") => Format::Parquet,
+            Some("arrow" | "arrows" | "feather" | "ipc") => Format::Arrow,
+            Some("csv" | "tsv" | "psv" | "tab") => Format::Csv,
+            Some("jsonl" | "ndjson" | "json") => Format::Jsonl,
+            _ => Format::Text,
+        })
+    }
+
+    /// A Parquet file has no footer until it is whole.
+    pub fn shows_when_whole(&self, found: &Found) -> bool {
+        self.format_by_name(found) == Format::Parquet
+    }
+}
+
+const OTHER_FILES: [(&[u8], &str); 7] = [
+    (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"),
+    (b"\xd0\xcf\x11\xe0", "a spreadsheet; save it as CSV"),
+    (b"BZh91AY", "packed with bzip2; use gzip or zstd"),
+    (b"\xfd7zXZ\0", "packed with xz; use gzip or zstd"),
+    (b"Obj\x01", "an Avro file; convert it to Parquet"),
+    (b"FEA1", "a Feather file of version 1; write it as version 2"),
+    (b"PARE", "an encrypted Parquet file; decrypt it first"),
+];
+
+impl Format {
+    /// As given, else by the name, else by the content. A binary format's mark outweighs a name.
+    pub(super) fn of(found: &Found, options: &ReadOptions) -> Result<Self> {
+        if found.is_broken_link() {
+            return Err(found.bad("this link leads nowhere; mend it, or remove it"));
+        }
+        let said = options.format_by_name(found);
+        if matches!(said, Self::Parquet | Self::Arrow) {
+            return Ok(said);
+        }
+        let start = found.read(0..8)?;
+        if let Some((_, what)) = OTHER_FILES.iter().find(|(mark, _)| start.starts_with(mark)) {
+            return Err(found.bad(format!("this is {what}")));
+        }
+        Ok(match &start[..] {
+            [b'P', b'A', b'R', b'1', next, ..] if !next.is_ascii_graphic() && !next.is_ascii_whitespace() => {
+                Self::Parquet
+            }
+            [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => Self::Arrow,
+            _ => said,
+        })
+    }
+}

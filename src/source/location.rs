@@ -1,0 +1,240 @@
+//! Where a file is, and reading its bytes from there.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::remote::{Fetched, Object};
+use crate::model::error::{Error, ErrorKind, IoContext, Result};
+use crate::model::ledger::{FileKey, Stamp};
+
+/// A smaller object is fetched whole, once.
+const SMALL_OBJECT: u64 = 64 << 10;
+/// A request costs about as much as this many bytes do.
+const REQUEST: usize = 4 << 20;
+/// Starts the digest of an object that is never read whole.
+const BY_TAG: &str = "tag:";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Location {
+    Local(PathBuf),
+    Remote(Object),
+}
+
+impl Location {
+    /// A link that leads nowhere has a stamp of its own.
+    pub fn stamp(&self) -> Result<Stamp> {
+        match self {
+            Self::Local(path) => {
+                path.metadata().or_else(|_| path.symlink_metadata()).map(|now| Stamp::of(&now)).doing("read", path)
+            }
+            Self::Remote(object) => {
+                object.stamp()?.ok_or_else(|| Error::new(ErrorKind::Io, "it has gone").within(self))
+            }
+        }
+    }
+
+    pub fn as_local(&self) -> Option<&Path> {
+        if let Self::Local(path) = self { Some(path) } else { None }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local(path) => path.display().fmt(formatter),
+            Self::Remote(object) => object.fmt(formatter),
+        }
+    }
+}
+
+/// A file, as it was when it was listed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Found {
+    pub key: FileKey,
+    pub location: Location,
+    pub stamp: Stamp,
+    /// All its bytes, if it is remote, and small or on a server that cannot send a part.
+    #[serde(skip)]
+    whole: Arc<OnceLock<Bytes>>,
+}
+
+impl Found {
+    pub fn new(key: FileKey, location: Location, stamp: Stamp) -> Self {
+        Self { key, location, stamp, whole: Arc::default() }
+    }
+
+    /// A local file that no input has listed.
+    pub fn at(path: &Path) -> Result<Self> {
+        let (location, name) =
+            (Location::Local(path.to_owned()), path.file_name().unwrap_or_default().to_string_lossy());
+        Ok(Self::new(FileKey { root: String::new(), name: name.into_owned() }, location.clone(), location.stamp()?))
+    }
+
+    pub fn ends_mid_line(&self) -> bool {
+        let end = self.read(self.stamp.bytes.saturating_sub(16)..self.stamp.bytes).unwrap_or_default();
+        std::str::from_utf8(&end).is_ok_and(|end| !end.contains('\0') && !end.ends_with(['\n', '\r']))
+    }
+
+    pub fn is_broken_link(&self) -> bool {
+        self.location.as_local().is_some_and(|path| path.is_symlink() && !path.exists())
+    }
+
+    /// An error unless the file is still as it was listed. An object is checked with every read.
+    pub fn check_unchanged(&self) -> Result<()> {
+        match &self.location {
+            Location::Local(_) if self.location.stamp()? != self.stamp => Err(self.changed()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn changed(&self) -> Error {
+        Error::new(ErrorKind::Io, "it changed while it was read; run again once it is complete").within(&self.location)
+    }
+
+    /// An error about its content.
+    pub fn bad(&self, problem: impl fmt::Display) -> Error {
+        Error::input(problem).within(&self.location)
+    }
+
+    /// Tells a failing disk or network from content that a decoder refuses.
+    pub(super) fn failed(&self, error: io::Error, refused: impl FnOnce(io::Error) -> String) -> Error {
+        match (error.downcast::<Error>(), &self.location) {
+            (Ok(own), _) => own,
+            (Err(error), Location::Local(path))
+                if error.raw_os_error().is_some() && error.kind() != io::ErrorKind::InvalidInput =>
+            {
+                Error::io("read", path, &error)
+            }
+            (Err(error), _) => self.bad(refused(error)),
+        }
+    }
+
+    /// The bytes of `range` that the file has.
+    pub(super) fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let range = range.start.min(self.stamp.bytes)..range.end.min(self.stamp.bytes);
+        let object = match &self.location {
+            _ if range.is_empty() => return Ok(Bytes::new()),
+            Location::Local(path) => return read_local(path, range).map(Bytes::from).doing("read", path),
+            Location::Remote(object) => object,
+        };
+        let whole = match self.whole.get() {
+            Some(whole) => whole,
+            None => {
+                let wanted = if self.stamp.bytes <= SMALL_OBJECT { 0..self.stamp.bytes } else { range.clone() };
+                let Fetched { bytes, stamp } = object.fetch(wanted)?;
+                if !stamp.is_same_object(&self.stamp) {
+                    return Err(self.changed());
+                }
+                if bytes.len() as u64 != self.stamp.bytes {
+                    return Ok(bytes);
+                }
+                self.whole.get_or_init(|| bytes)
+            }
+        };
+        Ok(whole.slice(range.start as usize..range.end as usize))
+    }
+
+    pub(super) fn reader(&self) -> Result<Box<dyn Seekable>> {
+        Ok(match &self.location {
+            Location::Local(path) => Box::new(File::open(path).doing("read", path)?),
+            Location::Remote(_) => {
+                Box::new(BufReader::with_capacity(REQUEST, RemoteReader { file: self.clone(), at: 0 }))
+            }
+        })
+    }
+
+    /// Its content in 128 bits. An object that need not be read whole goes by its ETag, or else its time.
+    pub fn digest(&self) -> Result<String> {
+        match self.location {
+            Location::Local(_) => self.content_digest(),
+            Location::Remote(_) => {
+                Ok(format!("{BY_TAG}{}", self.stamp.etag.clone().unwrap_or(self.stamp.modified.to_string())))
+            }
+        }
+    }
+
+    pub fn has_digest(&self, digest: &str) -> Result<bool> {
+        Ok(digest == if digest.starts_with(BY_TAG) { self.digest()? } else { self.content_digest()? })
+    }
+
+    fn content_digest(&self) -> Result<String> {
+        let mut reader = BufReader::with_capacity(256 << 10, Digesting::new(self.reader()?));
+        io::copy(&mut reader, &mut io::sink()).map_err(|error| self.failed(error, |error| error.to_string()))?;
+        Ok(reader.get_ref().digest())
+    }
+}
+
+fn read_local(path: &Path, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::with_capacity((range.end - range.start) as usize));
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(range.end - range.start).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub(super) trait Seekable: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Seekable for T {}
+
+struct RemoteReader {
+    file: Found,
+    at: u64,
+}
+
+impl Read for RemoteReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.file.read(self.at..self.at.saturating_add(buffer.len() as u64)).map_err(io::Error::other)?;
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        self.at += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+}
+
+impl Seek for RemoteReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let at = match to {
+            SeekFrom::Start(at) => Some(at),
+            SeekFrom::End(by) => self.file.stamp.bytes.checked_add_signed(by),
+            SeekFrom::Current(by) => self.at.checked_add_signed(by),
+        };
+        self.at = at.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.at)
+    }
+}
+
+/// Hashes what is read through it. A clone of the hash outlives it.
+pub(super) struct Digesting<R>(R, pub Hash);
+
+#[derive(Clone, Default)]
+pub(super) struct Hash(Arc<std::sync::Mutex<Xxh3>>);
+
+impl Hash {
+    pub fn digest(&self) -> String {
+        format!("{:032x}", self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner).digest128())
+    }
+}
+
+impl<R> Digesting<R> {
+    pub fn new(reader: R) -> Self {
+        Self(reader, Hash::default())
+    }
+
+    fn digest(&self) -> String {
+        self.1.digest()
+    }
+}
+
+impl<R: Read> Read for Digesting<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.0.read(buffer)?;
+        self.1.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner).update(&buffer[..read]);
+        Ok(read)
+    }
+}

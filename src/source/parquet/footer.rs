@@ -1,0 +1,96 @@
+//! Reads a footer, and mends what some writers get wrong in it.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+
+use super::bytes::Source;
+use crate::model::error::Result;
+use crate::source::Found;
+
+/// Most footers lie within this many bytes of the end.
+const TAIL: u64 = 64 << 10;
+
+/// INT96 times come as microseconds, which reach past the year 9999, but for the top-level columns in `nanoseconds`.
+pub(super) fn load(found: &Found, nanoseconds: &[usize]) -> Result<ArrowReaderMetadata> {
+    let tail = found.stamp.bytes.saturating_sub(TAIL)..found.stamp.bytes;
+    let source = Source::new(found, Vec::from([tail]))?;
+    let metadata = source.decoding(|| ParquetMetaDataReader::new().parse_and_finish(&source))?;
+    if metadata.row_groups().iter().any(|group| !(0..1 << 40).contains(&group.num_rows())) {
+        return Err(source.damaged("a row group has an impossible number of rows"));
+    }
+    source.decoding(|| typed(Arc::new(mended(metadata)?), nanoseconds))
+}
+
+fn mended(metadata: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
+    let (own, rows) = (metadata.file_metadata(), metadata.row_groups().iter().map(RowGroupMetaData::num_rows).sum());
+    let columns = || metadata.row_groups().iter().flat_map(RowGroupMetaData::columns);
+    if own.num_rows() == rows && columns().all(|column| column.dictionary_page_offset() != Some(0)) {
+        return Ok(metadata);
+    }
+    let mut groups = Vec::new();
+    for group in metadata.row_groups() {
+        // The file's first bytes are its mark, so an offset of 0 stands for none.
+        let columns = group.columns().iter().map(|column| {
+            column
+                .clone()
+                .into_builder()
+                .set_dictionary_page_offset(column.dictionary_page_offset().filter(|&offset| offset > 0))
+                .build()
+        });
+        groups.push(group.clone().into_builder().set_column_metadata(columns.collect::<Result<_, _>>()?).build()?);
+    }
+    let (created_by, entries) = (own.created_by().map(str::to_owned), own.key_value_metadata().cloned());
+    let file = FileMetaData::new(
+        own.version(),
+        rows,
+        created_by,
+        entries,
+        own.schema_descr_ptr(),
+        own.column_orders().cloned(),
+    );
+    Ok(ParquetMetaData::new(file, groups))
+}
+
+pub(super) fn typed(
+    metadata: Arc<ParquetMetaData>,
+    nanoseconds: &[usize],
+) -> Result<ArrowReaderMetadata, ParquetError> {
+    // The Arrow schema that a writer left is only a hint, and may be one that does not fit.
+    let footer = ArrowReaderMetadata::try_new(metadata.clone(), ArrowReaderOptions::new()).or_else(|_| {
+        ArrowReaderMetadata::try_new(metadata.clone(), ArrowReaderOptions::new().with_skip_arrow_metadata(true))
+    })?;
+    let int96 = int96_columns(&footer);
+    if int96.is_empty() {
+        return Ok(footer);
+    }
+    let mut fields = footer.schema().fields().to_vec();
+    for column in int96 {
+        let unit = if nanoseconds.contains(&column) { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+        fields[column] = with_unit(&fields[column], unit);
+    }
+    let schema = Arc::new(Schema::new_with_metadata(fields, footer.schema().metadata().clone()));
+    Ok(ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(schema)).unwrap_or(footer))
+}
+
+/// The top-level columns that hold INT96 values.
+pub(super) fn int96_columns(footer: &ArrowReaderMetadata) -> Vec<usize> {
+    let leaves = footer.parquet_schema();
+    let int96 = (0..leaves.num_columns()).filter(|&leaf| leaves.column(leaf).physical_type() == Type::INT96);
+    int96.map(|leaf| leaves.get_column_root_idx(leaf)).collect()
+}
+
+fn with_unit(field: &FieldRef, unit: TimeUnit) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Timestamp(_, zone) => DataType::Timestamp(unit, zone.clone()),
+        DataType::List(item) => DataType::List(with_unit(item, unit)),
+        DataType::Map(entries, sorted) => DataType::Map(with_unit(entries, unit), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| with_unit(field, unit)).collect()),
+        other => other.clone(),
+    };
+    Arc::new(Field::clone(field).with_data_type(data_type))
+}

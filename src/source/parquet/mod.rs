@@ -1,0 +1,231 @@
+//! Reads Parquet files, a row group at a time.
+
+mod bytes;
+mod footer;
+
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::{Encoding, Type};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use serde::{Deserialize, Serialize};
+
+use self::bytes::Source;
+use super::file::BATCH_ROWS;
+use super::{Chunk, Found, Wanted};
+use crate::model::conform::conform;
+use crate::model::error::{Result, catch_panic};
+
+/// Wide rows come in smaller batches, well under the 2 GiB that one Arrow text column can hold.
+const BATCH_BYTES: u64 = 128 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ParquetFile {
+    found: Found,
+    /// The INT96 columns that need nanoseconds.
+    nanoseconds: Vec<usize>,
+    /// Another process reads it again.
+    #[serde(skip)]
+    footer: OnceLock<ArrowReaderMetadata>,
+}
+
+impl ParquetFile {
+    pub fn open(found: &Found) -> Result<Self> {
+        let footer = footer::load(found, &[])?;
+        let (mut int96, metadata) = (footer::int96_columns(&footer), footer.metadata().clone());
+        let file = Self { found: found.clone(), nanoseconds: Vec::new(), footer: footer.into() };
+        int96.retain(|&column| file.schema().is_ok_and(|schema| !schema.field(column).data_type().is_nested()));
+        if int96.is_empty() {
+            return Ok(file);
+        }
+        let with = |nanoseconds: Vec<usize>| -> Result<Self> {
+            let footer = footer::typed(metadata.clone(), &nanoseconds).map_err(|error| found.bad(error))?;
+            Ok(Self { found: found.clone(), nanoseconds, footer: footer.into() })
+        };
+        let (fine, mut needed) = (with(int96.clone())?, Vec::new());
+        for column in int96 {
+            needed.extend(file.needs_nanoseconds(&fine, column)?.then_some(column));
+        }
+        with(needed)
+    }
+
+    /// Whether some time of an INT96 column is finer than a microsecond, and all lie in the years that nanoseconds reach.
+    fn needs_nanoseconds(&self, fine: &Self, column: usize) -> Result<bool> {
+        let (wanted, mut is_finer) = ([Wanted::plain(self.schema()?.fields()[column].clone())], false);
+        for chunk in self.chunks(1) {
+            for (coarse, fine) in self.read(&chunk, &wanted)?.zip(fine.read(&chunk, &wanted)?) {
+                let (coarse, fine) = (coarse?, fine?);
+                let coarse = coarse.column(0).as_primitive_opt::<TimestampMicrosecondType>().into_iter().flatten();
+                let fine = fine.column(0).as_primitive_opt::<TimestampNanosecondType>().into_iter().flatten();
+                for (micros, nanos) in coarse.flatten().zip(fine.flatten()) {
+                    let Some(scaled) = micros.checked_mul(1000) else { return Ok(false) };
+                    is_finer |= scaled != nanos;
+                }
+            }
+        }
+        Ok(is_finer)
+    }
+
+    fn footer(&self) -> Result<&ArrowReaderMetadata> {
+        match self.footer.get() {
+            Some(footer) => Ok(footer),
+            None => footer::load(&self.found, &self.nanoseconds).map(|footer| self.footer.get_or_init(|| footer)),
+        }
+    }
+
+    pub fn schema(&self) -> Result<SchemaRef> {
+        Ok(self.footer()?.schema().clone())
+    }
+
+    pub fn metadata(&self) -> Result<&Arc<ParquetMetaData>> {
+        Ok(self.footer()?.metadata())
+    }
+
+    pub fn row_groups(&self) -> &[RowGroupMetaData] {
+        self.metadata().map_or(&[], |metadata| metadata.row_groups())
+    }
+
+    /// Whether the footer shows that the column has no value.
+    pub(super) fn is_all_null(&self, column: usize) -> bool {
+        self.row_groups().iter().all(|group| {
+            let nulls = self.flat_chunk(group, column).and_then(|chunk| chunk.statistics()?.null_count_opt());
+            group.num_rows() == 0 || nulls == Some(group.num_rows() as u64)
+        })
+    }
+
+    /// The least and the greatest value that the footer gives for a column of a chunk, in the field's type.
+    pub fn bounds(&self, chunk: &Chunk, field: &Field) -> Option<[ArrayRef; 2]> {
+        let (footer, group) = (self.footer().ok()?, self.row_groups().get(chunk.parts.start)?);
+        let (index, own) = footer.schema().fields().find(field.name())?;
+        let column = self.flat_chunk(group, index)?;
+        // Old writers compared everything as signed, and INT96 has no order at all.
+        let is_signed = own.data_type().is_signed_integer() || own.data_type().is_temporal();
+        if column.column_type() == Type::INT96 || (column.statistics()?.is_min_max_deprecated() && !is_signed) {
+            return None;
+        }
+        let converter = StatisticsConverter::try_new(field.name(), footer.schema(), footer.parquet_schema()).ok()?;
+        let bounds = catch_panic(|| [converter.row_group_mins([group]), converter.row_group_maxes([group])]).ok()?;
+        let [low, high] = bounds.map(|bound| conform(bound.ok()?, field).ok());
+        Some([low?, high?])
+    }
+
+    /// The file's rows, with each large row group cut into at most `parts`.
+    pub fn chunks(&self, parts: usize) -> Vec<Chunk> {
+        let (mut chunks, mut before) = (Vec::new(), 0);
+        for (index, group) in self.row_groups().iter().enumerate() {
+            let rows = group.num_rows() as u64;
+            let parts = rows.div_ceil(batch_rows(group)).min(parts as u64);
+            let bytes = || (group.total_byte_size().max(0) as u64 + rows * group.num_columns() as u64) / parts;
+            let rows_of = |part: u64| rows * part / parts..rows * (part + 1) / parts;
+            chunks.extend((0..parts).map(|part| Chunk {
+                parts: index..index + 1,
+                before,
+                rows: rows_of(part),
+                bytes: bytes(),
+            }));
+            before += rows;
+        }
+        chunks
+    }
+
+    /// The wanted columns that the file has, in its own types.
+    pub fn read(&self, chunk: &Chunk, wanted: &[Wanted]) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let footer = self.footer()?;
+        let group = self.row_groups().get(chunk.parts.start).ok_or_else(|| self.found.changed())?;
+        let roots = wanted.iter().filter_map(|wanted| footer.schema().index_of(wanted.field.name()).ok());
+        let projection = ProjectionMask::roots(footer.parquet_schema(), roots);
+        let leaves = group.columns().iter().enumerate().filter(|(leaf, _)| projection.leaf_included(*leaf));
+        let ranges = catch_panic(|| {
+            leaves.map(|(_, column)| column.byte_range()).map(|(start, length)| start..start + length).collect()
+        });
+        let source = Source::new(&self.found, ranges.unwrap_or_default())?;
+        let mut reader = source.decoding(|| {
+            let options = ArrowReaderOptions::new().with_schema(self.types_to_decode(footer, group, wanted));
+            let footer =
+                ArrowReaderMetadata::try_new(footer.metadata().clone(), options).unwrap_or_else(|_| footer.clone());
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source.clone(), footer)
+                .with_row_groups(vec![chunk.parts.start])
+                .with_projection(projection)
+                .with_batch_size(chunk.rows().div_ceil(chunk.rows().div_ceil(batch_rows(group))) as usize);
+            if chunk.rows() == group.num_rows() as u64 {
+                return builder.build();
+            }
+            builder.with_offset(chunk.rows.start as usize).with_limit(chunk.rows() as usize).build()
+        })?;
+        let mut left = Some(chunk.rows());
+        Ok(std::iter::from_fn(move || {
+            let rows = left.take()?;
+            match source.decoding(|| reader.next().transpose()) {
+                Ok(None) if rows == 0 => None,
+                Ok(Some(batch)) if batch.num_rows() as u64 <= rows => {
+                    left = Some(rows - batch.num_rows() as u64);
+                    Some(Ok(batch))
+                }
+                Ok(_) => Some(Err(source.damaged("a row group does not hold the rows that the footer gives"))),
+                Err(error) => Some(Err(error)),
+            }
+        }))
+    }
+
+    /// Text is decoded straight into the form that is wanted.
+    fn types_to_decode(&self, footer: &ArrowReaderMetadata, group: &RowGroupMetaData, wanted: &[Wanted]) -> SchemaRef {
+        let mut fields = footer.schema().fields().to_vec();
+        for wanted in wanted {
+            let Some((index, field)) = footer.schema().fields().find(wanted.field.name()) else { continue };
+            let values =
+                if let DataType::Dictionary(_, values) = field.data_type() { values } else { field.data_type() };
+            let Some(values) = byte_array_type(values) else { continue };
+            let is_alike = byte_array_type(wanted.field.data_type()) == Some(values.clone());
+            // A chunk that fell back to plain pages would have its dictionary built again, which is slower than none.
+            let data_type = match is_alike {
+                true if wanted.as_dictionary && self.flat_chunk(group, index).is_some_and(is_all_dictionary) => {
+                    DataType::Dictionary(Box::new(DataType::Int32), Box::new(values))
+                }
+                true => wanted.field.data_type().clone(),
+                false => values,
+            };
+            fields[index] = Arc::new(Field::clone(field).with_data_type(data_type));
+        }
+        Arc::new(Schema::new(fields))
+    }
+
+    /// The data of a top-level column that is not nested.
+    fn flat_chunk<'a>(&self, group: &'a RowGroupMetaData, column: usize) -> Option<&'a ColumnChunkMetaData> {
+        let footer = self.footer().ok()?;
+        let (leaves, field) = (footer.parquet_schema(), footer.schema().field(column));
+        let leaf = (column..leaves.num_columns()).find(|&leaf| leaves.get_column_root_idx(leaf) == column)?;
+        group.columns().get(leaf).filter(|_| !field.data_type().is_nested())
+    }
+}
+
+fn batch_rows(group: &RowGroupMetaData) -> u64 {
+    // A dictionary hides how large its values are once they are repeated.
+    let unpacked = |chunk: &ColumnChunkMetaData| {
+        chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(chunk.uncompressed_size())
+    };
+    let bytes = group.columns().iter().map(|chunk| unpacked(chunk).max(0) as u64).fold(0, u64::saturating_add);
+    (BATCH_BYTES / (bytes / (group.num_rows() as u64).max(1)).max(1)).clamp(1, BATCH_ROWS)
+}
+
+pub(super) fn byte_array_type(data_type: &DataType) -> Option<DataType> {
+    match data_type {
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Some(DataType::Utf8),
+        DataType::Binary | DataType::LargeBinary | DataType::BinaryView => Some(DataType::Binary),
+        _ => None,
+    }
+}
+
+fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
+    let is_dictionary = |encoding: Encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
+    match chunk.page_encoding_stats_mask() {
+        Some(pages) => chunk.dictionary_page_offset().is_some() && pages.encodings().all(is_dictionary),
+        // Writers that keep no such record, as DuckDB and Polars, do not fall back within a chunk.
+        None => chunk.encodings().any(is_dictionary),
+    }
+}

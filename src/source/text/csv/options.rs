@@ -1,0 +1,104 @@
+//! An input's `csv`. Whatever it leaves out is detected.
+
+use arrow_schema::DataType;
+use encoding_rs::Encoding;
+
+use crate::model::config::{Node, Setting};
+use crate::model::error::Result;
+use crate::model::schema::{NAMED_TYPES, type_name};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CsvOptions {
+    pub delimiter: Option<u8>,
+    pub header: Option<bool>,
+    pub names: Option<Vec<String>>,
+    /// Each under a name or a glob.
+    pub types: Vec<(Node, DataType)>,
+    pub null_values: Option<Vec<String>>,
+    pub decimal: Option<u8>,
+    pub encoding: Option<&'static Encoding>,
+    pub skip_rows: Option<usize>,
+}
+
+impl CsvOptions {
+    pub fn parse(setting: Setting) -> Result<Self> {
+        let options = setting.table(&[
+            "delimiter",
+            "header",
+            "names",
+            "types",
+            "null_values",
+            "decimal",
+            "encoding",
+            "skip_rows",
+        ])?;
+        // A bare `null` among them is meant as the word.
+        let words = |list: Setting| {
+            list.items().iter().map(|word| word.node.text().unwrap_or("null").to_owned()).collect::<Vec<_>>()
+        };
+        let types = options.read("types", Setting::entries)?.unwrap_or_default();
+        Ok(Self {
+            delimiter: options.read("delimiter", delimiter)?,
+            header: options.read("header", Setting::flag)?,
+            names: options.read("names", |names| {
+                Some(words(names)).filter(|all| !all.is_empty()).ok_or_else(|| names.must_be("a list of names"))
+            })?,
+            types: types
+                .into_iter()
+                .map(|(name, kind)| Ok((name.clone(), column_type(kind)?)))
+                .collect::<Result<_>>()?,
+            null_values: options.get("null_values").map(words),
+            decimal: options.read("decimal", |decimal| decimal.choice(&[(".", b'.'), (",", b',')]))?,
+            encoding: options.read("encoding", encoding)?,
+            skip_rows: options.read("skip_rows", |rows| rows.whole(0..=10_000))?.map(|rows| rows as usize),
+        })
+    }
+
+    /// What has been given, in a form that never changes.
+    pub fn given(&self) -> Vec<String> {
+        let list = |words: &Vec<String>| words.join("\n");
+        let types =
+            self.types.iter().map(|(name, kind)| format!("{} {}", name.text().unwrap_or_default(), type_name(kind)));
+        let options = [
+            ("delimiter", self.delimiter.map(|byte| byte.to_string())),
+            ("header", self.header.map(|header| header.to_string())),
+            ("names", self.names.as_ref().map(list)),
+            ("null_values", self.null_values.as_ref().map(list)),
+            ("decimal", self.decimal.map(|byte| byte.to_string())),
+            ("encoding", self.encoding.map(|encoding| encoding.name().to_owned())),
+            ("skip_rows", self.skip_rows.map(|rows| rows.to_string())),
+        ];
+        options.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?))).chain(types).collect()
+    }
+}
+
+fn delimiter(setting: Setting) -> Result<u8> {
+    match setting.text()?.as_bytes() {
+        b"\\t" | b"tab" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err(setting.must_be("one character in quotes, such as `\";\"` or `\"\\t\"`")),
+    }
+}
+
+fn column_type(setting: Setting) -> Result<DataType> {
+    let aliases = [
+        ("text", DataType::Utf8),
+        ("str", DataType::Utf8),
+        ("utf8", DataType::Utf8),
+        ("int", DataType::Int64),
+        ("float", DataType::Float64),
+        ("double", DataType::Float64),
+        ("boolean", DataType::Boolean),
+    ];
+    setting.choice(&aliases).or_else(|_| setting.choice(NAMED_TYPES))
+}
+
+fn encoding(setting: Setting) -> Result<&'static Encoding> {
+    let name = setting.text()?.to_lowercase().replace('_', "-").replace("-sig", "");
+    let known =
+        [name.replace('-', ""), name.replace("utf16", "utf-16").replace("16-", "16"), name.replace("ft-", "ft_"), name];
+    known
+        .iter()
+        .find_map(|name| Encoding::for_label_no_replacement(name.as_bytes()))
+        .ok_or_else(|| setting.must_be("an encoding, such as `utf-8`, `utf-16` or `windows-1252`"))
+}

@@ -1,0 +1,234 @@
+//! Tells from the start of a file how it is laid out: its delimiter, what stands above its rows, and its columns' names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::CsvOptions;
+use super::kinds::{Seen, is_null_word};
+use super::tokens::{Dialect, Tokens};
+use crate::source::text::stream::{Sample, readable};
+
+pub(super) const MOST_COLUMNS: usize = 100_000;
+/// Where two fit as well, the first wins: commas and bars also occur inside values.
+const DELIMITERS: [u8; 5] = [b'\t', 1, b';', b',', b'|'];
+const RECORDS: usize = 200;
+/// How far down a header is looked for.
+const LONGEST_TITLE: usize = 50;
+
+pub(super) struct Layout {
+    pub dialect: Dialect,
+    /// Where the first row starts.
+    pub start: usize,
+    /// As it is written, if there is one.
+    pub header: Option<Vec<Vec<u8>>>,
+    pub width: usize,
+    /// Records above the header that were not asked to be skipped.
+    pub title: usize,
+}
+
+struct Record {
+    start: usize,
+    end: usize,
+    cells: Vec<Vec<u8>>,
+}
+
+impl Record {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.trim_ascii().is_empty()).count()
+    }
+}
+
+/// Names compare without regard to case, spaces or punctuation between words.
+pub(super) fn folded(name: &str) -> String {
+    let words = name.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_lowercase()
+}
+
+pub(super) fn sniff(
+    sample: &Sample,
+    options: &CsvOptions,
+    known: &BTreeSet<String>,
+    is_tsv: bool,
+) -> Result<Layout, String> {
+    let (mut start, mut delimiter) = (0, options.delimiter);
+    let mut lines = sample.text.split_inclusive(|&byte| byte == b'\n');
+    match options.skip_rows {
+        Some(rows) => start = lines.take(rows).map(<[u8]>::len).sum(),
+        // Excel's way of naming the delimiter.
+        None => {
+            if let Some((line, [b's', b'e', b'p', b'=', own, b'\r' | b'\n', ..])) =
+                lines.next().map(|line| (line, line))
+            {
+                (start, delimiter) = (line.len(), delimiter.or(Some(*own)));
+            }
+        }
+    }
+    let known: BTreeSet<String> =
+        options.names.iter().flatten().chain(known).map(|name| folded(name)).filter(|name| !name.is_empty()).collect();
+    let table = |delimiter: u8| Table::read(sample, start, delimiter, options, &known);
+    let table = match delimiter {
+        Some(delimiter) => table(delimiter),
+        None => {
+            let tables = DELIMITERS.map(table);
+            let best = tables
+                .iter()
+                .enumerate()
+                .rev()
+                .filter_map(|(index, table)| Some((table.merit()?, index)))
+                .max_by_key(|(merit, _)| *merit);
+            // With one column, a comma in a row is a broken row, unless most rows have one.
+            let alone = if is_tsv {
+                0
+            } else if tables[3].width > 1 {
+                2
+            } else {
+                3
+            };
+            tables.into_iter().nth(best.map_or(alone, |(_, index)| index)).ok_or("no delimiter fits")?
+        }
+    };
+    if table.records.is_empty() && !sample.is_whole {
+        return Err("its first record is longer than 1 MiB, or has over 100,000 fields, which are the limits; is a quote left open?".to_owned());
+    }
+    Ok(table.layout(start))
+}
+
+/// The sample, read with one delimiter.
+struct Table<'a> {
+    dialect: Dialect,
+    /// Without the blank ones.
+    records: Vec<Record>,
+    /// How many fields most of them have.
+    width: usize,
+    options: &'a CsvOptions,
+    known: &'a BTreeSet<String>,
+}
+
+fn records(sample: &Sample, start: usize, dialect: Dialect) -> Vec<Record> {
+    let mut text = sample.text[start..].to_vec();
+    let (mut tokens, mut cells, mut all) = (Tokens::new(&mut text, dialect), Vec::new(), Vec::new());
+    while all.len() < RECORDS {
+        let first = tokens.at;
+        if !tokens.record(&mut cells, MOST_COLUMNS).unwrap_or(false)
+            || (tokens.at > tokens.text.len() && !sample.is_whole)
+        {
+            break;
+        }
+        let cells = cells.drain(..).map(|cell| tokens.cell(cell).to_vec()).collect();
+        all.extend(
+            Some(Record { start: start + first, end: start + tokens.at, cells }).filter(|record| record.filled() > 0),
+        );
+    }
+    all
+}
+
+impl<'a> Table<'a> {
+    fn read(
+        sample: &Sample,
+        start: usize,
+        delimiter: u8,
+        options: &'a CsvOptions,
+        known: &'a BTreeSet<String>,
+    ) -> Self {
+        let mut dialect = Dialect { delimiter, padded: false };
+        let mut all = records(sample, start, dialect);
+        // Fields that nearly all start with a space are padded. So is a file in which a quote follows one.
+        let later = || all.iter().flat_map(|record| &record.cells[1..]).filter(|cell| !cell.is_empty());
+        let is_padded = |cell: &&Vec<u8>| cell.starts_with(b" ") || cell.ends_with(b" ");
+        let has_padded_header = all
+            .first()
+            .is_some_and(|first| first.cells.len() > 1 && first.cells[1..].iter().all(|cell| cell.starts_with(b" ")));
+        let is_mostly_padded =
+            10 * later().filter(is_padded).count() > if has_padded_header { 5 } else { 8 } * later().count();
+        if delimiter != b' ' && (is_mostly_padded || later().any(|cell| cell.starts_with(b" \""))) {
+            dialect.padded = true;
+            all = records(sample, start, dialect);
+        }
+        let mut widths = BTreeMap::<usize, usize>::new();
+        all.iter().for_each(|record| *widths.entry(record.cells.len()).or_default() += 1);
+        let width = widths.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(width, _)| width);
+        Self { dialect, records: all, width, options, known }
+    }
+
+    /// How well the delimiter explains the file, unless the file is better read as one column.
+    fn merit(&self) -> Option<(usize, usize)> {
+        let (first, _) = self.first_record();
+        let (record, rest) = (self.records.get(first)?, &self.records[first..]);
+        let alike = rest.iter().filter(|other| other.cells.len() == record.cells.len()).count();
+        (record.cells.len() > 1 && (self.width > 1 || rest.len() <= 2))
+            .then(|| (self.known_names(record), 1000 * alike / self.records.len()))
+    }
+
+    fn known_names(&self, record: &Record) -> usize {
+        record.cells.iter().filter(|cell| self.known.contains(&folded(&readable(cell)))).count()
+    }
+
+    /// Whether the record is a header, if anything shows it: names that are expected, or words above numbers.
+    fn is_header(&self, index: usize) -> Option<bool> {
+        let (record, below) = (&self.records[index], &self.records[index + 1..]);
+        let known = self.known_names(record);
+        let is_value = |cell: &[u8]| is_null_word(cell.trim_ascii()) || is_typed([cell].into_iter());
+        let typed = |column: &usize| is_typed(below.iter().filter_map(|row| Some(&row.cells.get(*column)?[..])));
+        let above_typed: Vec<bool> =
+            (0..record.cells.len()).filter(typed).map(|column| is_value(&record.cells[column])).collect();
+        match self.options.names {
+            Some(_) if 2 * known > record.filled() => Some(true),
+            None if known > 0 => Some(true),
+            // One odd value must not cost a row.
+            Some(_) => Some(above_typed.len() > 1 && !above_typed.contains(&true)),
+            None if below.is_empty() => Some(!record.cells.iter().any(|cell| is_typed([&cell[..]].into_iter()))),
+            None => (!above_typed.is_empty()).then(|| above_typed.contains(&false)),
+        }
+    }
+
+    /// The first record after any title, and whether it is a header.
+    fn first_record(&self) -> (usize, bool) {
+        let CsvOptions { header, names, skip_rows, .. } = self.options;
+        if self.records.is_empty() {
+            return (0, false);
+        }
+        let is_title = |record: &Record| {
+            record.cells.len() < self.width || record.filled() <= 1 || record.cells[0].starts_with(b"#")
+        };
+        let titles = self.records.iter().take_while(|record| is_title(record)).count();
+        let reach = if skip_rows.is_some() || *header == Some(false) { 0 } else { LONGEST_TITLE };
+        let candidates = || self.records.iter().enumerate().take(reach + 1);
+        // A title may have as many commas as a header, but not the expected names.
+        let by_names = candidates().rev().max_by_key(|(_, record)| {
+            self.known_names(record) * usize::from(record.cells.len() == self.width || record.filled() > 1)
+        });
+        if let Some((index, record)) = by_names.filter(|(_, record)| self.known_names(record) > 0)
+            && (index <= titles || 2 * self.known_names(record) >= record.filled().max(3))
+            && (index > 0
+                || record.filled() > 1
+                || titles == 0
+                || self.records.get(titles).is_none_or(|next| self.known_names(next) == 0))
+        {
+            return (index, header.or(self.is_header(index)).unwrap_or(true));
+        }
+        if let Some((index, record)) = candidates().nth(titles).filter(|_| titles > 0) {
+            let is_set_apart = record.start > self.records[index - 1].end
+                || self.records[0].cells.len() == self.width
+                || self.width > 2;
+            if header.or(self.is_header(index)).unwrap_or(is_set_apart && record.filled() == self.width) {
+                return (index, true);
+            }
+        }
+        (0, header.or_else(|| self.is_header(0)).unwrap_or(names.is_none()))
+    }
+
+    fn layout(self, start: usize) -> Layout {
+        let ((title, has_header), dialect) = (self.first_record(), self.dialect);
+        let Some(record) = self.records.into_iter().nth(title) else {
+            return Layout { dialect, start, header: None, width: 0, title };
+        };
+        let (width, start) = (record.cells.len(), if has_header { record.end } else { start });
+        Layout { dialect, start, header: has_header.then_some(record.cells), width, title }
+    }
+}
+
+/// Whether the values are all numbers, times or booleans.
+fn is_typed<'a>(values: impl Iterator<Item = &'a [u8]>) -> bool {
+    let mut seen = Seen::default();
+    values.for_each(|value| seen.add(value, Default::default));
+    seen.has_value() && !seen.is_text()
+}

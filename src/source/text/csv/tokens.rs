@@ -1,0 +1,137 @@
+//! Cuts CSV into records and fields.
+//!
+//! A quote counts only at the start of a field. A record ends at `\n`, `\r\n` or `\r`.
+
+use serde::{Deserialize, Serialize};
+use shardmill_kernels::Marks;
+
+use crate::source::text::blocks::Broken;
+
+/// Where a field starts and ends.
+pub(super) type Cell = (u32, u32);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Dialect {
+    pub delimiter: u8,
+    /// Spaces around a field are no part of it.
+    pub padded: bool,
+}
+
+impl Dialect {
+    /// Where the last whole record of `text` ends.
+    pub fn last_end(self, text: &[u8]) -> Option<usize> {
+        let (mut at, mut end) = (0, None);
+        loop {
+            let quote = memchr::memchr(b'"', &text[at..]).map_or(text.len(), |found| at + found);
+            end = memchr::memrchr2(b'\n', b'\r', &text[at..quote]).map(|found| at + found + 1).or(end);
+            if quote == text.len() {
+                return end;
+            }
+            let before = text[..quote].iter().rfind(|&&byte| !(self.padded && byte == b' '));
+            at = match before.is_none_or(|&byte| byte == self.delimiter || byte == b'\n' || byte == b'\r') {
+                true => match closing_quote(text, quote) {
+                    Some((closing, _)) => closing + 1,
+                    None => return end,
+                },
+                false => quote + 1,
+            };
+        }
+    }
+}
+
+/// Also says whether the field has doubled quotes.
+fn closing_quote(text: &[u8], opening: usize) -> Option<(usize, bool)> {
+    let mut at = opening + 1;
+    loop {
+        let quote = at + memchr::memchr(b'"', &text[at..])?;
+        if text.get(quote + 1) != Some(&b'"') {
+            return Some((quote, at > opening + 1));
+        }
+        at = quote + 2;
+    }
+}
+
+/// It takes doubled quotes out of the text as it goes, and leaves every line where it is.
+pub(super) struct Tokens<'a> {
+    pub text: &'a mut [u8],
+    pub at: usize,
+    dialect: Dialect,
+    marks: Marks,
+}
+
+impl<'a> Tokens<'a> {
+    pub fn new(text: &'a mut [u8], dialect: Dialect) -> Self {
+        Self { marks: Marks::new(text, dialect.delimiter), text, at: 0, dialect }
+    }
+
+    pub fn cell(&self, (start, end): Cell) -> &[u8] {
+        &self.text[start as usize..end as usize]
+    }
+
+    /// Appends the next record's fields, or returns false at the end. Past `most` fields it gives up.
+    #[inline(always)]
+    pub fn record(&mut self, cells: &mut Vec<Cell>, most: usize) -> Result<bool, Broken> {
+        let (start, limit, Dialect { delimiter, padded }) = (self.at, cells.len() + most, self.dialect);
+        if start >= self.text.len() {
+            return Ok(false);
+        }
+        let mut at = start;
+        loop {
+            let end = if padded || self.text.get(at) == Some(&b'"') {
+                self.awkward_field(at, cells)?
+            } else {
+                let end = self.marks.next(self.text, at);
+                cells.push((at as u32, end as u32));
+                end
+            };
+            at = end + 1;
+            if self.text.get(end) != Some(&delimiter) {
+                self.at = at + usize::from(self.text[end..].starts_with(b"\r\n"));
+                return Ok(true);
+            }
+            if cells.len() >= limit {
+                return Err(Broken {
+                    at: start,
+                    problem: format!("it has more than {most} fields; check `csv.delimiter`"),
+                });
+            }
+        }
+    }
+
+    /// Appends a field that may be quoted or padded, and returns where its delimiter stands.
+    fn awkward_field(&mut self, mut start: usize, cells: &mut Vec<Cell>) -> Result<usize, Broken> {
+        let spaces = |text: &[u8], from: usize| text[from..].iter().take_while(|&&byte| byte == b' ').count();
+        start += if self.dialect.padded { spaces(self.text, start) } else { 0 };
+        if self.text.get(start) != Some(&b'"') {
+            let end = self.marks.next(self.text, start);
+            let padding = self.text[start..end].iter().rev().take_while(|&&byte| byte == b' ').count();
+            cells.push((start as u32, (end - padding) as u32));
+            return Ok(end);
+        }
+        let open = || Broken {
+            at: start,
+            problem: "a quote opens here and is never closed; close it, or double it".to_owned(),
+        };
+        let (closing, is_doubled) = closing_quote(self.text, start).ok_or_else(open)?;
+        let end = self.marks.next(self.text, closing + 1);
+        if closing + 1 + spaces(&self.text[..end], closing + 1) < end {
+            let problem = "a quoted field goes on after its closing quote; write a quote inside a field as two";
+            return Err(Broken { at: start, problem: problem.to_owned() });
+        }
+        let content = &mut self.text[start + 1..closing];
+        let length = if is_doubled { undouble(content) } else { content.len() };
+        cells.push((start as u32 + 1, (start + 1 + length) as u32));
+        Ok(end)
+    }
+}
+
+fn undouble(content: &mut [u8]) -> usize {
+    let (mut read, mut written) = (0, 0);
+    while read < content.len() {
+        content[written] = content[read];
+        read += if content[written] == b'"' { 2 } else { 1 };
+        written += 1;
+    }
+    content[written..].fill(b' ');
+    written
+}

@@ -1,0 +1,147 @@
+//! The type that holds every value seen at one place.
+
+use std::collections::HashMap;
+
+use arrow_schema::{DataType, Field};
+
+use super::raw::{MOST_KEYS, items, members};
+use crate::model::schema::{DEEPEST, item_field};
+
+#[derive(Default)]
+pub(super) enum Shape {
+    #[default]
+    Unknown,
+    /// The kinds that have occurred.
+    Single(u8),
+    List(Box<Shape>),
+    Object(Vec<(String, Shape)>, HashMap<String, usize>),
+}
+
+const TEXT: u8 = 1;
+const BOOLEAN: u8 = 1 << 1;
+const REAL: u8 = 1 << 2;
+const WHOLE: u8 = 1 << 3;
+const NEGATIVE: u8 = 1 << 4;
+/// Past what a float holds, and past what a signed integer does.
+const WIDE: u8 = 1 << 5;
+const UNSIGNED: u8 = 1 << 6;
+
+impl Shape {
+    pub fn add(&mut self, raw: &str, depth: usize) -> Result<(), String> {
+        let kinds = match raw.as_bytes()[0] {
+            b'n' => return Ok(()),
+            b'{' | b'[' if depth > DEEPEST => {
+                return Err(format!("it is nested more than {DEEPEST} levels deep, which is the limit; flatten it"));
+            }
+            b'{' => return self.add_members(raw, depth),
+            b'[' => {
+                let item = self.item()?;
+                return items(raw)?.into_iter().try_for_each(|raw| item.add(raw, depth + 1));
+            }
+            b'"' => TEXT,
+            b't' | b'f' => BOOLEAN,
+            _ if raw.contains(['.', 'e', 'E']) => REAL,
+            _ => match raw.parse::<i128>() {
+                Ok(whole) if (i64::MIN.into()..=u64::MAX.into()).contains(&whole) => {
+                    let kinds =
+                        [(NEGATIVE, whole < 0), (WIDE, whole.abs() > 1 << 53), (UNSIGNED, whole > i64::MAX.into())];
+                    kinds.iter().filter(|(_, holds)| *holds).fold(WHOLE, |all, (kind, _)| all | kind)
+                }
+                _ => TEXT,
+            },
+        };
+        self.merge(Self::Single(kinds))
+    }
+
+    pub fn add_members(&mut self, raw: &str, depth: usize) -> Result<(), String> {
+        let (members, mut places) = (members(raw)?, Vec::new());
+        self.merge_kind(|| Self::Object(Vec::new(), HashMap::new()))?;
+        for (guess, (key, raw)) in members.iter().enumerate() {
+            let (place, shape) = self.member(key, guess)?;
+            shape
+                .add(raw, depth + 1)
+                .map_err(|problem| if depth == 0 { format!("column `{key}`: {problem}") } else { problem })?;
+            places.push((place, key));
+        }
+        places.sort_unstable();
+        places
+            .windows(2)
+            .find(|pair| pair[0] == pair[1])
+            .map_or(Ok(()), |pair| Err(format!("the key `{}` is given twice; keep one", pair[0].1)))
+    }
+
+    /// Becomes what `new` makes if it is unknown, and else must be of that kind.
+    fn merge_kind(&mut self, new: impl Fn() -> Self) -> Result<(), String> {
+        match (&*self, new()) {
+            (Self::Unknown, new) => *self = new,
+            (own, new) if std::mem::discriminant(own) == std::mem::discriminant(&new) => {}
+            _ => return Err("it mixes lists, objects and single values; make it one of them on every line".to_owned()),
+        }
+        Ok(())
+    }
+
+    fn item(&mut self) -> Result<&mut Self, String> {
+        self.merge_kind(|| Self::List(Box::default()))?;
+        if let Self::List(item) = self { Ok(item) } else { Err("it is no list".to_owned()) }
+    }
+
+    /// Most lines have their keys in one order, so `guess` is usually the place.
+    fn member(&mut self, key: &str, guess: usize) -> Result<(usize, &mut Self), String> {
+        let Self::Object(members, places) = self else { return Err("it is no object".to_owned()) };
+        let place = match members
+            .get(guess)
+            .filter(|(name, _)| name == key)
+            .map(|_| guess)
+            .or_else(|| places.get(key).copied())
+        {
+            Some(place) => place,
+            None if members.len() == MOST_KEYS => {
+                return Err("its objects have more than 10,000 keys between them, which is the limit".to_owned());
+            }
+            None => {
+                places.insert(key.to_owned(), members.len());
+                members.push((key.to_owned(), Self::Unknown));
+                members.len() - 1
+            }
+        };
+        Ok((place, &mut members[place].1))
+    }
+
+    pub fn merge(&mut self, other: Self) -> Result<(), String> {
+        match other {
+            Self::Unknown => Ok(()),
+            Self::Single(kinds) => self.merge_kind(|| Self::Single(0)).map(|()| {
+                if let Self::Single(own) = self {
+                    *own |= kinds;
+                }
+            }),
+            Self::List(item) => self.item()?.merge(*item),
+            Self::Object(members, _) => {
+                self.merge_kind(|| Self::Object(Vec::new(), HashMap::new()))?;
+                let merge = |(key, shape): (String, Self)| {
+                    self.member(&key, 0)?.1.merge(shape).map_err(|problem| format!("`{key}`: {problem}"))
+                };
+                members.into_iter().try_for_each(merge)
+            }
+        }
+    }
+
+    pub fn fields(&self) -> Vec<Field> {
+        let Self::Object(members, _) = self else { return Vec::new() };
+        members.iter().map(|(name, shape)| Field::new(name, shape.data_type(), true)).collect()
+    }
+
+    pub fn data_type(&self) -> DataType {
+        match *self {
+            Self::Single(BOOLEAN) => DataType::Boolean,
+            Self::Single(kinds) if kinds & (TEXT | BOOLEAN) != 0 => DataType::Utf8,
+            Self::Single(kinds) if kinds & (REAL | UNSIGNED) == 0 => DataType::Int64,
+            Self::Single(kinds) if kinds & (REAL | NEGATIVE) == 0 => DataType::UInt64,
+            Self::Single(kinds) if kinds & WIDE == 0 => DataType::Float64,
+            Self::Single(_) => DataType::Utf8,
+            Self::List(ref item) => DataType::List(item_field(item.data_type())),
+            Self::Object(ref members, _) if !members.is_empty() => DataType::Struct(self.fields().into()),
+            Self::Unknown | Self::Object(..) => DataType::Null,
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! `init`: a pipeline file that suits the data, with a comment on each choice.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{DataType, Field};
+use shardmill_kernels::{Interner, Moments};
+
+use crate::model::error::Result;
+use crate::model::lists::{arrow_error, elements};
+use crate::model::schema::{element_type, item_type, type_name};
+use crate::model::secrets::bare_url;
+use crate::model::text::{counted, grouped};
+use crate::source::{Found, Hints, InputFile, Wanted, resolve, settle_schema};
+use crate::steps::{moments_of, to_keys};
+
+/// Types are taken from this many files, and values from their first rows.
+const FILES: usize = 64;
+const ROWS: usize = 100_000;
+const LABELS: [&str; 9] = ["label", "target", "clicked", "click", "is_click", "y", "rating", "class", "converted"];
+const SPLITS: [&str; 6] = ["train", "valid", "validation", "val", "dev", "test"];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    Label,
+    Category,
+    /// Text that holds several values, between bars.
+    Tags,
+    Number,
+    /// Never negative, with a long tail.
+    Count,
+    Unchanged,
+}
+
+pub(crate) fn init(input: &str, hints: Hints) -> Result<String> {
+    let found = super::find(&[input.to_owned()])?;
+    let spread: Vec<Found> = found.iter().step_by(found.len().div_ceil(FILES)).cloned().collect();
+    let mut files = super::open(&spread, hints).into_iter().collect::<Result<Vec<_>>>()?;
+    files.sort_by_key(|file| !file.found.key.name.starts_with("train"));
+    let schema = settle_schema(None, &files.iter().collect::<Vec<_>>(), &BTreeSet::new());
+    if schema.fields().is_empty() {
+        return Err(found[0].bad("it has no columns; name files that have"));
+    }
+    let wanted: Vec<Wanted> = schema.fields().iter().cloned().map(Wanted::plain).collect();
+    let (sample, mut uses, mut notes) = (sample(&files, &wanted)?, BTreeMap::<Use, Vec<&str>>::new(), String::new());
+    for (place, (field, values)) in schema.fields().iter().zip(&sample).enumerate() {
+        let is_everywhere = files.iter().all(|file| file.rows() == 0 || file.schema().index_of(field.name()).is_ok());
+        let (own, why) = if is_everywhere {
+            judge(field, values, place, uses.contains_key(&Use::Label))?
+        } else {
+            (Use::Unchanged, "not in every file".to_owned())
+        };
+        uses.entry(own).or_default().push(field.name());
+        notes += &format!("#   {}: {}, {why}\n", quoted(field.name()), type_name(field.data_type()).escape_debug());
+    }
+    let (rows, model) = (counted(sample[0].len() as u64, "row"), files[0].describe());
+    Ok(format!(
+        "# Made by `shardmill init` from {} of {}, and {rows} of them.\n# They are {model}. The columns:\n{notes}version: 1\ninputs:\n{}{}output:\n  path: out\n{}",
+        files.len(),
+        counted(found.len() as u64, "file"),
+        inputs(input, &found),
+        steps(&uses),
+        match uses.get(&Use::Label) {
+            Some(labels) => format!("  labels: {}\n", list(labels)),
+            None => "  # Name what the model predicts, and take it out of the steps:\n  # labels: [...]\n".to_owned(),
+        }
+    ))
+}
+
+fn sample(files: &[InputFile], wanted: &[Wanted]) -> Result<Vec<ArrayRef>> {
+    let mut parts: Vec<Vec<ArrayRef>> =
+        wanted.iter().map(|wanted| vec![arrow_array::new_empty_array(wanted.field.data_type())]).collect();
+    for file in files.iter().take(8) {
+        if let Some((rows, columns)) = file.read_all(wanted)?.next().transpose()? {
+            parts
+                .iter_mut()
+                .zip(columns)
+                .for_each(|(parts, column)| parts.push(column.slice(0, rows.min(ROWS / files.len().min(8)))));
+        }
+    }
+    parts
+        .iter()
+        .map(|parts| {
+            arrow_select::concat::concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(arrow_error)
+        })
+        .collect()
+}
+
+fn judge(field: &Field, values: &ArrayRef, place: usize, has_label: bool) -> Result<(Use, String)> {
+    let (name, element, is_list) =
+        (field.name().to_lowercase(), element_type(field.data_type()), item_type(field.data_type()).is_some());
+    let is_text = element.is_string() || element.is_binary();
+    if !(is_text || element.is_numeric() || *element == DataType::Boolean) || (is_list && element.is_floating()) {
+        return Ok((Use::Unchanged, "left as it is".to_owned()));
+    }
+    let (keys, _) = to_keys(&elements(values)?.0)?;
+    let mut distinct = Interner::default();
+    distinct.intern(&keys);
+    let (present, distinct) = (keys.iter().flatten().count(), distinct.keys().iter().flatten().count());
+    let moments = if is_text { Moments::default() } else { moments_of(values)? };
+    let is_flag = moments.range().is_some_and(|(low, high)| low >= 0.0 && high <= 1.0) && !element.is_floating();
+    let is_id = name == "id"
+        || name.ends_with("_id")
+        || field.name().ends_with("Id")
+        || field.name().ends_with("ID")
+        || ["user", "item", "zip"].contains(&name.as_str());
+    let has_bars = 10 * keys.iter().flatten().filter(|value| value.contains(&b'|')).count() > present;
+    let (own, why) = match moments.range().zip(moments.mean()) {
+        _ if !has_label
+            && !is_list
+            && (LABELS.contains(&name.as_str()) || (place == 0 && is_flag && name == "_c0")) =>
+        {
+            (Use::Label, "the label")
+        }
+        _ if present >= 1000 && distinct == present && (is_text || is_id) => {
+            (Use::Unchanged, "left as it is, since no value repeats")
+        }
+        _ if element.is_string() && !is_list && has_bars => (Use::Tags, "several categories a row"),
+        _ if is_text || is_list || *element == DataType::Boolean || (element.is_integer() && is_id) => {
+            (Use::Category, "a category")
+        }
+        Some(((low, high), mean)) if low >= 0.0 && high > 20.0 * mean && !is_flag => {
+            (Use::Count, "a number with a long tail")
+        }
+        _ => (Use::Number, "a number"),
+    };
+    Ok((own, format!("{} distinct, {why}", grouped(distinct as u64))))
+}
+
+fn steps(uses: &BTreeMap<Use, Vec<&str>>) -> String {
+    let step = |comment: &str, name: &str, kinds: &[Use], options: &str| {
+        let columns: Vec<&str> = kinds.iter().filter_map(|kind| uses.get(kind)).flatten().copied().collect();
+        if columns.is_empty() {
+            String::new()
+        } else {
+            format!("  # {comment}\n  - {name}:\n      columns: {}\n{options}", list(&columns))
+        }
+    };
+    let all = [
+        step("Models take no nulls.", "fill_missing", &[Use::Number, Use::Count], "      value: 0\n"),
+        step("So that a stray negative value has a logarithm.", "clip", &[Use::Count], "      min: 0\n"),
+        step("ln(x + 1) pulls a long tail in.", "log", &[Use::Count], ""),
+        step("Mean 0 and standard deviation 1.", "normalize", &[Use::Number, Use::Count], "      dtype: float32\n"),
+        step("Text to lists.", "split_text", &[Use::Tags], "      separator: \"|\"\n"),
+        step(
+            "Ids that never move. Raise the threshold to leave rare values out.",
+            "categorify",
+            &[Use::Category, Use::Tags],
+            "      freq_threshold: 1\n",
+        ),
+    ];
+    if all.concat().is_empty() { "steps: []\n".to_owned() } else { format!("steps:\n{}", all.concat()) }
+}
+
+/// A folder that holds only `train`, `test` and the like gives one input for each. Paths are absolute, so that the file
+/// can be saved anywhere.
+fn inputs(input: &str, found: &[Found]) -> String {
+    let place = |path: &str| match found[0].location.as_local() {
+        Some(_) => quoted(&std::path::absolute(resolve(Path::new(""), path)).unwrap_or_default().to_string_lossy()),
+        None => quoted(&bare_url(path)),
+    };
+    let entries: BTreeSet<&str> = found.iter().filter_map(|file| file.key.name.split('/').next()).collect();
+    let splits: BTreeMap<&str, &str> = entries
+        .iter()
+        .filter_map(|entry| Some((entry.split('.').next().filter(|name| SPLITS.contains(name))?, *entry)))
+        .collect();
+    if splits.len() < entries.len().max(2) || !splits.contains_key("train") || input.contains(['*', '?', '[']) {
+        return format!("  train: {}\n", place(input));
+    }
+    SPLITS
+        .iter()
+        .filter_map(|split| {
+            Some(format!("  {split}: {}\n", place(&format!("{}{}", found[0].key.root, splits.get(split)?))))
+        })
+        .collect()
+}
+
+fn quoted(text: &str) -> String {
+    let is_plain = text.starts_with(|first: char| first.is_ascii_alphabetic() || "_/".contains(first))
+        && text.chars().all(|character| character.is_ascii_alphanumeric() || "_/.-".contains(character))
+        && !["null", "true", "false", "on", "off", "yes", "no", "y", "n"].contains(&text.to_lowercase().as_str());
+    if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+}
+
+fn list(names: &[&str]) -> String {
+    format!("[{}]", names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,79 @@
+//! `inspect`: a dataset's columns, rows, row groups and sizes.
+
+use serde::Serialize;
+
+use crate::model::error::Result;
+use crate::model::schema::type_name;
+use crate::source::{Hints, InputFile, ParquetFile, settle_schema};
+
+#[derive(Serialize)]
+pub(crate) struct Inspection {
+    pub rows: u64,
+    pub row_groups: u64,
+    pub bytes: u64,
+    pub columns: Vec<ColumnFacts>,
+    pub files: Vec<FileFacts>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct ColumnFacts {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub data_type: String,
+    /// How many files have it.
+    pub files: u64,
+    /// What it takes in Parquet files.
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct FileFacts {
+    pub path: String,
+    pub format: String,
+    pub rows: u64,
+    pub row_groups: u64,
+    pub bytes: u64,
+    /// Before compression.
+    pub largest_row_group_bytes: u64,
+}
+
+pub(crate) fn inspect(inputs: &[String], hints: Hints) -> Result<Inspection> {
+    let opened = super::open(&super::find(inputs)?, hints).into_iter().collect::<Result<Vec<_>>>()?;
+    let names = opened.iter().flat_map(|file| file.schema().fields()).map(|field| field.name().clone()).collect();
+    let schema = settle_schema(None, &opened.iter().collect::<Vec<_>>(), &names);
+    let mut sizes = std::collections::BTreeMap::<&str, u64>::new();
+    for chunk in opened
+        .iter()
+        .filter_map(InputFile::as_parquet)
+        .flat_map(ParquetFile::row_groups)
+        .flat_map(|group| group.columns())
+    {
+        *sizes.entry(chunk.column_path().parts().first().map_or("", String::as_str)).or_default() +=
+            chunk.compressed_size().max(0) as u64;
+    }
+    let column = |field: &arrow_schema::FieldRef| ColumnFacts {
+        name: field.name().clone(),
+        data_type: type_name(field.data_type()),
+        files: opened.iter().filter(|file| file.schema().index_of(field.name()).is_ok()).count() as u64,
+        bytes: sizes.get(field.name().as_str()).copied().unwrap_or(0),
+    };
+    let files: Vec<FileFacts> = opened.iter().map(facts).collect();
+    let total = |of: fn(&FileFacts) -> u64| files.iter().map(of).sum();
+    let (rows, row_groups, bytes) = (total(|file| file.rows), total(|file| file.row_groups), total(|file| file.bytes));
+    Ok(Inspection { rows, row_groups, bytes, columns: schema.fields().iter().map(column).collect(), files })
+}
+
+pub(super) fn facts(file: &InputFile) -> FileFacts {
+    let groups = file.as_parquet().map_or(&[][..], ParquetFile::row_groups);
+    let size = |group: &parquet::file::metadata::RowGroupMetaData| {
+        group.columns().iter().map(|chunk| chunk.uncompressed_size().max(0) as u64).sum()
+    };
+    FileFacts {
+        path: file.found.location.to_string(),
+        format: file.describe(),
+        rows: file.rows(),
+        row_groups: groups.len() as u64,
+        bytes: file.found.stamp.bytes,
+        largest_row_group_bytes: groups.iter().map(size).max().unwrap_or(0),
+    }
+}
