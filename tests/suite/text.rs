@@ -173,3 +173,16 @@ fn what_cannot_be_read_is_named_with_its_line() {
         project.refuses("", 1, &[&[name], words].concat());
     }
 }
+
+#[test]
+fn values_padded_with_nul_are_text() {
+    assert_eq!(read("a.csv", "", "id,c\n1,a\0\n2,b\n").words("c"), ["a\0", "b"]);
+}
+
+#[test]
+fn a_row_of_totals_is_pointed_out() {
+    let project = Project::with_steps("");
+    project.put("data/a.csv", "id,x\n1,2\n2,3\nTotal,5\n");
+    project.warns(&["a.csv", "looks like a total"]);
+    assert_eq!(project.train().ints("x"), [2, 3, 5]);
+}

@@ -8,7 +8,10 @@ use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
+use parquet::file::reader::{ChunkReader, Length};
+
 use super::bytes::Source;
+use super::thrift::without_late_fields;
 use crate::model::error::Result;
 use crate::source::Found;
 
@@ -19,11 +22,19 @@ const TAIL: u64 = 64 << 10;
 pub(super) fn load(found: &Found, nanoseconds: &[usize]) -> Result<ArrowReaderMetadata> {
     let tail = found.stamp.bytes.saturating_sub(TAIL)..found.stamp.bytes;
     let source = Source::new(found, Vec::from([tail]))?;
-    let metadata = source.decoding(|| ParquetMetaDataReader::new().parse_and_finish(&source))?;
+    let parsed = || ParquetMetaDataReader::new().parse_and_finish(&source);
+    let metadata = source.decoding(|| parsed().or_else(|error| parsed_without_late_fields(&source).ok_or(error)))?;
     if metadata.row_groups().iter().any(|group| !(0..1 << 40).contains(&group.num_rows())) {
         return Err(source.damaged("a row group has an impossible number of rows"));
     }
     source.decoding(|| typed(Arc::new(mended(metadata)?), nanoseconds))
+}
+
+fn parsed_without_late_fields(source: &Source) -> Option<ParquetMetaData> {
+    let end = source.len().checked_sub(8)?;
+    let length = u32::from_le_bytes(source.get_bytes(end, 8).ok()?.strip_suffix(b"PAR1")?.try_into().ok()?);
+    let footer = source.get_bytes(end.checked_sub(length.into())?, length as usize).ok()?;
+    ParquetMetaDataReader::decode_metadata(&without_late_fields(&footer)?).ok()
 }
 
 fn mended(metadata: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {

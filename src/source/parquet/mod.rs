@@ -2,6 +2,7 @@
 
 mod bytes;
 mod footer;
+mod thrift;
 
 use std::sync::{Arc, OnceLock};
 

@@ -102,7 +102,7 @@ impl<'a> Stream<'a> {
     pub fn sample(&mut self) -> Result<Sample> {
         let mut text = Vec::new();
         (&mut self.reader).take(SAMPLE).read_to_end(&mut text).map_err(|error| failed(self.found, error))?;
-        if text.iter().take(4096).any(|&byte| byte == 0) {
+        if is_binary(&text[..text.len().min(4096)]) {
             return Err(self
                 .found
                 .bad("this is not Parquet, Arrow or text; move it out of the input, or name the files with a glob"));
@@ -133,4 +133,10 @@ fn utf16_without_mark(start: &[u8]) -> Option<&'static Encoding> {
 pub(super) fn readable(bytes: &[u8]) -> String {
     std::str::from_utf8(bytes)
         .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned(), str::to_owned)
+}
+
+/// Fixed-width exports pad values with NUL, but have none in their first line, and no other control character.
+fn is_binary(start: &[u8]) -> bool {
+    let first_line = start.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+    start.contains(&0) && (first_line.contains(&0) || start.iter().any(|byte| matches!(byte, 1..=8 | 14..=25)))
 }

@@ -31,6 +31,7 @@ pub(super) struct Csv {
     /// Records above the header, and rows with no value, that were passed over.
     title: u64,
     blank: u64,
+    ends_in_total: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +50,14 @@ struct Column {
 pub(super) struct Notes {
     seen: Vec<Seen>,
     blank: u64,
+    /// Whether the last row, if there is one, looks like a spreadsheet's sums.
+    ends_in_total: Option<bool>,
+}
+
+fn names_a_total(value: &[u8]) -> bool {
+    let value = value.trim_ascii();
+    let words = ["total", "totals", "grand total", "sum"];
+    words.iter().any(|word| value.strip_suffix(b":").unwrap_or(value).eq_ignore_ascii_case(word.as_bytes()))
 }
 
 impl Surveyor for Grid {
@@ -60,21 +69,24 @@ impl Surveyor for Grid {
 
     fn survey(&self, block: &mut [u8], line: u64) -> Result<(usize, Notes), Broken> {
         let (mut rows, mut count, mut all) = (Rows::new(block, self), 0, vec![Seen::default(); self.width]);
+        let mut ends_in_total = None;
         while rows.advance()? {
             count += rows.len();
+            ends_in_total = rows.column(0).last().map(|(_, value)| names_a_total(value));
             for (place, seen) in all.iter_mut().enumerate().filter(|(_, seen)| !seen.is_text()) {
                 for (at, value) in rows.column(place).filter(|(_, value)| !self.is_given_null(value)) {
                     seen.add(value, || (line_at(rows.text(), at, line), readable(value).chars().take(60).collect()));
                 }
             }
         }
-        Ok((count, Notes { seen: all, blank: rows.blank }))
+        Ok((count, Notes { seen: all, blank: rows.blank, ends_in_total }))
     }
 
     fn merge(&self, all: &mut Notes, later: Notes) -> Result<(), String> {
         all.seen.resize(self.width, Seen::default());
         all.seen.iter_mut().zip(later.seen).for_each(|(own, theirs)| own.merge(theirs));
         all.blank += later.blank;
+        all.ends_in_total = later.ends_in_total.or(all.ends_in_total);
         Ok(())
     }
 }
@@ -127,7 +139,8 @@ impl Csv {
             fields.push(Field::new(&name, declared.clone().unwrap_or_else(|| seen.data_type(style)), true));
             columns.push(Column { name, place, seen, style, is_declared: declared.is_some() });
         }
-        Ok((surveyed, Self { grid, columns, title: layout.title as u64, blank: notes.blank }, fields))
+        let (title, ends_in_total) = (layout.title as u64, notes.ends_in_total == Some(true));
+        Ok((surveyed, Self { grid, columns, title, blank: notes.blank, ends_in_total }, fields))
     }
 
     pub fn describe(&self) -> String {
@@ -144,6 +157,10 @@ impl Csv {
         title
             .into_iter()
             .chain((self.blank > 0).then(|| format!("passed over {} with no value", counted(self.blank, "row"))))
+            .chain(
+                self.ends_in_total
+                    .then(|| "its last row looks like a total, and is read as data; delete it if it is one".to_owned()),
+            )
             .collect()
     }
 

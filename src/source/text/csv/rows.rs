@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sniff::MOST_COLUMNS;
 use super::tokens::{Cell, Dialect, Tokens};
+use crate::model::text::counted;
 use crate::source::text::blocks::Broken;
 
 /// So many fields stay in the cache while their columns are gone through one by one.
@@ -77,8 +78,9 @@ impl<'a> Rows<'a> {
                 self.cells.truncate(first);
             } else if row.len() < least || !row.iter().skip(width).all(is_empty) {
                 let problem = format!(
-                    "it has {} fields, where the file has {width} columns; mend the line, or quote the field that has the delimiter in it",
-                    row.len()
+                    "it has {}, where the file has {}; mend the line, or quote the field that has the delimiter in it",
+                    counted(row.len() as u64, "field"),
+                    counted(width as u64, "column")
                 );
                 return Err(Broken { at, problem });
             } else {
