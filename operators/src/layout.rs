@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 /// How rows are ordered and cut into shards, and the shards into blocks, which are the unit of work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Layout {
     rows: u64,
     shards: u64,
@@ -63,13 +63,15 @@ impl Layout {
 
     /// Every block, in order.
     pub fn blocks(&self) -> Vec<BlockSpan> {
-        let blocks_of = |shard| {
-            let Range { start, end } = self.shard(shard);
-            let of = (end - start).div_ceil(self.block_rows);
-            let at = move |index| start + cut(end - start, index, of);
-            (0..of).map(move |index| BlockSpan { shard, index, of, positions: at(index)..at(index + 1) })
-        };
+        let blocks_of = |shard| (0..self.block(shard, 0).of).map(move |index| self.block(shard, index));
         (0..self.shards).flat_map(blocks_of).collect()
+    }
+
+    pub(crate) fn block(&self, shard: u64, index: u64) -> BlockSpan {
+        let Range { start, end } = self.shard(shard);
+        let of = (end - start).div_ceil(self.block_rows);
+        let at = |index| start + cut(end - start, index, of);
+        BlockSpan { shard, index, of, positions: at(index)..at(index + 1) }
     }
 }
 

@@ -10,6 +10,7 @@
 //! | sum numbers exactly | [`TotalMoments`] |
 //! | keep statistics by group | [`SummarizeGroups`] |
 //! | shuffle rows into even shards | [`Shuffle`], then [`AssembleBlocks`] and [`InOrder`] |
+//! | order them by a key instead | [`RankByKey`], before [`Shuffle`] |
 //!
 //! ```
 //! use shardmill_operators::{Categorify, HashKeys, KeyBatch, Tag, VocabularySpec};
@@ -27,6 +28,7 @@
 #![warn(missing_docs)]
 
 mod batcher;
+mod bins;
 mod count;
 mod encode;
 mod epochs;
@@ -40,6 +42,7 @@ mod rank;
 mod route;
 mod shard;
 mod shuffle;
+mod sort;
 mod vocabulary;
 mod wire;
 
@@ -54,4 +57,5 @@ pub use order::{InOrder, Part};
 pub use shard::{AssembleBlocks, Block};
 pub use shardmill_kernels as kernels;
 pub use shuffle::{Census, Column, Piece, Rows, Shuffle};
+pub use sort::{Keyed, RankByKey, Ranked};
 pub use vocabulary::{Categorify, Entries, NULL_ID, Vocabularies, VocabularySpec};

@@ -1,7 +1,6 @@
 //! Gives every row its final position, and sends it to the worker that builds that part of its shard.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int32Array, UInt32Array};
@@ -11,6 +10,7 @@ use timely::ExchangeData;
 use timely::dataflow::operators::Exchange;
 use timely::dataflow::operators::vec::Broadcast;
 
+use crate::bins::{Binned, Share, deal};
 use crate::{Batches, BlockSpan, Encoded, Epoch, Epochs, Layout};
 
 /// A column of [`Rows`].
@@ -63,21 +63,16 @@ pub struct Rows<G> {
     pub size: Census,
     /// Of the same types in every batch of the group.
     pub columns: Vec<Column>,
+    /// Each row's position in its group, as [`RankByKey`](crate::RankByKey) gives it. With none, the layout decides.
+    pub ranks: Vec<u64>,
 }
 
 /// The rows of one batch that are bound for one worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Piece<G> {
-    worker: usize,
-    pub(crate) group: G,
-    pub(crate) layout: Layout,
-    /// Which rows go to which block.
-    pub(crate) runs: Vec<(usize, Range<usize>)>,
-    /// Each row's place in its block.
-    pub(crate) offsets: Vec<u32>,
-    #[serde(with = "crate::wire")]
-    pub(crate) columns: Vec<ArrayRef>,
-}
+pub struct Piece<G>(pub(crate) Binned<BlockKey<G>>);
+
+/// A group, its layout, a shard and a block of that. In such a bin, the first column is each row's place in the block.
+pub(crate) type BlockKey<G> = (G, Layout, u64, u64);
 
 /// A full shuffle without a sort.
 pub trait Shuffle<'scope, T: Epoch, G> {
@@ -108,7 +103,7 @@ impl<'scope, T: Epoch, G: ExchangeData + Ord + Clone> Shuffle<'scope, T, G> for 
             let placements = place(sizes, &layout);
             rows.into_iter().flat_map(move |rows| cut(&rows, &placements[&rows.group], peers))
         });
-        pieces.exchange(|piece| piece.worker as u64)
+        pieces.exchange(|piece| piece.0.worker as u64)
     }
 }
 
@@ -137,6 +132,7 @@ fn cut<G: Clone>(rows: &Rows<G>, placement: &Placement, peers: usize) -> Vec<Pie
     let Placement { layout, blocks, first_worker, starts } = placement;
     let numbers = starts[&rows.order]..starts[&rows.order] + rows.size.rows;
     let positions = match layout.seed() {
+        _ if !rows.ranks.is_empty() => rows.ranks.clone(),
         Some(seed) => Permutation::new(layout.rows(), seed).positions(numbers),
         None => numbers.collect(),
     };
@@ -151,39 +147,22 @@ fn cut<G: Clone>(rows: &Rows<G>, placement: &Placement, peers: usize) -> Vec<Pie
     };
     let targets: Vec<usize> = positions.iter().map(block_of).collect();
 
-    // A counting sort of the rows, by worker and then by block.
-    let mut next = vec![0; blocks.len()];
-    targets.iter().for_each(|&block| next[block] += 1);
-    let (mut shares, mut end) = (Vec::new(), 0);
-    for turn in 0..peers {
-        let (start, mut runs) = (end, Vec::new());
-        for block in (turn..blocks.len()).step_by(peers) {
-            let count = std::mem::replace(&mut next[block], end);
-            runs.extend((count > 0).then_some((block, end - start..end - start + count)));
-            end += count;
-        }
-        shares.extend((end > start).then_some(((first_worker + turn) % peers, start..end, runs)));
-    }
-    let (mut order, mut offsets) = (vec![0; end], vec![0; end]);
-    for (row, (&block, position)) in targets.iter().zip(positions).enumerate() {
-        (order[next[block]], offsets[next[block]]) = (row as u32, (position - blocks[block].positions.start) as u32);
-        next[block] += 1;
-    }
-
+    let (order, shares) = deal(&targets, blocks.len(), *first_worker, peers);
     let order = UInt32Array::from(order);
-    let piece = |(worker, range, runs): &(usize, Range<usize>, Vec<_>)| Piece {
-        worker: *worker,
-        group: rows.group.clone(),
-        layout: *layout,
-        runs: runs.clone(),
-        offsets: offsets[range.clone()].to_vec(),
-        columns: Vec::with_capacity(rows.columns.len()),
+    let piece = |Share { worker, rows: own, runs }: &Share| {
+        let offset = |&row: &u32| (positions[row as usize] - blocks[targets[row as usize]].positions.start) as u32;
+        let key = |block: usize| (rows.group.clone(), *layout, blocks[block].shard, blocks[block].index);
+        Piece(Binned {
+            worker: *worker,
+            runs: runs.iter().map(|(block, rows)| (key(*block), rows.clone())).collect(),
+            columns: vec![Arc::new(UInt32Array::from_iter_values(order.values()[own.clone()].iter().map(offset)))],
+        })
     };
     let mut pieces: Vec<Piece<G>> = shares.iter().map(piece).collect();
     // Column by column, so that each is fetched from memory once.
     for column in &rows.columns {
-        for (piece, (_, range, _)) in pieces.iter_mut().zip(&shares) {
-            piece.columns.push(column.take(&order.slice(range.start, range.len())));
+        for (piece, share) in pieces.iter_mut().zip(&shares) {
+            piece.0.columns.push(column.take(&order.slice(share.rows.start, share.rows.len())));
         }
     }
     pieces

@@ -182,7 +182,7 @@ proptest! {
                 let numbers = Arc::new((start..start + length).map(number).collect::<Int64Array>());
                 let texts = Arc::new(StringArray::from_iter_values((start..start + length).map(|row| row.to_string())));
                 let size = Census { rows: length as u64, bytes: 0 };
-                input.send(Rows { group: (), order: order as u64, size, columns: vec![Column::Array(numbers), Column::Array(texts)] });
+                input.send(Rows { group: (), order: order as u64, size, columns: vec![Column::Array(numbers), Column::Array(texts)], ranks: Vec::new() });
             }
         });
         let order = seed.map_or((0..rows).collect(), |seed| Permutation::new(rows, seed).rows(0..rows));
@@ -190,5 +190,39 @@ proptest! {
         let row_at = |position: u64| (number(order[position as usize] as i64), order[position as usize].to_string());
         let expected: BTreeMap<_, Vec<_>> = (0..layout.shards()).map(|shard| (shard, layout.shard(shard).map(row_at).collect())).collect();
         prop_assert_eq!(&*written.lock().unwrap(), &expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 48, ..Default::default() })]
+
+    #[test]
+    fn ranks_match_a_sort(batches in vec((0..2u8, vec("(aaaaaaaa)?[ab]{0,3}", 0..30)), 0..60), workers in 1..5usize) {
+        let (mut firsts, mut expected) = (BTreeMap::new(), BTreeMap::new());
+        for (order, (group, keys)) in (0u64..).zip(&batches) {
+            (0u32..).zip(keys).for_each(|(row, key)| _ = firsts.entry((*group, key)).or_insert((order, row)));
+        }
+        for (order, (group, keys)) in (0u64..).zip(&batches) {
+            for (row, key) in (0u32..).zip(keys) {
+                let (ranks, repeats): &mut (Vec<u64>, Vec<(u32, u64)>) = expected.entry(order).or_default();
+                match firsts[&(*group, key)] {
+                    first if first == (order, row) => ranks.push(firsts.keys().filter(|other| other.0 == *group && other.1 < key).count() as u64),
+                    (first, _) => repeats.push((row, first)),
+                }
+            }
+        }
+        let found = Arc::new(Mutex::new(BTreeMap::new()));
+        let (shared, batches) = (found.clone(), batches.clone());
+        on_workers(workers, move |worker| {
+            let (mut input, found) = (InputHandle::new(), shared.clone());
+            worker.dataflow::<u64, _, _>(|scope| {
+                let ranked = input.to_stream(scope).container::<Vec<Keyed<u8, u64>>>().rank_by_key();
+                ranked.inspect(move |own| _ = found.lock().unwrap().insert(own.data, (own.ranks.clone(), own.repeats.clone())));
+            });
+            for (order, (group, keys)) in (0..).zip(&batches).skip(worker.index()).step_by(workers) {
+                input.send(Keyed { group: *group, order, keys: arrow_array::LargeBinaryArray::from_iter_values(keys), data: order });
+            }
+        });
+        prop_assert_eq!(&*found.lock().unwrap(), &expected);
     }
 }

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::console::Console;
 use super::table::Table;
 use crate::engine::regenerate::{Regeneration, regenerate};
+use crate::engine::to_binary::parquet_to_binary;
 use crate::model::config::parse_size;
 use crate::model::text::{counted, grouped};
 use crate::source::Hints;
@@ -46,6 +47,21 @@ pub(super) enum Tool {
     },
     /// Rewrite a dataset, in order, as Parquet files and row groups of even size
     Regenerate(Regenerate),
+    /// Convert SRC/{train,test,validation}/*.parquet to DLRM's binary files, with the flags of NVIDIA's script
+    ParquetToBinary {
+        /// The folder of the three splits, whose files have the columns _c0 to _c39
+        #[arg(long = "src_dir", alias = "src-dir", value_name = "SRC")]
+        source: PathBuf,
+        /// The folder to write <split>_data.bin to; such files there are replaced
+        #[arg(long = "dst_dir", alias = "dst-dir", value_name = "DIR")]
+        destination: PathBuf,
+        /// Accepted, and not needed
+        #[arg(long = "intermediate_dir", alias = "intermediate-dir", value_name = "DIR")]
+        _intermediate: Option<PathBuf>,
+        /// Threads to work on, up to one for each core, which -1 asks for too
+        #[arg(long = "parallel_jobs", alias = "parallel-jobs", value_name = "N", allow_negative_numbers = true)]
+        jobs: Option<i64>,
+    },
 }
 
 #[derive(Args)]
@@ -86,6 +102,14 @@ pub(super) fn execute(tool: Tool, options: &Options, console: &Console) -> Resul
     let hints = Hints { names: &BTreeSet::new(), threads: options.worker_count(), stop: &options.stop };
     match tool {
         Tool::Init { input } => console.print(init(&input, hints)?.trim_end()),
+        Tool::ParquetToBinary { source, destination, jobs, .. } => {
+            let most = jobs.and_then(|jobs| usize::try_from(jobs).ok()).filter(|&jobs| jobs > 0).unwrap_or(usize::MAX);
+            let done =
+                parquet_to_binary(&source, &destination, &options.clone().workers(options.worker_count().min(most)))?;
+            console.record(&done);
+            let (rows, files) = (counted(done.rows_written, "row"), counted(done.files.len() as u64, "file"));
+            console.say(format!("{}: wrote {rows} to {files} in {:.2} s", destination.display(), done.seconds));
+        }
         Tool::Inspect(Inputs { inputs }) => show(&inspect(&inputs, hints)?, console),
         Tool::Validate { inputs, add_metadata_file, row_group_max_size, file_min_size } => {
             let found = validate(

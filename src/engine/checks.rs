@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::draft::Draft;
+use super::outcome::Outcome;
 use crate::model::error::{Error, Result};
+use crate::model::lot::ShardFormat;
 use crate::model::state::{State, packs_of};
 use crate::model::text::counted;
 use crate::sink::{categories, manifest};
@@ -40,7 +42,7 @@ pub(super) fn check_state_is_current(root: &Path, state: Option<&State>) -> Resu
 }
 
 pub(super) fn check_shards(root: &Path, state: &State) -> Result<()> {
-    for shard in state.lots.iter().flat_map(|lot| &lot.shards) {
+    for (_, shard) in state.shard_files() {
         let path = root.join(&shard.path);
         if !path.metadata().is_ok_and(|now| now.len() == shard.bytes) {
             let problem = "this shard is missing or has been changed; `shardmill run --reshuffle` writes all shards again, and moves no id";
@@ -73,6 +75,23 @@ pub(super) fn strangers(store: &Store, state: &State) -> Vec<String> {
         ))
     };
     state.split_names().into_iter().filter_map(stranger_in).collect()
+}
+
+/// What a commit has left out, or cannot hold as it was.
+pub(super) fn row_warnings(draft: &Draft, outcome: &Outcome, state: &State) -> Vec<String> {
+    let left_out = |rows: u64, why: &str| (rows > 0).then(|| format!("left out {} {why}", counted(rows, "row")));
+    let mut warnings: Vec<String> = outcome.warnings.iter().cloned().collect();
+    warnings.extend(left_out(outcome.rows_unassigned, "in no range of `split`"));
+    warnings.extend(left_out(outcome.rows_duplicate, "with a duplicate key"));
+    if let Some(format) =
+        draft.plan.sinks.formats.iter().find(|&&format| format != ShardFormat::Parquet && draft.rewrite)
+    {
+        let empty = state.splits.iter().filter(|split| state.rows_of(&split.name) == 0);
+        warnings.extend(empty.map(|split| {
+            format!("split `{}` has no row, so a reader of `{}` will find none", split.name, format.name())
+        }));
+    }
+    warnings
 }
 
 /// What has gone amiss with the numbers in this commit.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::assign::Assigner;
 use super::dataflow::Setup;
-use super::job::{Job, Load, Reading, SplitOrder, Target};
+use super::job::{Job, Load, Reading, SplitOrder};
 use super::options::Options;
 use super::orders;
 use super::outcome::{Collector, Outcome};
@@ -44,25 +44,33 @@ pub(super) fn check_destination(destination: &Path, side_files: &[&str]) -> Resu
     }
 }
 
+/// Does work that stages files in some hidden folders of `destination`. If it fails, nothing is left.
+pub(super) fn in_scratch<T>(
+    destination: &Path,
+    folders: usize,
+    work: impl FnOnce(&[Staging]) -> Result<T>,
+) -> Result<T> {
+    let made: Vec<&Path> = destination.ancestors().take_while(|folder| !folder.exists()).collect();
+    let attempt = || {
+        std::fs::create_dir_all(destination).doing("create", destination)?;
+        let folder =
+            |_| tempfile::Builder::new().prefix(".shardmill-").tempdir_in(destination).doing("write to", destination);
+        let scratch = (0..folders).map(folder).collect::<Result<Vec<_>>>()?;
+        work(&scratch.iter().map(|folder| Staging::new(folder.path().to_owned(), Arc::new(Disk))).collect::<Vec<_>>())
+    };
+    attempt().inspect_err(|_| _ = made.iter().try_for_each(std::fs::remove_dir))
+}
+
 impl Conversion<'_> {
     pub fn write(self, destination: &Path, options: &Options) -> Result<Converted> {
-        let made: Vec<&Path> = destination.ancestors().take_while(|folder| !folder.exists()).collect();
-        let write = || {
-            std::fs::create_dir_all(destination).doing("create", destination)?;
-            let scratch = tempfile::Builder::new()
-                .prefix(".shardmill-")
-                .tempdir_in(destination)
-                .doing("write to", destination)?;
-            let staging = Staging::new(scratch.path().to_owned(), Arc::new(Disk));
-            let outcome = self.encode(&staging, options)?;
-            self.files.iter().try_for_each(|file| file.found.check_unchanged())?;
-            let files = self.publish(&outcome, &staging, destination)?;
+        in_scratch(destination, 1, |stagings| {
+            let outcome = self.encode(&stagings[0], options)?;
+            let files = self.publish(&outcome, &stagings[0], destination)?;
             Ok(Converted { files, rows_read: outcome.rows_read, rows_written: outcome.rows_written })
-        };
-        write().inspect_err(|_: &Error| _ = made.iter().try_for_each(std::fs::remove_dir))
+        })
     }
 
-    fn encode(&self, staging: &Staging, options: &Options) -> Result<Outcome> {
+    pub fn encode(&self, staging: &Staging, options: &Options) -> Result<Outcome> {
         let (count, state) = (options.worker_count(), self.fitted.map(|(_, state)| state));
         let statistics = state
             .iter()
@@ -86,15 +94,15 @@ impl Conversion<'_> {
         for job in restore.into_iter().chain([assigner.job]) {
             workers.execute(job, &options.stop, |report| collector.receive(report)).map_err(|failure| failure.error)?;
         }
-        Ok(collector.outcome)
+        self.files.iter().try_for_each(|file| file.found.check_unchanged()).map(|()| collector.outcome)
     }
 
     fn publish(&self, outcome: &Outcome, staging: &Staging, destination: &Path) -> Result<Vec<PathBuf>> {
-        let mut names: Vec<String> = outcome.written.keys().copied().map(Target::staged_name).collect();
+        let mut names: Vec<String> = outcome.shard_names().cloned().collect();
         // With no rows, one empty file still gives the columns.
         if names.is_empty() {
             names.push("empty".to_owned());
-            staging.write(&names[0], &self.plan.format().file_of(Vec::new())?)?;
+            staging.write(&names[0], &self.plan.sinks.parquet().file_of(Vec::new())?)?;
         }
         let place = |(index, name): (usize, &String)| {
             let path = destination.join(format!("part-{index:05}.parquet"));

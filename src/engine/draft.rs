@@ -11,11 +11,11 @@ use super::opening::{Opened, explained, first_plan};
 use super::options::{Options, Rewrite};
 use super::survey::{Member, Survey};
 use crate::model::error::{Error, ErrorKind};
-use crate::model::ledger::FileId;
+use crate::model::ledger::{FileId, FileRecord};
 
 use crate::model::state::State;
 use crate::model::text::counted;
-use crate::pipeline::{Pipeline, Plan};
+use crate::pipeline::{Pipeline, Plan, left_out};
 use crate::source::{Found, InputFile, check_columns, settle_schema};
 
 /// Why a commit cannot go ahead as drafted.
@@ -99,8 +99,11 @@ impl Drafter<'_> {
         let rewrite = writes && (recount || written_as.is_some_and(|written_as| *written_as != plan.written_as));
         let in_shards = state.filter(|_| !rewrite).map(State::written_files).unwrap_or_default();
         let is_counted = |member: &Member| recount || member.record.is_none();
-        let is_written =
-            |member: &Member| writes && (rewrite || !member.record.as_ref().is_some_and(|record| record.written));
+        let staying: BTreeSet<FileId> =
+            survey.members.iter().filter_map(|member| Some(member.record.as_ref()?.id)).collect();
+        let settled = &staying - &regaining_rows(&survey, &staying);
+        let is_in_place = |record: &FileRecord| record.written && settled.contains(&record.id);
+        let is_written = |member: &Member| writes && (rewrite || !member.record.as_ref().is_some_and(is_in_place));
         let is_needed = |member: &Member| is_counted(member) || is_written(member);
         refuse_unreadable(&survey, is_needed)?;
         opened.open(
@@ -120,10 +123,10 @@ impl Drafter<'_> {
                 written,
             }));
         }
-        let warnings = check_files(&survey, &plan, &reads)?.into_iter().chain(attachments.warnings()).collect();
-        let staying: BTreeSet<FileId> =
-            survey.members.iter().filter_map(|member| Some(member.record.as_ref()?.id)).collect();
-        let leaving = if writes { &in_shards - &staying } else { BTreeSet::new() };
+        let mut warnings: Vec<String> =
+            check_files(&survey, &plan, &reads)?.into_iter().chain(attachments.warnings()).collect();
+        warnings.extend(left_out(&plan.sinks).filter(|_| rewrite));
+        let leaving = if writes { &in_shards - &settled } else { BTreeSet::new() };
         Ok(Some(Draft { survey, plan, attachments, asked, recount, writes, rewrite, reads, leaving, warnings }))
     }
 
@@ -174,6 +177,22 @@ impl Drafter<'_> {
             planned => Ok((planned?, attachments)),
         }
     }
+}
+
+/// The files that lost duplicates to one that has gone, and in turn those that they lost others to. They are written
+/// again together, so that each key still has one row.
+fn regaining_rows(survey: &Survey, staying: &BTreeSet<FileId>) -> BTreeSet<FileId> {
+    let records = survey.members.iter().filter_map(|member| member.record.as_ref());
+    let losers: BTreeMap<FileId, &Vec<FileId>> =
+        records.filter(|record| !record.lost_to.is_empty()).map(|record| (record.id, &record.lost_to)).collect();
+    let bereft = losers.iter().filter(|(_, winners)| winners.iter().any(|winner| !staying.contains(winner)));
+    let (mut pending, mut all): (Vec<FileId>, _) = (bereft.map(|(&file, _)| file).collect(), BTreeSet::new());
+    while let Some(file) = pending.pop() {
+        if all.insert(file) {
+            pending.extend(losers.get(&file).copied().into_iter().flatten());
+        }
+    }
+    all
 }
 
 /// Returns a warning for each set of columns that files add.

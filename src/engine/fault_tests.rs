@@ -1,5 +1,7 @@
 //! Fails each storage operation of a commit in turn.
 
+#[path = "../../tests/suite/readers.rs"]
+mod readers;
 #[path = "../../tests/suite/tables.rs"]
 mod tables;
 
@@ -8,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use self::readers::{ALL_FORMATS, rows_of_all_formats};
 use self::tables::{Table, assert_tidy, floats, ints, parquet, published, put, text, tree};
 use super::writer::{Mode, Writer};
 use crate::store::{Disk, Storage};
@@ -59,6 +62,14 @@ impl Storage for Failing {
         Ok(Box::new(FailingFile(self.clone(), self.attempt(|| Disk.create(path))?)))
     }
 
+    fn append(&self, path: &Path) -> io::Result<Box<dyn Write + Send>> {
+        Ok(Box::new(FailingFile(self.clone(), self.attempt(|| Disk.append(path))?)))
+    }
+
+    fn join(&self, parts: &[std::path::PathBuf], path: &Path) -> io::Result<()> {
+        self.attempt(|| Disk.join(parts, path))
+    }
+
     fn create_folder(&self, path: &Path) -> io::Result<()> {
         self.attempt(|| Disk.create_folder(path))
     }
@@ -77,10 +88,11 @@ impl Storage for Failing {
     }
 }
 
-const PIPELINE: &str = "
-inputs: {train: data/}
-steps: [categorify: {columns: c}, normalize: {columns: x}]
-output: {path: out, shards: 2, retain: 0s}";
+fn write_pipeline(folder: &Path, output: &str) {
+    let steps = "[categorify: {columns: c}, normalize: {columns: x}]";
+    let text = format!("inputs: {{train: data/}}\nsteps: {steps}\noutput: {{path: out, retain: 0s, {output}}}");
+    put(&folder.join("pipeline.yaml"), text);
+}
 
 fn write(folder: &Path, name: &str, first: i64, words: &str) {
     let (rows, words) = (first..first + 4, text(words));
@@ -90,21 +102,26 @@ fn write(folder: &Path, name: &str, first: i64, words: &str) {
 
 /// Returns how it went, and how many operations it took.
 fn commit(folder: &Path, options: &Options, fault: Fault, at: usize) -> (crate::Result<()>, usize) {
-    let (pipeline, operations) = (Pipeline::parse(PIPELINE, folder).unwrap(), Arc::new(AtomicUsize::new(0)));
+    let (pipeline, operations) = (Pipeline::load(folder.join("pipeline.yaml")).unwrap(), Arc::new(AtomicUsize::new(0)));
     let storage = Arc::new(Failing { fault, at, operations: operations.clone() });
     let outcome = Writer::open(&pipeline, options, Mode::Run, storage).and_then(|mut writer| writer.update(true));
     (outcome.map(drop), operations.load(Ordering::SeqCst))
 }
 
-fn fail_each_operation(prepare: fn(&Path), options: Options) {
+fn fail_each_operation(output: &str, prepare: fn(&Path), options: Options) {
     let (options, start) = (options.workers(2), tempfile::tempdir().unwrap());
+    write_pipeline(start.path(), output);
     prepare(start.path());
     let copy = || {
         let folder = tempfile::tempdir().unwrap();
         tree(start.path()).iter().for_each(|(name, bytes)| put(&folder.path().join(name), bytes));
         folder
     };
-    let rows = |out: &Path| out.join("manifest.json").exists().then(|| Table::of_split(out, "train").sorted("row"));
+    let read = |out: &Path| match output.contains(ALL_FORMATS) {
+        true => rows_of_all_formats(out, "train"),
+        false => Table::of_split(out, "train").ints("row"),
+    };
+    let rows = |out: &Path| out.join("manifest.json").exists().then(|| read(out));
     let (before, rows_before) = (published(&start.path().join("out")), rows(&start.path().join("out")));
     let model = copy();
     let (outcome, operations) = commit(model.path(), &options, Fault::Full, usize::MAX);
@@ -144,15 +161,21 @@ fn a_commit_and_changes(folder: &Path) {
 
 #[test]
 fn the_first_commit() {
-    fail_each_operation(first_files, Options::default());
+    fail_each_operation("shards: 2", first_files, Options::default());
 }
 
 #[test]
 fn a_commit_that_adds_and_retracts() {
-    fail_each_operation(a_commit_and_changes, Options::default());
+    fail_each_operation("shards: 2", a_commit_and_changes, Options::default());
+}
+
+#[test]
+fn the_same_in_every_format() {
+    let output = format!("shards: 2, key: row, shuffle: false, {ALL_FORMATS}");
+    fail_each_operation(&output, a_commit_and_changes, Options::default());
 }
 
 #[test]
 fn a_rebuild() {
-    fail_each_operation(a_commit_and_changes, Options::default().rewrite(Rewrite::Rebuild));
+    fail_each_operation("shards: 2", a_commit_and_changes, Options::default().rewrite(Rewrite::Rebuild));
 }

@@ -10,7 +10,7 @@ use shardmill_operators::{GroupUsage, Layout, ListRequest, Usage};
 
 use crate::model::error::Error;
 use crate::model::ledger::{Extent, FileId, Notes};
-use crate::model::lot::Lot;
+use crate::model::lot::{FileKind, Lot};
 use crate::model::state::Fitted;
 use crate::sink::Sharding;
 use crate::source::{Chunk, InputFile};
@@ -36,6 +36,8 @@ pub(super) struct Job {
     pub listing: Option<ListRequest>,
     /// The files whose rows leave the shards.
     pub leaving: BTreeSet<FileId>,
+    /// The lots that lose some of their rows, by their place in the state.
+    pub thinned: BTreeMap<usize, Lot>,
     /// The vocabularies that get a table from old ids to new, each with where its old ids started.
     pub remapped: BTreeMap<usize, u64>,
 }
@@ -113,8 +115,7 @@ pub(super) enum Task {
     },
     /// Takes the leaving files' rows out of a shard.
     Filter {
-        target: Target,
-        lot: Arc<Lot>,
+        lot: usize,
         shard: usize,
     },
 }
@@ -131,11 +132,45 @@ pub(super) enum Load {
     Remap,
 }
 
+/// The rows of a commit that are ordered and cut into shards together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct LotKey {
+    pub split: usize,
+    /// A hash of its hive folders.
+    pub partition: Option<u128>,
+}
+
+impl LotKey {
+    pub fn new(split: usize, folder: Option<&str>) -> Self {
+        Self { split, partition: folder.map(|folder| xxhash_rust::xxh3::xxh3_128(folder.as_bytes())) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum ShardId {
+    New {
+        lot: LotKey,
+        index: u64,
+    },
+    /// By its place in the state.
+    Filtered {
+        lot: usize,
+        shard: usize,
+    },
+}
+
+/// What a frame of state belongs to.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Owner {
+    Log,
+    File(usize),
+    Block { lot: LotKey, shard: u64, index: u64 },
+}
+
 /// A file that the workers write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Target {
-    Shard { split: usize, index: u64 },
-    Filtered { lot: usize, shard: usize },
+    Shard { shard: ShardId, kind: FileKind, rows: u64 },
     Unique { vocabulary: usize, first_id: u64, size: u32 },
     Groups { table: usize, in_use: bool },
     Remap { vocabulary: usize },
@@ -145,8 +180,12 @@ impl Target {
     /// With no `.parquet`, so that no glob takes it for data.
     pub fn staged_name(self) -> String {
         match self {
-            Self::Shard { split, index } => format!("shard-{split}-{index}"),
-            Self::Filtered { lot, shard } => format!("filtered-{lot}-{shard}"),
+            Self::Shard { shard: ShardId::New { lot, index }, kind, .. } => {
+                format!("shard-{}-{:x}-{index}-{kind:?}", lot.split, lot.partition.unwrap_or(0))
+            }
+            Self::Shard { shard: ShardId::Filtered { lot, shard }, kind, .. } => {
+                format!("filtered-{lot}-{shard}-{kind:?}")
+            }
             Self::Unique { vocabulary, .. } => format!("unique-{vocabulary}"),
             Self::Groups { table, in_use } => format!("groups-{table}-{in_use}"),
             Self::Remap { vocabulary } => format!("remap-{vocabulary}"),
@@ -156,8 +195,10 @@ impl Target {
     /// Spreads files over the workers.
     pub fn route(self) -> u64 {
         match self {
-            Self::Shard { split, index } => split as u64 + index,
-            Self::Filtered { lot, shard } => (lot + shard) as u64,
+            Self::Shard { shard: ShardId::New { lot, index }, kind, .. } => {
+                lot.split as u64 + u64::from(lot.partition.unwrap_or(0) as u32) + index + kind as u64
+            }
+            Self::Shard { shard: ShardId::Filtered { lot, shard }, .. } => (lot + shard) as u64,
             Self::Groups { table, .. } => table as u64,
             Self::Unique { vocabulary, .. } | Self::Remap { vocabulary } => vocabulary as u64,
         }
@@ -185,9 +226,24 @@ pub(super) enum Report {
     },
     /// Rows of a file on their way to the shards.
     Kept {
-        part: Part,
+        lot: LotKey,
+        folder: String,
+        file: usize,
         rows: u64,
     },
+    /// Rows that are left out, since rows of the file `to` have their keys.
+    Lost {
+        file: usize,
+        to: usize,
+        rows: u64,
+    },
+    /// Of an output column of ids that no step has made.
+    Largest {
+        part: Part,
+        column: usize,
+        id: i32,
+    },
+    Warning(String),
     /// Category cells of those rows: how many are not null, and how many have no id of their own.
     Cells {
         part: Part,
@@ -195,9 +251,9 @@ pub(super) enum Report {
         present: u64,
         out_of_vocabulary: u64,
     },
-    /// A frame of a file's tallies, or with no file, of the vocabularies' log.
+    /// A frame of state.
     Stored {
-        file: Option<usize>,
+        owner: Owner,
         extent: Extent,
         entries: u64,
     },
@@ -214,17 +270,16 @@ pub(super) enum Report {
         usage: GroupUsage,
     },
     Layout {
-        split: usize,
+        lot: LotKey,
         layout: Layout,
     },
     /// A file is complete, and can be synced.
     Written {
         target: Target,
-        rows: u64,
     },
     /// Every row of this shard leaves.
     Emptied {
-        target: Target,
+        shard: ShardId,
     },
     Done,
 }

@@ -127,6 +127,8 @@ pub struct Summary {
     pub rows_read: u64,
     /// Those of them that were left out, since they lie in no range of their input's `split`.
     pub rows_unassigned: u64,
+    /// Those that were left out under `duplicates: ignore`.
+    pub rows_duplicate: u64,
     /// Rows that were encoded and written to shards.
     pub rows_written: u64,
     /// Rows of removed files that left the shards.

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use shardmill_operators::ListRequest;
 
 use super::assign::Assigner;
 use super::draft::Draft;
-use super::job::{Job, Load, Reading, SplitOrder, Target, Task};
+use super::job::{Job, Load, Reading, SplitOrder, Task};
 use crate::model::ledger::Notes;
 use crate::model::state::State;
 use crate::pipeline::{Pipeline, Plan, Split};
@@ -45,6 +44,8 @@ pub(super) struct Orders<'a> {
     pub base: BTreeMap<String, Notes>,
     /// Whether `categories/` is written.
     pub export: bool,
+    /// Whether each split's DLRM file is brought up to date.
+    pub copy: bool,
     /// Whether the old ids can be paired with the new.
     pub remap: bool,
 }
@@ -129,12 +130,9 @@ impl Orders<'_> {
         for (index, lot) in state.lots.iter().enumerate() {
             let leaves = || lot.live_sources().map(|source| leaving.contains(&source.file));
             if leaves().any(|leaves| leaves) && !leaves().all(|leaves| leaves) {
-                let shared = Arc::new(lot.clone());
+                assigner.job.thinned.insert(index, lot.clone());
                 for (shard, about) in lot.shards.iter().enumerate() {
-                    assigner.add(
-                        Task::Filter { target: Target::Filtered { lot: index, shard }, lot: shared.clone(), shard },
-                        about.bytes,
-                    );
+                    assigner.add(Task::Filter { lot: index, shard }, about.bytes());
                 }
             }
         }

@@ -4,11 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shardmill_operators::{GroupUsage, Layout, Usage};
 
-use super::job::{Part, Report, Target};
+use super::job::{LotKey, Owner, Part, Report, ShardId, Target};
 use super::options::{Event, Options};
-use crate::model::error::{IoContext, Result};
+use crate::model::error::{Error, IoContext, Result};
 use crate::model::ledger::{Extent, Notes};
+use crate::model::lot::FileKind;
+use crate::model::text::grouped;
 use crate::store::Staging;
+
+/// More folders than this in one commit come of a column that is no partition.
+const MOST_PARTITIONS: usize = 100_000;
+
+/// A shard's rows, and the staged name and size of each of its files.
+type Written = (u64, BTreeMap<FileKind, (String, u64)>);
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -19,10 +27,13 @@ pub(super) struct Outcome {
     pub group_usage: BTreeMap<usize, GroupUsage>,
     pub log: Vec<Extent>,
     pub log_entries: u64,
-    pub layouts: BTreeMap<usize, Layout>,
-    /// Each with its rows and its bytes.
-    pub written: BTreeMap<Target, (u64, u64)>,
-    pub emptied: BTreeSet<Target>,
+    pub lots: BTreeMap<LotKey, LotOutcome>,
+    pub shards: BTreeMap<ShardId, Written>,
+    pub emptied: BTreeSet<ShardId>,
+    /// The files that are no shards.
+    pub exported: BTreeSet<Target>,
+    pub warnings: BTreeSet<String>,
+    pub rows_duplicate: u64,
     pub rows_read: u64,
     pub rows_unassigned: u64,
     pub rows_written: u64,
@@ -32,6 +43,10 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
+    /// The staged files of the shards, in order.
+    pub fn shard_names(&self) -> impl Iterator<Item = &String> {
+        self.shards.values().flat_map(|(_, files)| files.values()).map(|(name, _)| name)
+    }
     /// Each with its split.
     pub fn parts_of(&self, file: usize) -> impl Iterator<Item = (usize, &PartOutcome)> {
         self.parts
@@ -44,12 +59,24 @@ impl Outcome {
 pub(super) struct FileOutcome {
     pub digest: String,
     pub tallies: Vec<Extent>,
+    pub lost_to: BTreeSet<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct LotOutcome {
+    pub folder: String,
+    /// By the job's files.
+    pub rows: BTreeMap<usize, u64>,
+    pub layout: Option<Layout>,
+    /// By shard and block.
+    pub origins: BTreeMap<(u64, u64), Extent>,
 }
 
 #[derive(Default)]
 pub(super) struct PartOutcome {
     pub notes: Notes,
-    pub rows_written: u64,
+    /// By output column.
+    pub largest_ids: BTreeMap<usize, i32>,
     /// By vocabulary.
     pub out_of_vocabulary: BTreeMap<usize, u64>,
 }
@@ -78,7 +105,25 @@ impl<'a> Collector<'a> {
             Report::Encoded { rows } => outcome.rows_written += rows,
             Report::Digest { file, digest } => outcome.files.entry(file).or_default().digest = digest,
             Report::Notes { part, notes } => outcome.parts.entry(part).or_default().notes.merge(&notes),
-            Report::Kept { part, rows } => outcome.parts.entry(part).or_default().rows_written += rows,
+            Report::Kept { lot, folder, file, rows } => {
+                *outcome.lots.entry(lot).or_default().rows.entry(file).or_default() += rows;
+                outcome.lots.entry(lot).or_default().folder = folder;
+                if outcome.lots.len() > MOST_PARTITIONS {
+                    let most = grouped(MOST_PARTITIONS as u64);
+                    return Err(Error::output(format!(
+                        "`partition_by` makes more than {most} folders, the limit for a commit; name columns with fewer values"
+                    )));
+                }
+            }
+            Report::Lost { file, to, rows } => {
+                outcome.rows_duplicate += rows;
+                outcome.files.entry(file).or_default().lost_to.extend((to != file).then_some(to));
+            }
+            Report::Largest { part, column, id } => {
+                let largest = outcome.parts.entry(part).or_default().largest_ids.entry(column).or_insert(id);
+                *largest = id.max(*largest);
+            }
+            Report::Warning(warning) => _ = outcome.warnings.insert(warning),
             Report::Cells { part, vocabulary, present, out_of_vocabulary } => {
                 outcome.cells += present;
                 outcome.out_of_vocabulary += out_of_vocabulary;
@@ -86,22 +131,30 @@ impl<'a> Collector<'a> {
                     out_of_vocabulary;
             }
             Report::GroupUsage { table, usage } => outcome.group_usage.entry(table).or_default().merge(&usage),
-            Report::Stored { file: Some(file), extent, .. } => {
+            Report::Stored { owner: Owner::Block { lot, shard, index }, extent, .. } => {
+                outcome.lots.entry(lot).or_default().origins.insert((shard, index), extent);
+            }
+            Report::Stored { owner: Owner::File(file), extent, .. } => {
                 extent.push_to(&mut outcome.files.entry(file).or_default().tallies)
             }
-            Report::Stored { file: None, extent, entries } => {
+            Report::Stored { owner: Owner::Log, extent, entries } => {
                 extent.push_to(&mut outcome.log);
                 outcome.log_entries += entries;
             }
             Report::Packed { name } => self.staging.sync(&name)?,
             Report::Usage { vocabulary, usage } => outcome.usage.entry(vocabulary).or_default().merge(&usage),
-            Report::Layout { split, layout } => _ = outcome.layouts.insert(split, layout),
-            Report::Written { target, rows } => {
-                let path = self.staging.path(&target.staged_name());
-                self.staging.sync(&target.staged_name())?;
-                outcome.written.insert(target, (rows, path.metadata().doing("read", &path)?.len()));
+            Report::Layout { lot, layout } => outcome.lots.entry(lot).or_default().layout = Some(layout),
+            Report::Written { target } => {
+                let (name, path) = (target.staged_name(), self.staging.path(&target.staged_name()));
+                self.staging.sync(&name)?;
+                if let Target::Shard { shard, kind, rows } = target {
+                    let (_, files) = outcome.shards.entry(shard).or_insert((rows, BTreeMap::new()));
+                    files.insert(kind, (name, path.metadata().doing("read", &path)?.len()));
+                } else {
+                    outcome.exported.insert(target);
+                }
             }
-            Report::Emptied { target } => _ = outcome.emptied.insert(target),
+            Report::Emptied { shard } => _ = outcome.emptied.insert(shard),
             Report::Failed(_) | Report::Done => {}
         }
         if is_progress {

@@ -10,13 +10,15 @@ use super::orders::Orders;
 use super::outcome::Outcome;
 use super::settle::Settled;
 use crate::model::error::{Error, Result};
+use crate::model::lot::{FileKind, ShardFormat};
 use crate::model::state::State;
 use crate::pipeline::Plan;
-use crate::sink::{categories, manifest, merlin, stats};
+use crate::sink::dense::dlrm;
+use crate::sink::{categories, manifest, merlin, stats, tfds};
 use crate::source::{Found, ParquetFile};
 use crate::store::{Commit, Staging, Store};
 
-/// Readers who see the manifest find its shards and ids in place. Merlin's files, which list shards, follow it.
+/// Readers who see the manifest find its shards and ids in place. Other lists of shards follow it.
 #[derive(Clone, Copy)]
 enum Round {
     Data,
@@ -54,31 +56,74 @@ impl<'a> Publisher<'a> {
     ) -> Result<Commit> {
         let (plan, state) = (&orders.draft.plan, &settled.state);
         self.commit.packs = state.packs();
-        self.commit.published.extend(state.lots.iter().flat_map(|lot| &lot.shards).map(|shard| shard.path.clone()));
-        for (target, path) in &settled.shards {
-            footers.insert(path.clone(), footer_of(&self.staging.path(&target.staged_name()))?);
-            self.place(Round::Data, target.staged_name(), path.clone());
+        for (_, file) in state.shard_files() {
+            self.commit.published.insert(file.path.clone());
+            if let Some(staged) = settled.staged.get(&file.path) {
+                if file.kind == FileKind::Parquet {
+                    footers.insert(file.path.clone(), footer_of(&self.staging.path(staged))?);
+                }
+                self.place(Round::Data, staged.clone(), file.path.clone());
+            }
+        }
+        for (index, (new, old)) in settled.linked.iter().enumerate() {
+            self.staging.join(&[self.store.root().join(old)], &format!("linked-{index}"))?;
+            self.place(Round::Data, format!("linked-{index}"), new.clone());
         }
         footers.retain(|path, _| self.commit.published.contains(path));
 
         self.categories(orders, outcome, state)?;
         self.describe(Round::Data, stats::PATH.to_owned(), &stats::file(state))?;
-        self.describe(Round::Manifest, manifest::PATH.to_owned(), &manifest::file(state, &plan.columns))?;
-        for split in state.split_names() {
-            let paths = merlin::NAMES.map(|name| format!("{split}/{name}"));
-            if state.written_as.as_ref() == Some(&plan.written_as) {
-                let files = self.merlin_files(plan, state, split, footers)?;
-                paths
-                    .into_iter()
-                    .zip(files)
-                    .try_for_each(|(path, bytes)| self.describe(Round::Indexes, path, &bytes))?;
-            } else {
-                // After `fit` the shards are still those of an earlier pipeline, or there are none.
-                self.keep(|path| paths.iter().any(|own| own == path));
-            }
+        self.describe(Round::Manifest, manifest::PATH.to_owned(), &manifest::file(state, &plan.sinks.columns))?;
+        if state.written_as.as_ref() == Some(&plan.written_as) {
+            self.indexes(orders, settled, footers)?;
+        } else {
+            // After `fit` the shards are still those of an earlier pipeline, or there are none.
+            let splits = state.split_names();
+            let is_index = |path: &str| {
+                let is_merlins = |(split, name)| splits.contains(&split) && merlin::NAMES.contains(&name);
+                path.split_once('/').is_some_and(is_merlins)
+                    || [tfds::info::PATH, dlrm::SIZES_PATH].contains(&path)
+                    || dlrm::is_data_path(path)
+            };
+            self.keep(is_index);
         }
         self.staging.sync_all(&self.described)?;
         Ok(self.commit)
+    }
+
+    /// What each format has besides its shards.
+    fn indexes(&mut self, orders: &Orders, settled: &Settled, footers: &mut Footers) -> Result<()> {
+        let (plan, state, sinks) = (&orders.draft.plan, &settled.state, &orders.draft.plan.sinks);
+        for split in state.split_names().into_iter().filter(|_| sinks.formats.contains(&ShardFormat::Parquet)) {
+            for (name, bytes) in merlin::NAMES.into_iter().zip(self.merlin_files(plan, state, split, footers)?) {
+                self.describe(Round::Indexes, format!("{split}/{name}"), &bytes)?;
+            }
+        }
+        if sinks.has_tfds() {
+            let is_shuffled =
+                state.splits.iter().any(|split| orders.pipeline.output.sharding_of(&split.name).seed.is_some());
+            self.describe(Round::Indexes, tfds::info::PATH.to_owned(), &tfds::info::file(sinks, state, is_shuffled))?;
+        }
+        if sinks.formats.contains(&ShardFormat::Dlrm) {
+            self.describe(Round::Data, dlrm::SIZES_PATH.to_owned(), &dlrm::sizes_file(sinks, state))?;
+            state.split_names().into_iter().try_for_each(|split| self.dlrm_copy(split, orders.copy, settled))?;
+        }
+        Ok(())
+    }
+
+    fn dlrm_copy(&mut self, split: &str, refresh: bool, settled: &Settled) -> Result<()> {
+        let (path, name) = (dlrm::data_path(split), format!("copy-{split}"));
+        if self.store.is_intact(&path) && !(refresh && settled.stale_copies.contains(split)) {
+            self.commit.published.insert(path);
+            return Ok(());
+        }
+        let place = |path: &String| {
+            settled.staged.get(path).map_or(self.store.root().join(path), |staged| self.staging.path(staged))
+        };
+        let shards: Vec<_> = settled.state.files_of(split, FileKind::Dlrm).map(|file| place(&file.path)).collect();
+        self.staging.join(&shards, &name)?;
+        self.place(Round::Indexes, name, path);
+        Ok(())
     }
 
     fn categories(&mut self, orders: &Orders, outcome: &Outcome, state: &State) -> Result<()> {
@@ -87,12 +132,12 @@ impl<'a> Publisher<'a> {
             return Ok(());
         }
         self.keep(|path| orders.draft.keeps_ids() && categories::is_remap_path(path));
-        for &target in outcome.written.keys() {
+        for &target in &outcome.exported {
             let path = match target {
                 Target::Unique { vocabulary, .. } => categories::unique_path(&state.vocabularies[vocabulary].name),
                 Target::Remap { vocabulary } => categories::remap_path(&state.vocabularies[vocabulary].name),
                 Target::Groups { table, in_use } => categories::groups_path(&state.tables[table].name, in_use),
-                Target::Shard { .. } | Target::Filtered { .. } => continue,
+                Target::Shard { .. } => continue,
             };
             self.place(Round::Data, target.staged_name(), path);
         }
@@ -103,7 +148,7 @@ impl<'a> Publisher<'a> {
 
     fn merlin_files(&self, plan: &Plan, state: &State, split: &str, footers: &mut Footers) -> Result<[Vec<u8>; 4]> {
         let mut shards = Vec::new();
-        for shard in state.shards_of(split) {
+        for shard in state.files_of(split, FileKind::Parquet) {
             if !footers.contains_key(&shard.path) {
                 footers.insert(
                     shard.path.clone(),
@@ -112,9 +157,12 @@ impl<'a> Publisher<'a> {
             }
             shards.push((shard.path[split.len() + 1..].to_owned(), footers[&shard.path].clone()));
         }
-        let empty = bytes::Bytes::from(plan.format().file_of(Vec::new())?);
+        let empty = bytes::Bytes::from(plan.sinks.parquet().file_of(Vec::new())?);
         let empty = ParquetMetaDataReader::new().parse_and_finish(&empty).map_err(Error::internal)?;
-        merlin::files(&shards, &empty, &plan.columns, &state.vocabularies)
+        // Readers put the columns of folders last.
+        let order = plan.sinks.parquet_columns().chain(plan.sinks.partition_by.iter().copied());
+        let columns: Vec<_> = order.map(|column| plan.sinks.columns[column].clone()).collect();
+        merlin::files(&shards, &empty, &columns, &state.vocabularies)
     }
 
     fn place(&mut self, round: Round, staged: String, path: String) {

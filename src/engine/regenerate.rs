@@ -79,7 +79,9 @@ pub(crate) fn regenerate(
     let named =
         |path: &PathBuf| Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), footer_of(path)?));
     let footers = files.iter().map(named).collect::<Result<Vec<_>>>()?;
-    for (name, bytes) in merlin::NAMES.into_iter().zip(merlin::files(&footers, &footers[0].1, &plan.columns, &[])?) {
+    for (name, bytes) in
+        merlin::NAMES.into_iter().zip(merlin::files(&footers, &footers[0].1, &plan.sinks.columns, &[])?)
+    {
         let path = destination.join(name);
         path.parent()
             .map_or(Ok(()), std::fs::create_dir_all)

@@ -1,33 +1,33 @@
 //! The state after a commit, from the state before and the workers' outcome.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use super::fitted;
-use super::job::Target;
+use super::lots::Lots;
 use super::orders::Orders;
-use super::outcome::{Outcome, PartOutcome};
-use crate::model::error::{Error, Result};
+use super::outcome::Outcome;
+use crate::model::error::Result;
 use crate::model::ledger::{Extent, FileId, FileRecord, nanoseconds};
-use crate::model::lot::{Lot, Shard, Source};
+use crate::model::lot::{FileKind, Lot};
 use crate::model::state::{CommitNote, Log, Split, State, StoredTable};
-use crate::sink::manifest::shard_path;
 
 /// How many commits `status` can look back on.
 const HISTORY: usize = 200;
 
 pub(super) struct Settled {
     pub state: State,
-    /// The staged shards, with their paths.
-    pub shards: Vec<(Target, String)>,
+    /// By their paths: the staged names of the shards' new files, and the old paths of those that are named anew.
+    pub staged: BTreeMap<String, String>,
+    pub linked: BTreeMap<String, String>,
+    /// The splits whose DLRM files no longer match their shards.
+    pub stale_copies: BTreeSet<String>,
     pub note: CommitNote,
 }
 
 struct Settler<'a> {
     orders: &'a Orders<'a>,
     outcome: &'a Outcome,
-    version: u64,
-    shards: Vec<(Target, String)>,
 }
 
 /// `notes` are where the notes of the counted files were stored, in order.
@@ -39,11 +39,10 @@ pub(super) fn settle(
 ) -> Result<Settled> {
     let Orders { pipeline, draft, state: before, .. } = *orders;
     let version = before.map_or(0, |state| state.version) + u64::from(draft.changes_data());
-    let mut settler = Settler { orders, outcome, version, shards: Vec::new() };
+    let settler = Settler { orders, outcome };
     let mut next_file = before.map_or(FileId(1), |state| state.next_file);
     let (files, ids) = settler.files(&mut next_file, notes);
-    let mut lots = settler.remaining_lots();
-    lots.extend(settler.new_lots(&ids)?);
+    let Lots { lots, namings, staged, linked } = Lots::settle(orders, outcome, version, &ids)?;
     let vocabularies = fitted::vocabularies(orders, outcome, version)?;
 
     let kept = before.filter(|_| draft.keeps_ids());
@@ -79,6 +78,8 @@ pub(super) fn settle(
         next_file,
         files,
         lots,
+        namings,
+        copies_lag: BTreeSet::new(),
         statistics: Vec::new(),
         tables: fitted::tables(orders, outcome)?,
         attached,
@@ -93,7 +94,24 @@ pub(super) fn settle(
         history,
     };
     state.statistics = fitted::statistics(orders, state.fitted_notes());
-    Ok(Settled { state, shards: settler.shards, note })
+    let stale_copies = stale_copies(before, &state);
+    if !orders.copy {
+        state.copies_lag.clone_from(&stale_copies);
+    }
+    Ok(Settled { state, staged, linked, stale_copies, note })
+}
+
+fn stale_copies(before: Option<&State>, state: &State) -> BTreeSet<String> {
+    let paths = |state: &State| -> BTreeSet<(String, String)> {
+        let files = state.shard_files().filter(|(_, file)| file.kind == FileKind::Dlrm);
+        files.map(|(lot, file)| (lot.split.clone(), file.path.clone())).collect()
+    };
+    let changed = &before.map(paths).unwrap_or_default() ^ &paths(state);
+    changed
+        .into_iter()
+        .map(|(split, _)| split)
+        .chain(before.into_iter().flat_map(|state| state.copies_lag.clone()))
+        .collect()
 }
 
 impl Settler<'_> {
@@ -113,6 +131,7 @@ impl Settler<'_> {
                 digest: read.opened.as_text().map_or(outcome.digest, |text| text.digest.clone()),
                 rows: read.opened.rows(),
                 written: false,
+                lost_to: Vec::new(),
                 tallies: Vec::new(),
                 notes: Extent::default(),
             });
@@ -121,6 +140,11 @@ impl Settler<'_> {
                 (record.tallies, record.notes) = (outcome.tallies, notes.next().unwrap_or_default());
             }
             ids.push(record.id);
+        }
+        for (file, read) in draft.reads.iter().enumerate().filter(|(_, read)| read.written) {
+            let winners = self.outcome.files.get(&file).into_iter().flat_map(|own| &own.lost_to);
+            let lost_to: Vec<FileId> = winners.map(|&winner| ids[winner]).collect();
+            records[read.member].iter_mut().for_each(|record| record.lost_to.clone_from(&lost_to));
         }
         (records.into_iter().flatten().collect(), ids)
     }
@@ -138,72 +162,13 @@ impl Settler<'_> {
     }
 
     fn rows_removed(&self, files: &[FileRecord]) -> u64 {
-        let staying: std::collections::BTreeSet<FileId> = files.iter().map(|file| file.id).collect();
+        let staying: BTreeSet<FileId> = files.iter().map(|file| file.id).collect();
         let lots = self.orders.state.iter().filter(|_| self.orders.draft.writes).flat_map(|state| &state.lots);
-        lots.flat_map(Lot::live_sources)
+        lots.filter(|lot| !lot.is_copy)
+            .flat_map(Lot::live_sources)
             .filter(|source| !staying.contains(&source.file))
             .map(|source| source.rows)
             .sum()
-    }
-
-    fn remaining_lots(&mut self) -> Vec<Lot> {
-        let Orders { draft, state, .. } = *self.orders;
-        let mut lots = state.filter(|_| !draft.rewrite).map(|state| state.lots.clone()).unwrap_or_default();
-        for (index, lot) in lots.iter_mut().enumerate() {
-            for source in lot.sources.iter_mut().filter(|source| draft.leaving.contains(&source.file)) {
-                source.retracted = true;
-                source.out_of_vocabulary.clear();
-            }
-            for (place, mut shard) in std::mem::take(&mut lot.shards).into_iter().enumerate() {
-                let target = Target::Filtered { lot: index, shard: place };
-                if let Some(&(rows, bytes)) = self.outcome.written.get(&target) {
-                    shard = Shard {
-                        path: shard_path(&lot.split, lot.version, shard.index, Some(self.version)),
-                        rows,
-                        bytes,
-                        ..shard
-                    };
-                    self.shards.push((target, shard.path.clone()));
-                }
-                lot.shards.extend((!self.outcome.emptied.contains(&target)).then_some(shard));
-            }
-        }
-        lots.retain(|lot| lot.live_sources().next().is_some());
-        lots
-    }
-
-    fn new_lots(&mut self, ids: &[FileId]) -> Result<Vec<Lot>> {
-        let (Orders { pipeline, draft, .. }, version, mut lots) = (self.orders, self.version, Vec::new());
-        for (&split, layout) in &self.outcome.layouts {
-            let name = &pipeline.splits[split].name;
-            let source = |(file, PartOutcome { rows_written: rows, out_of_vocabulary, .. }): (usize, &PartOutcome)| {
-                let named = out_of_vocabulary
-                    .iter()
-                    .map(|(&index, &cells)| (draft.plan.program.vocabularies[index].name.clone(), cells));
-                Source {
-                    file: ids[file],
-                    rows: *rows,
-                    retracted: false,
-                    out_of_vocabulary: named.filter(|(_, cells)| *cells > 0).collect(),
-                }
-            };
-            let own =
-                self.outcome.parts.iter().filter(|(part, _)| part.split == split).map(|(part, own)| (part.file, own));
-            let sources = own.map(source).filter(|source| source.rows > 0).collect();
-            let mut lot = Lot { split: name.clone(), version, seed: layout.seed(), sources, shards: Vec::new() };
-            for index in 0..layout.shards() {
-                let (target, path) = (Target::Shard { split, index }, shard_path(name, version, index, None));
-                let (rows, bytes) = self.outcome.written.get(&target).copied().unwrap_or_default();
-                self.shards.push((target, path.clone()));
-                lot.shards.push(Shard { path, index, positions: layout.shard(index), rows, bytes });
-            }
-            lots.push(lot);
-        }
-        let expected: u64 = self.outcome.parts.values().map(|part| part.rows_written).sum();
-        if lots.iter().flat_map(|lot| &lot.shards).map(|shard| shard.rows).sum::<u64>() != expected {
-            return Err(Error::internal("the new shards do not hold the rows that were read"));
-        }
-        Ok(lots)
     }
 
     fn log(&self) -> Log {

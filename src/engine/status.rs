@@ -10,6 +10,8 @@ use super::transform::published_state;
 use crate::model::error::Result;
 use crate::model::state::{CommitNote, Fitted, GroupTable, State, Vocabulary, embedding_dim};
 use crate::model::text::{counted, grouped};
+use crate::sink::categories;
+use crate::sink::dense::dlrm;
 use crate::store::{check_packs, is_changing};
 
 /// A mean that has moved by this many standard deviations, or a spread by this share, is worth a word.
@@ -100,9 +102,9 @@ impl Status {
             name: name.to_owned(),
             fit: state.splits.iter().any(|split| split.name == name && split.fit),
             files: state.files.iter().filter(|file| file.input == name || sources.contains(&file.id)).count() as u64,
-            rows: state.shards_of(name).map(|shard| shard.rows).sum(),
+            rows: state.rows_of(name),
             shards: state.shards_of(name).count() as u64,
-            bytes: state.shards_of(name).map(|shard| shard.bytes).sum(),
+            bytes: state.shard_files().filter(|(lot, _)| lot.split == name).map(|(_, file)| file.bytes).sum(),
         };
         let commit = |note: &CommitNote| CommitStatus {
             note: note.clone(),
@@ -232,8 +234,9 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
             );
         }
     }
-    if state.categories_lag {
-        find("`categories/` is behind the latest commit".to_owned(), "`watch` catches up by itself, and so does `run`");
+    let copies = state.copies_lag.iter().map(|split| dlrm::data_path(split));
+    for path in state.categories_lag.then(|| categories::FOLDER.to_owned()).into_iter().chain(copies) {
+        find(format!("`{path}` is behind the latest commit"), "`watch` catches up by itself, and so does `run`");
     }
     findings
 }

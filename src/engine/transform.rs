@@ -57,11 +57,12 @@ pub fn transform(
 ) -> Result<Transformed> {
     let (started, dataset, destination) = (Instant::now(), dataset.as_ref(), destination.as_ref());
     let state = published_state(dataset)?;
-    let pipeline = Pipeline::parse_named(
+    let mut pipeline = Pipeline::parse_named(
         &state.pipeline,
         &format!("the pipeline stored in {}", dataset.display()),
         Path::new(""),
     )?;
+    pipeline.output.make_plain();
     let plan = Arc::new(Plan::new(&pipeline, state.schema.clone(), &Attachments::stored(dataset, &state)?.tables())?);
     if lies_in(destination, dataset) {
         return Err(Error::usage("it lies in the dataset, which `transform` does not change; choose another folder")

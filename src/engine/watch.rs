@@ -94,7 +94,7 @@ pub(crate) fn watch_rounds(
             }
             Err(error) => return Err(error),
         }
-        if writer.state().is_none_or(|state| !state.categories_lag) {
+        if writer.state().is_none_or(|state| !state.lags()) {
             exported = Instant::now();
         }
         match writer.warm_up() {

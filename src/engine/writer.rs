@@ -19,8 +19,8 @@ use super::workers::Workers;
 use super::writing::Writing;
 use super::{checks, notes};
 use crate::model::error::{ErrorKind, Result};
+use crate::model::lot::FileKind;
 use crate::model::state::State;
-use crate::model::text::counted;
 use crate::pipeline::{OnBadFile, Pipeline, Plan};
 use crate::sink::{manifest, stats};
 use crate::store::{Disk, Staging, Storage, Store, read_frames, read_latest};
@@ -29,6 +29,8 @@ use crate::store::{Disk, Staging, Storage, Store, read_frames, read_latest};
 const RETRIES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
 /// Up to this many ids, writing `categories/` costs so little that it never lags.
 const CHEAP_EXPORT: u64 = 100_000;
+/// Likewise the DLRM files, up to this many bytes.
+const CHEAP_COPY: u64 = 32 << 20;
 
 /// Brings the output up to date with the inputs, as one commit. Reads only the files that are new or changed.
 pub fn run(pipeline: &Pipeline, options: &Options) -> Result<Summary> {
@@ -128,7 +130,7 @@ impl<'a> Writer<'a> {
         self.aside.writing.get_or_insert_default().clone()
     }
 
-    /// Makes at most one commit. Without `export`, a large `categories/` may be left behind it.
+    /// Makes at most one commit. Without `export`, large whole copies may be left behind it.
     pub fn update(&mut self, export: bool) -> Result<Summary> {
         let (started, watching, mut retries) = (Instant::now(), self.mode == Mode::Watch, RETRIES.into_iter());
         let summary = loop {
@@ -181,12 +183,11 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// Brings `categories/` up to the last commit, whatever has arrived since.
+    /// Brings the whole copies up to the last commit, whatever has arrived since.
     pub fn finish(&mut self) -> Result<()> {
         self.resume()?;
         self.options.stop = Default::default();
-        let Some(state) =
-            self.state.as_ref().filter(|state| state.categories_lag && state.pipeline == self.pipeline.text)
+        let Some(state) = self.state.as_ref().filter(|state| state.lags() && state.pipeline == self.pipeline.text)
         else {
             return Ok(());
         };
@@ -198,9 +199,10 @@ impl<'a> Writer<'a> {
             writes: false,
             is_under_way: false,
         };
+        let state_lags = state.categories_lag;
         let exported = drafter
             .draft(Survey::unchanged(self.pipeline, state), &mut Opened::default())
-            .and_then(|draft| draft.map(|draft| self.commit(&draft, true)).transpose());
+            .and_then(|draft| draft.map(|draft| self.commit(&draft, state_lags, true)).transpose());
         match exported {
             Err(Setback::Other(error)) => Err(error),
             _ => Ok(()),
@@ -239,10 +241,15 @@ impl<'a> Writer<'a> {
         let (lost_categories, lost_any) = if needs_checks { checks::lost_files(store) } else { (false, false) };
         let ids = state.map_or(0, State::held);
         let lags = draft.changes_counts(pipeline) || state.is_some_and(|state| state.categories_lag);
+        let copied = state.iter().flat_map(|state| state.shard_files()).filter(|(_, file)| file.kind == FileKind::Dlrm);
+        let is_cheap = copied.map(|(_, file)| file.bytes).sum::<u64>() <= CHEAP_COPY;
+        let is_current = state.is_some_and(|state| state.written_as.as_ref() == Some(&draft.plan.written_as));
+        let copy = draft.rewrite || (is_current && (export || is_cheap));
         let export = lost_categories || (lags && (export || draft.recount || ids <= CHEAP_EXPORT));
         let is_stale = lost_any || draft.survey.restamped || state.is_some_and(|state| state.pipeline != pipeline.text);
-        let summary = match draft.changes_data() || export || is_stale {
-            true => self.commit(&draft, export).inspect_err(|_| self.abandon())?,
+        let catches_up = export || (copy && state.is_some_and(|state| !state.copies_lag.is_empty()));
+        let summary = match draft.changes_data() || catches_up || is_stale {
+            true => self.commit(&draft, export, copy).inspect_err(|_| self.abandon())?,
             false => Summary::default(),
         };
         (self.plan, self.checked) = (Some((draft.plan, draft.attachments)), true);
@@ -263,7 +270,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn commit(&mut self, draft: &Draft, export: bool) -> Result<Summary, Setback> {
+    fn commit(&mut self, draft: &Draft, export: bool, copy: bool) -> Result<Summary, Setback> {
         let mut warm = self.warm.take().filter(|warm| !draft.recount && Arc::ptr_eq(&warm.plan, &draft.plan));
         let (Some(store), state) = (&self.store, self.state.as_ref()) else { return Ok(Summary::default()) };
         let remap = !draft.keeps_ids() && state.is_some_and(|state| self.can_read_log(state));
@@ -273,6 +280,7 @@ impl<'a> Writer<'a> {
             state,
             base: notes::remaining(store.root(), state, draft)?,
             export,
+            copy,
             remap,
         };
         let (staging, mut outcome) = (store.stage()?, Outcome::default());
@@ -290,8 +298,7 @@ impl<'a> Writer<'a> {
         let settled = settle(&orders, &outcome, notes, attached)?;
         let commit = Publisher::new(store, &staging).prepare(&orders, &outcome, &settled, &mut self.footers)?;
         let mut warnings = checks::numeric_warnings(state, &settled.state);
-        let unassigned = counted(outcome.rows_unassigned, "row");
-        warnings.extend((outcome.rows_unassigned > 0).then(|| format!("left out {unassigned} in no range of `split`")));
+        warnings.extend(checks::row_warnings(draft, &outcome, &settled.state));
         // The ranges of a shared table close with their first fit.
         warm.take_if(|_| draft.recount && draft.plan.program.vocabularies.iter().any(|own| own.shared_table.is_some()));
         self.options.stop.check()?;
@@ -314,7 +321,8 @@ impl<'a> Writer<'a> {
             rows_unassigned: outcome.rows_unassigned,
             rows_written: note.rows_written,
             rows_removed: note.rows_removed,
-            shards_written: settled.shards.len() as u64,
+            rows_duplicate: outcome.rows_duplicate,
+            shards_written: outcome.shards.len() as u64,
             new_ids: note.new_ids,
             arrivals: added.map(|read| read.opened.found.stamp.changed.max(read.opened.found.stamp.modified)).collect(),
             ..Summary::default()

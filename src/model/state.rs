@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use shardmill_kernels::Moments;
 
 use super::ledger::{Extent, FileId, FileRecord, Notes};
-use super::lot::{Lot, Shard};
+use super::lot::{FileKind, Lot, Naming, Shard, ShardFile};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -26,6 +26,10 @@ pub(crate) struct State {
     pub next_file: FileId,
     pub files: Vec<FileRecord>,
     pub lots: Vec<Lot>,
+    /// For each split that has ever had TFDS shards.
+    pub namings: BTreeMap<String, Naming>,
+    /// The splits whose DLRM file is behind this commit.
+    pub copies_lag: BTreeSet<String>,
     pub statistics: Vec<Statistic>,
     pub vocabularies: Vec<Vocabulary>,
     pub tables: Vec<GroupTable>,
@@ -191,13 +195,33 @@ impl State {
         names
     }
 
+    /// They hold each row once.
     pub fn lots_of<'a>(&'a self, split: &'a str) -> impl Iterator<Item = &'a Lot> {
-        self.lots.iter().filter(move |lot| lot.split == split)
+        self.lots.iter().filter(move |lot| lot.split == split && !lot.is_copy)
     }
 
     /// In reading order.
     pub fn shards_of<'a>(&'a self, split: &'a str) -> impl Iterator<Item = &'a Shard> {
         self.lots_of(split).flat_map(|lot| &lot.shards)
+    }
+
+    pub fn rows_of(&self, split: &str) -> u64 {
+        self.shards_of(split).map(|shard| shard.rows).sum()
+    }
+
+    /// Of every format.
+    pub fn shard_files(&self) -> impl Iterator<Item = (&Lot, &ShardFile)> {
+        self.lots.iter().flat_map(|lot| lot.shards.iter().flat_map(|shard| &shard.files).map(move |file| (lot, file)))
+    }
+
+    /// In reading order.
+    pub fn files_of<'a>(&'a self, split: &'a str, kind: FileKind) -> impl Iterator<Item = &'a ShardFile> {
+        self.shard_files().filter(move |(lot, file)| lot.split == split && file.kind == kind).map(|(_, file)| file)
+    }
+
+    /// Whether some whole copy is behind this commit.
+    pub fn lags(&self) -> bool {
+        self.categories_lag || !self.copies_lag.is_empty()
     }
 
     /// The files whose rows are in the shards.
@@ -244,6 +268,7 @@ impl State {
     /// Every pack that this commit needs, and how much of it.
     pub fn packs(&self) -> BTreeMap<String, u64> {
         let of_files = self.files.iter().flat_map(|file| file.tallies.iter().chain([&file.notes]));
+        let of_files = of_files.chain(self.lots.iter().flat_map(|lot| &lot.shards).flat_map(|shard| &shard.origins));
         let dormant =
             self.dormant.vocabularies.iter().map(|(_, extents)| extents).chain(self.dormant.tables.values()).flatten();
         packs_of(

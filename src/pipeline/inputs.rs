@@ -10,7 +10,7 @@ use crate::steps::Conditions;
 pub(crate) const MOST_SPLITS: usize = 4096;
 
 /// Names in the output folder that a split's folder cannot take.
-const RESERVED: [&str; 3] = ["categories", "manifest.json", "stats.json"];
+const RESERVED: [&str; 5] = ["categories", "manifest.json", "stats.json", "dataset_info.json", "model_size.json"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Split {

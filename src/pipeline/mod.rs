@@ -5,6 +5,7 @@ mod inputs;
 mod output;
 mod plan;
 mod pruning;
+mod sinks;
 mod yaml;
 
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 pub(crate) use self::inputs::{Input, MOST_SPLITS, OnBadFile, OnMissing, Split};
 pub(crate) use self::output::Output;
 pub(crate) use self::plan::Plan;
+pub(crate) use self::sinks::left_out;
 use crate::model::config::Setting;
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::secrets::{bare_url, without_secrets};
@@ -86,7 +88,9 @@ impl Pipeline {
         let output = output::parse(top.require("output")?, &splits, folder)?;
         let (mut mentioned, mut safe) = (BTreeSet::new(), text.to_owned());
         document.each_entry(&mut |key, value| {
-            if ["columns", "labels", "cats", "conts", "cont_cols", "target", "on", "key", "column"].contains(&key) {
+            if ["columns", "labels", "cats", "conts", "cont_cols", "target", "on", "key", "column", "partition_by"]
+                .contains(&key)
+            {
                 value.each_text(&mut |name| _ = mentioned.insert(name.to_owned()));
             } else if let ("where" | "filters", Ok(conditions)) = (key, Conditions::parse(Setting { key, node: value }))
             {

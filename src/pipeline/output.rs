@@ -1,12 +1,14 @@
 //! `output`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::inputs::{Split, find_split};
-use crate::model::config::{Setting, Table};
+use crate::model::config::{Node, Setting, Table};
 use crate::model::error::Result;
+use crate::model::lot::ShardFormat;
+use crate::sink::tfds::names::{suits_dataset, suits_split};
 use crate::sink::{Compression, ShardCount, Sharding};
 use crate::source::resolve;
 use crate::steps::Selector;
@@ -16,6 +18,15 @@ const MOST_SHARDS: u64 = 1_000_000;
 #[derive(Clone, Debug)]
 pub(crate) struct Output {
     pub folder: PathBuf,
+    /// Each once, in their own order.
+    pub formats: Vec<ShardFormat>,
+    pub format_origin: Node,
+    pub name: String,
+    pub key: Option<Node>,
+    /// Whether the key orders the rows, and does not only decide their folds.
+    pub orders_by_key: bool,
+    pub ignores_duplicates: bool,
+    pub partition_by: Option<Selector>,
     pub columns: Option<Selector>,
     pub labels: Option<Selector>,
     pub cats: Option<Selector>,
@@ -28,6 +39,10 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// The same columns as plain Parquet, in the input's order.
+    pub fn make_plain(&mut self) {
+        (self.formats, self.orders_by_key, self.partition_by) = (vec![ShardFormat::Parquet], false, None);
+    }
     pub fn sharding_of(&self, split: &str) -> Sharding {
         *self.split_sharding.get(split).unwrap_or(&self.sharding)
     }
@@ -45,9 +60,13 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path) -> Result
         "cats",
         "conts",
         "shuffle",
+        "key",
+        "duplicates",
         "shards",
         "shard_size",
+        "partition_by",
         "compression",
+        "name",
         "splits",
         "retain",
     ])?;
@@ -55,20 +74,37 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path) -> Result
     if path.text()?.is_empty() || path.text()?.contains("://") {
         return Err(path.must_be("a folder on a disk"));
     }
-    for format in options.get("format").map(Setting::items).unwrap_or_default() {
-        format.choice(&[("parquet", ())])?;
+    let (formats, key) =
+        (parse_formats(&options, splits)?, options.read("key", |key| key.text().map(|_| key.node.clone()))?);
+    if let Some(duplicates) = options.get("duplicates").filter(|_| key.is_none()) {
+        return Err(duplicates.error("`duplicates` are rows with the same key; add `key`, or leave this out"));
     }
-    let sharding = parse_sharding(&options, Sharding { seed: Some(0), count: ShardCount::Automatic })?;
+    let partition_by = options.get("partition_by").filter(|columns| !columns.items().is_empty());
+    if let Some(columns) = partition_by.filter(|_| !formats.contains(&ShardFormat::Parquet)) {
+        return Err(columns
+            .error("`partition_by` makes folders of Parquet files; add `parquet` to `format`, or leave this out"));
+    }
+    let name = |name: Setting| match name.text()? {
+        text if suits_dataset(text) => Ok(text.to_owned()),
+        _ => Err(name.must_be("a letter and up to 63 letters, digits or `_`, as TFDS needs it")),
+    };
+    let sharding = parse_sharding(&options, Sharding { seed: Some(0), count: ShardCount::Automatic }, key.is_some())?;
     let mut split_sharding = BTreeMap::new();
-    for (key, split) in options.read("splits", Setting::entries)?.unwrap_or_default() {
-        find_split(split.key, key, splits)?;
-        split_sharding.insert(
-            split.key.to_owned(),
-            parse_sharding(&split.table(&["shuffle", "shards", "shard_size"])?, sharding)?,
-        );
+    for (name, split) in options.read("splits", Setting::entries)?.unwrap_or_default() {
+        find_split(split.key, name, splits)?;
+        let own = parse_sharding(&split.table(&["shuffle", "shards", "shard_size"])?, sharding, key.is_some())?;
+        split_sharding.insert(split.key.to_owned(), own);
     }
     Ok(Output {
         folder: resolve(folder, path.text()?),
+        formats,
+        format_origin: options.get("format").unwrap_or(setting).node.clone(),
+        name: options.read("name", name)?.unwrap_or("dataset".to_owned()),
+        orders_by_key: key.is_some(),
+        key,
+        ignores_duplicates: options.read("duplicates", |own| own.choice(&[("error", false), ("ignore", true)]))?
+            == Some(true),
+        partition_by: partition_by.map(Selector::parse).transpose()?,
         columns: options.read("columns", Selector::parse)?,
         labels: options.read("labels", Selector::parse)?,
         cats: options.read("cats", Selector::parse)?,
@@ -82,10 +118,32 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path) -> Result
     })
 }
 
-fn parse_sharding(options: &Table, default: Sharding) -> Result<Sharding> {
+fn parse_formats(options: &Table, splits: &[Split]) -> Result<Vec<ShardFormat>> {
+    let Some(setting) = options.get("format") else { return Ok(vec![ShardFormat::Parquet]) };
+    let formats = setting.items().into_iter().map(|format| format.choice(&ShardFormat::NAMES));
+    let formats = formats.collect::<Result<BTreeSet<_>>>()?;
+    if formats.is_empty() {
+        return Err(setting.error("`format` is empty; name one, or leave it out"));
+    }
+    match splits
+        .iter()
+        .find(|split| !suits_split(&split.name))
+        .filter(|_| formats.iter().any(|format| format.is_tfds()))
+    {
+        Some(Split { name, .. }) => Err(setting.error(format!(
+            "TFDS cannot open a split called `{name}`; give it another name than `all`, of letters, digits, `_` and `-`"
+        ))),
+        None => Ok(formats.into_iter().collect()),
+    }
+}
+
+fn parse_sharding(options: &Table, default: Sharding, is_keyed: bool) -> Result<Sharding> {
     let seed = |shuffle: Setting| match shuffle.flag() {
         Ok(shuffled) => Ok(shuffled.then_some(default.seed.unwrap_or(0))),
         Err(_) if !shuffle.is_map() => Err(shuffle.must_be("`true`, `false` or `{seed: N}`")),
+        Err(_) if is_keyed => {
+            Err(shuffle.error("with `key`, the keys alone decide the order; leave out the `seed`, or the `key`"))
+        }
         Err(_) => shuffle.table(&["seed"])?.require("seed")?.whole(0..=u64::MAX).map(Some),
     };
     let count = match (options.get("shards"), options.get("shard_size")) {

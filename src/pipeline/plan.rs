@@ -1,17 +1,15 @@
 //! A pipeline compiled against the input's columns.
 
+use arrow_schema::{FieldRef, Schema, SchemaRef};
 use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 
 use super::Pipeline;
 use super::division::Selection;
 use crate::model::config::{Node, Setting};
 use crate::model::error::Result;
 use crate::model::schema::type_name;
-use crate::sink::parquet::Format;
-use crate::sink::{Compression, Ids, OutputColumn, Tag};
+use crate::model::text::suggestion;
+use crate::sink::{Sinks, Tag, tfds};
 use crate::source::Wanted;
 use crate::steps::{Action, Builder, Column, Program, Role, Selector, Slot, Tables, signature};
 
@@ -22,9 +20,10 @@ pub(crate) struct Plan {
     pub program: Program,
     /// The slot of each output column.
     pub slots: Vec<Slot>,
-    pub columns: Vec<OutputColumn>,
-    pub output: SchemaRef,
-    compression: Compression,
+    pub sinks: Sinks,
+    /// The input column that identifies a row.
+    pub key: Option<Slot>,
+    pub ordering: Option<Ordering>,
     /// By input column.
     uses: Vec<Uses>,
     /// For each slot that is not written, the last node to read it.
@@ -34,6 +33,12 @@ pub(crate) struct Plan {
     /// Signatures of what is counted, and of how shards are written.
     pub counted_as: String,
     pub written_as: String,
+}
+
+/// How a key orders the rows.
+pub(crate) struct Ordering {
+    pub column: String,
+    pub ignores_duplicates: bool,
 }
 
 struct Uses {
@@ -46,7 +51,9 @@ struct Uses {
 
 impl Plan {
     pub fn new(pipeline: &Pipeline, input: SchemaRef, tables: &Tables) -> Result<Self> {
-        let mut builder = Builder::new(&input, tables);
+        let (output, key) =
+            (&pipeline.output, pipeline.output.key.as_ref().map(|key| find_key(key, &input)).transpose()?);
+        let mut builder = Builder::new(&input, tables, key);
         let select = |input: &super::Input| {
             Ok((input.fit, Selection::new(&input.division, input.filters.as_ref(), &input.splits, builder.columns())?))
         };
@@ -65,25 +72,29 @@ impl Plan {
             },
             None => all,
         };
-        let columns = describe(pipeline, &program, &written)?;
+        let sinks = super::sinks::sinks(output, &program, &written)?;
+        let ordering = key.filter(|_| output.orders_by_key);
         let counted_as = counted_as(pipeline, &selections, &program);
         let slots: Vec<Slot> = written.iter().map(|column| column.slot).collect();
         Ok(Self {
             uses: uses(&input, &program, &slots),
-            last_reader: program.last_readers(&slots),
+            last_reader: program.last_readers(&[&slots, ordering.map(|_| program.row_identity).as_slice()].concat()),
+            ordering: ordering.map(|key| Ordering {
+                column: input.field(key).name().clone(),
+                ignores_duplicates: output.ignores_duplicates,
+            }),
             ids: written
                 .iter()
                 .filter_map(|column| Some((column.name.clone(), id_signature(&program, column.role)?)))
                 .collect(),
-            written_as: written_as(pipeline, &counted_as, &written, &columns),
+            written_as: written_as(pipeline, &counted_as, &written, &sinks),
             counted_as,
             input,
             selections,
             program,
             slots,
-            output: Arc::new(Schema::new(columns.iter().map(|column| column.field.clone()).collect::<Vec<_>>())),
-            columns,
-            compression: pipeline.output.compression,
+            sinks,
+            key,
         })
     }
 
@@ -92,18 +103,26 @@ impl Plan {
     pub fn wanted(&self, input: Option<usize>, for_writing: bool) -> Vec<(Slot, Wanted)> {
         let selection = input.map(|input| &self.selections[input]);
         let wanted = |(slot, (field, uses)): (Slot, (&FieldRef, &Uses))| {
-            let selects = selection.is_some_and(|(_, selection)| selection.reads(slot));
+            let selects = selection.is_some_and(|(_, selection)| selection.reads(slot) || self.key == Some(slot));
             let required = selects || uses.to_apply || (uses.by_a_node && selection.is_some_and(|(fit, _)| *fit));
             let wanted = Wanted { field: field.clone(), required, as_dictionary: uses.only_to_encode && !selects };
             (selects || uses.by_a_node || (uses.written && for_writing)).then_some((slot, wanted))
         };
         self.input.fields().iter().zip(&self.uses).enumerate().filter_map(wanted).collect()
     }
+}
 
-    /// The form of a shard.
-    pub fn format(&self) -> Format {
-        Format { schema: self.output.clone(), compression: self.compression, repeats: true }
-    }
+fn find_key(key: &Node, input: &Schema) -> Result<Slot> {
+    let name = key.text().unwrap_or_default();
+    let Some((slot, field)) = input.fields().find(name) else {
+        let hint = suggestion(name, input.fields().iter().map(|field| field.name().as_str()));
+        return Err(key.error(format!("`key` must be a column of the input, which has no `{name}`{hint}")));
+    };
+    let unsuitable = || {
+        let found = type_name(field.data_type());
+        key.error(format!("`key` must be integers, text or binary, but column `{name}` is {found}; choose another"))
+    };
+    tfds::key::suits(field.data_type()).then_some(slot).ok_or_else(unsuitable)
 }
 
 fn uses(input: &Schema, program: &Program, written: &[Slot]) -> Vec<Uses> {
@@ -141,44 +160,19 @@ fn counted_as(pipeline: &Pipeline, selections: &[(bool, Selection)], program: &P
     signature(parts.iter().chain(&program.counted))
 }
 
-fn written_as(pipeline: &Pipeline, counted_as: &str, written: &[Column], columns: &[OutputColumn]) -> String {
+fn written_as(pipeline: &Pipeline, counted_as: &str, written: &[Column], sinks: &Sinks) -> String {
     let output = &pipeline.output;
     let mut parts = vec![counted_as.to_owned(), output.compression.name().to_owned(), output.sharding.to_string()];
     parts.extend(output.split_sharding.iter().map(|(split, sharding)| format!("{split} {sharding}")));
-    for (column, described) in written.iter().zip(columns) {
+    parts.extend(sinks.formats.iter().map(|format| format!("format {}", format.name())));
+    parts.extend(sinks.has_tfds().then(|| format!("name {}", sinks.name)));
+    parts
+        .extend(output.key.as_ref().and_then(Node::text).map(|key| format!("key {} {key}", output.ignores_duplicates)));
+    parts.extend(sinks.partition_by.iter().map(|column| format!("partition {column}")));
+    parts.extend(sinks.record.0.iter().map(|(_, column)| format!("field {column}")));
+    for (column, described) in written.iter().zip(&sinks.columns) {
         let tag = described.tag.map_or("", Tag::name);
         parts.push(format!("{} {} {tag} {}", column.lineage, type_name(&column.data_type), column.name));
     }
     signature(parts)
-}
-
-/// Gives each written column its role: the one that the pipeline names, or else the one that its steps imply.
-fn describe(pipeline: &Pipeline, program: &Program, written: &[Column]) -> Result<Vec<OutputColumn>> {
-    let output = &pipeline.output;
-    let named: [(Tag, &Option<Selector>); 3] =
-        [(Tag::Label, &output.labels), (Tag::Categorical, &output.cats), (Tag::Continuous, &output.conts)];
-    let mut tags = BTreeMap::new();
-    for (tag, selector) in named.into_iter().filter_map(|(tag, selector)| Some((tag, selector.as_ref()?))) {
-        for column in selector.columns(written)? {
-            if tags.insert(column.name.clone(), tag).is_some() {
-                let problem = format!(
-                    "column `{}` is in more than one of `labels`, `cats` and `conts`; keep it in one",
-                    column.name
-                );
-                return Err(selector.origin.error(problem));
-            }
-        }
-    }
-    let describe = |column: &Column| {
-        let categorical = output.cats.is_none().then_some(Tag::Categorical);
-        let (implied, ids) = match column.role {
-            Role::Unknown => (None, None),
-            Role::Continuous => (output.conts.is_none().then_some(Tag::Continuous), None),
-            Role::Ids(vocabulary) => (categorical, Some(Ids::Vocabulary(vocabulary))),
-            Role::Buckets(index) => (categorical, Some(Ids::Buckets(program.buckets[index].count))),
-        };
-        let field = Arc::new(Field::new(&column.name, column.data_type.clone(), true));
-        OutputColumn { field, tag: tags.get(&column.name).copied().or(implied), ids }
-    };
-    Ok(written.iter().map(describe).collect())
 }

@@ -3,14 +3,38 @@
 use serde_json::{Map, Value, json};
 
 use super::{OutputColumn, json_bytes};
+use crate::model::lot::{FileKind, Lot, Shard, ShardFile, ShardFormat};
 use crate::model::state::{State, embedding_dim};
 
 pub(crate) const PATH: &str = "manifest.json";
 
 /// Padded, so that a glob lists shards in reading order. A shard that loses rows is named anew, and keeps its place.
-pub(crate) fn shard_path(split: &str, version: u64, index: u64, filtered_in: Option<u64>) -> String {
+pub(crate) fn shard_path(lot: &Lot, index: u64, filtered_in: Option<u64>, kind: FileKind) -> Option<String> {
     let revision = filtered_in.map(|version| format!("-r{version}")).unwrap_or_default();
-    format!("{split}/part-{version:05}-{index:05}{revision}.parquet")
+    let (folder, end) = match kind {
+        FileKind::Parquet => (lot.partition.as_str(), ".parquet"),
+        // Readers of a Parquet folder pass over this one.
+        FileKind::Dlrm => ("_dlrm/", ".bin"),
+        FileKind::Dense => ("", "_dense.npy"),
+        FileKind::Sparse => ("", "_sparse.npy"),
+        FileKind::Labels => ("", "_labels.npy"),
+        // These are named once all shards of the split are known.
+        FileKind::TfRecord | FileKind::ArrayRecord => return None,
+    };
+    Some(format!("{}/{folder}part-{:05}-{index:05}{revision}{end}", lot.split, lot.version))
+}
+
+/// One entry for each of a shard's formats.
+fn entries(lot: &Lot, shard: &Shard) -> Vec<(ShardFormat, Value)> {
+    let entry = |files: &[ShardFile]| {
+        let (format, bytes) = (files[0].kind.format(), files.iter().map(|file| file.bytes).sum::<u64>());
+        let mut entry = json!({"path": files[0].path, "format": format.name(), "rows": shard.rows, "bytes": bytes, "version": lot.version});
+        if let [dense, sparse, labels] = files {
+            entry["files"] = json!({"dense": dense.path, "sparse": sparse.path, "labels": labels.path});
+        }
+        (format, entry)
+    };
+    shard.files.chunk_by(|a, b| a.kind.format() == b.kind.format()).map(entry).collect()
 }
 
 /// That of the manifest in a folder, if there is one that shardmill wrote.
@@ -27,11 +51,10 @@ pub(crate) fn version_in(root: &std::path::Path) -> Option<u64> {
 
 pub(crate) fn file(state: &State, columns: &[OutputColumn]) -> Vec<u8> {
     let split = |name: &str| {
-        let shards = state.lots_of(name).flat_map(|lot| lot.shards.iter().map(move |shard| (lot, shard)));
-        let shards = shards.map(|(lot, shard)| {
-            json!({"path": shard.path, "format": "parquet", "rows": shard.rows, "bytes": shard.bytes, "version": lot.version})
-        });
-        json!({"rows": state.shards_of(name).map(|shard| shard.rows).sum::<u64>(), "shards": shards.collect::<Value>()})
+        let lots = state.lots.iter().filter(|lot| lot.split == name);
+        let mut shards: Vec<_> = lots.flat_map(|lot| lot.shards.iter().flat_map(|shard| entries(lot, shard))).collect();
+        shards.sort_by_key(|(format, _)| *format);
+        json!({"rows": state.rows_of(name), "shards": shards.into_iter().map(|(_, entry)| entry).collect::<Value>()})
     };
     let column = |column: &OutputColumn| {
         let (cardinality, vocabulary) = column.domain(&state.vocabularies)?;

@@ -1,16 +1,22 @@
 //! What is written to the output folder, a file a format.
 
 pub(crate) mod categories;
+pub(crate) mod dense;
 pub(crate) mod manifest;
 pub(crate) mod merlin;
 pub(crate) mod parquet;
+pub(crate) mod partition;
+pub(crate) mod records;
 mod sharding;
+mod shards;
 pub(crate) mod stats;
+pub(crate) mod tfds;
 
 use arrow_schema::FieldRef;
 
 pub(crate) use self::parquet::Compression;
 pub(crate) use self::sharding::{ShardCount, Sharding, fixed_width, plain_size};
+pub(crate) use self::shards::{Joiner, Sinks};
 use crate::model::state::Vocabulary;
 
 #[derive(Clone, Debug)]

@@ -18,6 +18,7 @@ pub(crate) struct Builder<'a> {
     program: Program,
     columns: Vec<Column>,
     tables: &'a Tables,
+    row_identity: Column,
     /// The stage of the latest filter. No later node may see the rows that it drops.
     floor: usize,
 }
@@ -30,12 +31,14 @@ pub(super) struct Measured {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(schema: &Schema, tables: &'a Tables) -> Self {
+    /// `key` is the input column that identifies a row.
+    pub fn new(schema: &Schema, tables: &'a Tables, key: Option<Slot>) -> Self {
         let fields = schema.fields().iter().enumerate();
         let columns: Vec<Column> =
             fields.map(|(slot, field)| Column::input(field.name(), field.data_type(), slot)).collect();
         let program = Program { slots: columns.len() + 1, row_identity: columns.len(), ..Program::default() };
-        Self { program, columns, tables, floor: 0 }
+        let identity = key.map_or(Column::input("", &DataType::UInt64, 0), |key| columns[key].clone());
+        Self { row_identity: Column { slot: program.row_identity, ..identity }, program, columns, tables, floor: 0 }
     }
 
     pub fn columns(&self) -> &[Column] {
@@ -62,7 +65,7 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn row_identity(&self) -> Column {
-        Column::input("", &DataType::UInt64, self.program.row_identity)
+        self.row_identity.clone()
     }
 
     /// Puts a result in the place of the column with its name.

@@ -82,7 +82,7 @@ pub(crate) struct BucketPlan {
 #[derive(Clone, Default)]
 pub(crate) struct Program {
     pub slots: usize,
-    /// Holds a hash of each row's file and number there, if a node reads it.
+    /// Holds each row's key. With none, it holds a hash of the row's file and number there, if a node reads it.
     pub row_identity: Slot,
     /// Each after those that it reads.
     pub nodes: Vec<Node>,

@@ -21,7 +21,7 @@ use self::lock::Lock;
 pub(crate) use self::pack::{PackWriter, check_packs, read_frames};
 use self::record::Record;
 pub(crate) use self::record::read_latest;
-pub(crate) use self::staging::Staging;
+pub(crate) use self::staging::{StagedFile, Staging};
 pub(crate) use self::storage::{Disk, Storage};
 use crate::model::error::{Error, IoContext, Result};
 
@@ -89,8 +89,15 @@ impl Store {
 
     /// The published paths that have gone, or are no longer as long as they were.
     pub fn disturbed(&self) -> impl Iterator<Item = &String> {
-        let is_intact = |path: &String, size: u64| self.root.join(path).metadata().is_ok_and(|now| now.len() == size);
-        self.head.sizes.iter().filter(move |&(path, &size)| !is_intact(path, size)).map(|(path, _)| path)
+        self.head.sizes.keys().filter(|path| !self.is_intact(path))
+    }
+
+    /// Whether the path is published, and still as long as it was.
+    pub fn is_intact(&self, path: &str) -> bool {
+        self.head
+            .sizes
+            .get(path)
+            .is_some_and(|&size| self.root.join(path).metadata().is_ok_and(|now| now.len() == size))
     }
 
     pub fn root(&self) -> &Path {

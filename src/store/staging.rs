@@ -1,6 +1,6 @@
 //! The folder where files wait, unseen, until they are whole.
 
-use std::io::Write;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,6 +30,20 @@ impl Staging {
         self.storage.create(&self.path(name)).doing("create", &self.path(name))
     }
 
+    /// A file that holds no descriptor once it has been flushed, so that thousands can be under way.
+    pub fn begin(&self, name: &str) -> Result<StagedFile> {
+        Ok(StagedFile {
+            open: Some(buffered(self.create(name)?)),
+            path: self.path(name),
+            storage: self.storage.clone(),
+        })
+    }
+
+    /// Makes a file of others, which have been synced. It needs no sync of its own.
+    pub fn join(&self, parts: &[PathBuf], name: &str) -> Result<()> {
+        self.storage.join(parts, &self.path(name)).doing("write", &self.path(name))
+    }
+
     pub fn sync(&self, name: &str) -> Result<()> {
         self.storage.sync(&self.path(name)).doing("write", &self.path(name))
     }
@@ -50,5 +64,30 @@ impl Staging {
     /// Writes a whole file, which still has to be synced.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         self.create(name)?.write_all(bytes).doing("write", &self.path(name))
+    }
+}
+
+type Buffered = BufWriter<Box<dyn Write + Send>>;
+
+fn buffered(file: Box<dyn Write + Send>) -> Buffered {
+    BufWriter::with_capacity(256 << 10, file)
+}
+
+pub(crate) struct StagedFile {
+    open: Option<Buffered>,
+    path: PathBuf,
+    storage: Arc<dyn Storage>,
+}
+
+impl Write for StagedFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.open {
+            Some(file) => file.write(bytes),
+            None => self.open.insert(buffered(self.storage.append(&self.path)?)).write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.open.take().map_or(Ok(()), |mut file| file.flush())
     }
 }

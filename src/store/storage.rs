@@ -2,11 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(crate) trait Storage: Send + Sync {
     /// Fails if the file exists.
     fn create(&self, path: &Path) -> io::Result<Box<dyn Write + Send>>;
+    fn append(&self, path: &Path) -> io::Result<Box<dyn Write + Send>>;
+    /// Makes a new file of others, end to end. It may be another name of the only one.
+    fn join(&self, parts: &[PathBuf], path: &Path) -> io::Result<()>;
     /// With its parents.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     /// Makes a file's content, or a folder's entries, last through a loss of power.
@@ -20,6 +23,20 @@ pub(crate) struct Disk;
 impl Storage for Disk {
     fn create(&self, path: &Path) -> io::Result<Box<dyn Write + Send>> {
         Ok(Box::new(File::create_new(path)?))
+    }
+
+    fn append(&self, path: &Path) -> io::Result<Box<dyn Write + Send>> {
+        Ok(Box::new(File::options().append(true).open(path)?))
+    }
+
+    fn join(&self, parts: &[PathBuf], path: &Path) -> io::Result<()> {
+        // Not every file system has links.
+        if matches!(parts, [only] if fs::hard_link(only, path).is_ok()) {
+            return Ok(());
+        }
+        let mut whole = File::create_new(path)?;
+        parts.iter().try_for_each(|part| io::copy(&mut File::open(part)?, &mut whole).map(drop))?;
+        whole.sync_all()
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {

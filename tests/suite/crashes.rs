@@ -7,13 +7,26 @@ use std::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::project::{Project, pipeline};
+use crate::readers::{ALL_FORMATS, assert_indexes_are_current, rows_of_all_formats};
 use crate::tables::{assert_tidy, ints};
 
 const ROWS: i64 = 600;
 
 #[test]
 fn a_killed_run_leaves_a_whole_commit_and_the_next_finishes() {
-    let project = Project::new(&pipeline("data/", "categorify: {columns: c}", "shards: 5, retain: 0s"));
+    kill_again_and_again("shards: 5", |project| project.train().ints("row"));
+}
+
+#[test]
+fn so_it_is_in_every_format() {
+    let project = kill_again_and_again(&format!("shards: 2, key: row, {ALL_FORMATS}"), |project| {
+        rows_of_all_formats(&project.path("out"), "train")
+    });
+    assert_indexes_are_current(&project.path("out"), "train");
+}
+
+fn kill_again_and_again(output: &str, read: fn(&Project) -> Vec<i64>) -> Project {
+    let project = Project::new(&pipeline("data/", "categorify: {columns: c}", &format!("{output}, retain: 0s")));
     let rows_of = |round: i64| round * ROWS..(round + 1) * ROWS;
     let mut files = BTreeMap::new();
     let mut write = |file: i64, round: i64| {
@@ -39,7 +52,8 @@ fn a_killed_run_leaves_a_whole_commit_and_the_next_finishes() {
         std::thread::sleep(usual.mul_f64((xxh3_64(&round.to_le_bytes()) % 1200) as f64 / 1000.0));
         child.kill().unwrap();
         child.wait().unwrap();
-        let seen = project.train().sorted("row");
+        let mut seen = read(&project);
+        seen.sort_unstable();
         assert!(seen == before || seen == after, "round {round} left a part of a commit");
 
         let started = Instant::now();
@@ -55,4 +69,5 @@ fn a_killed_run_leaves_a_whole_commit_and_the_next_finishes() {
         assert_tidy(&project.path("out"), "train");
         before = after;
     }
+    project
 }

@@ -11,6 +11,7 @@ use proptest::test_runner::RngSeed;
 
 use self::model::{Files, Model, Row, Settings};
 use crate::project::Project;
+use crate::readers::{assert_indexes_are_current, rows_of_all_formats};
 use crate::tables::{assert_tidy, published};
 use crate::watch::Watch;
 
@@ -32,8 +33,17 @@ fn change() -> impl Strategy<Value = Change> {
 }
 
 fn settings() -> impl Strategy<Value = Settings> {
-    (1..4i64, option::of(3..12usize), option::of(1..4usize), any::<bool>(), 1..4u8).prop_map(
-        |(threshold, max_size, window, shuffle, shards)| Settings { threshold, max_size, window, shuffle, shards },
+    (1..4i64, option::of(3..12usize), option::of(1..4usize), any::<[bool; 4]>(), 1..4u8).prop_map(
+        |(threshold, max_size, window, [shuffle, all_formats, keyed, partitioned], shards)| Settings {
+            threshold,
+            max_size,
+            window,
+            shuffle,
+            shards,
+            all_formats,
+            keyed,
+            partitioned,
+        },
     )
 }
 
@@ -70,6 +80,14 @@ impl Game {
         }
     }
 
+    fn assert_formats_agree(&self, settings: &Settings) {
+        let out = self.project.path("out");
+        if settings.all_formats && out.join("dataset_info.json").exists() {
+            rows_of_all_formats(&out, "train");
+            assert_indexes_are_current(&out, "train");
+        }
+    }
+
     fn assert_rebuild_is_a_fresh_run(&self, settings: &Settings) {
         let fresh = Project::new(&settings.pipeline());
         self.files.iter().for_each(|(file, rows)| fresh.write(&format!("data/{file}"), &Row::columns(rows)));
@@ -77,7 +95,12 @@ impl Game {
         self.project.run("--rebuild");
         let contents = |project: &Project| {
             let files = published(&project.path("out")).into_iter();
-            let files = files.filter(|(path, _)| path.ends_with(".parquet") && !path.contains("remap."));
+            let files = files.filter(|(path, _)| {
+                !path.contains("remap.")
+                    && !path.ends_with(".json")
+                    && !path.contains("/_metadata")
+                    && !path.ends_with(".txt")
+            });
             (files.map(|(_, bytes)| bytes).collect::<Vec<_>>(), project.json("stats")["splits"].clone())
         };
         assert!(contents(&self.project) == contents(&fresh));
@@ -97,6 +120,7 @@ proptest! {
             game.project.result(&format!("{command} pipeline.yaml --workers {workers}"));
             model.commit(&game.files, command);
             model.check(&game.project);
+            game.assert_formats_agree(&settings);
             assert_tidy(&game.project.path("out"), "train");
         }
         game.assert_rebuild_is_a_fresh_run(&settings);
@@ -114,6 +138,7 @@ proptest! {
                     watch.commit();
                 }
                 model.check(&game.project);
+                game.assert_formats_agree(&settings);
             }
             watch.end("TERM");
         }

@@ -98,7 +98,7 @@ impl Table {
     pub fn of_split(out: &Path, split: &str) -> Self {
         let about = &json(&out.join("manifest.json"))["splits"][split];
         let mut all = Self::default();
-        for shard in about["shards"].as_array().unwrap() {
+        for shard in about["shards"].as_array().unwrap().iter().filter(|shard| shard["format"] == "parquet") {
             let table = Self::read([out.join(shard["path"].as_str().unwrap())]);
             assert_eq!(table.len(), shard["rows"]);
             all.0.extend(table.0);
@@ -155,12 +155,19 @@ impl Table {
     }
 }
 
-/// An assertion that the split's folder holds the shards of the manifest and no others.
+/// An assertion that the folder holds the split's shards of the manifest and no others.
 pub fn assert_tidy(out: &Path, split: &str) {
-    let manifest = json(&out.join("manifest.json"));
-    let listed = manifest["splits"][split]["shards"].as_array().unwrap().iter();
-    let listed: Vec<&str> = listed.map(|shard| shard["path"].as_str().unwrap()).collect();
-    let is_shard = |path: &String| path.starts_with(&format!("{split}/")) && path.ends_with(".parquet");
+    let (manifest, mut listed) = (json(&out.join("manifest.json")), Vec::new());
+    for shard in manifest["splits"][split]["shards"].as_array().unwrap() {
+        let files = shard["files"].as_object().map_or(vec![&shard["path"]], |files| files.values().collect());
+        listed.extend(files.into_iter().map(|path| path.as_str().unwrap()));
+    }
+    if listed.iter().any(|path| path.contains('=') || !path.ends_with(".parquet")) {
+        listed.sort_unstable();
+    }
+    let is_shard = |path: &String| {
+        (path.starts_with(&format!("{split}/")) && path.contains("/part-")) || path.contains(&format!("-{split}."))
+    };
     assert_eq!(published(out).into_keys().filter(is_shard).collect::<Vec<_>>(), listed);
     assert!(!out.join("_state/stage").exists());
 }

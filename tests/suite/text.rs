@@ -186,3 +186,8 @@ fn a_row_of_totals_is_pointed_out() {
     project.warns(&["a.csv", "looks like a total"]);
     assert_eq!(project.train().ints("x"), [2, 3, 5]);
 }
+
+#[test]
+fn a_repeated_header_is_known_in_windows_1252_too() {
+    assert_eq!(spelled(&read("a.csv", "", b"id;caf\xe9\n1;2\nid;caf\xe9\n3;4\n")), "id:Int64=1|3 café:Int64=2|4");
+}

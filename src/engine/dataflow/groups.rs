@@ -13,7 +13,7 @@ use super::scan::Loaded;
 use super::write::{RowGroup, format_of};
 use super::{Context, Flow, Wiring};
 use crate::engine::entries::{Stored, groups_to_frame};
-use crate::engine::job::{Report, Target};
+use crate::engine::job::{Owner, Report, Target};
 use crate::model::error::Result;
 use crate::pipeline::Plan;
 
@@ -69,7 +69,7 @@ pub(super) fn summarize<'scope>(
 
 fn packed(context: &Context, table: usize, entries: &GroupEntries, file: Option<usize>) -> Result<Packed> {
     let bytes = groups_to_frame(&context.plan().program.tables[table].signature, entries)?;
-    Ok(Packed { file, entries: entries.keys.len() as u64, bytes })
+    Ok(Packed { owner: file.map_or(Owner::Log, Owner::File), entries: entries.keys.len() as u64, bytes })
 }
 
 fn publish<'scope>(

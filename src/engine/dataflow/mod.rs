@@ -1,11 +1,14 @@
 //! The dataflow that every worker builds: scan, a round of fitting for each stage, shuffle, write.
 
+mod finish;
 mod frame;
 mod groups;
+mod keyed;
 mod packs;
 mod refilter;
 mod remap;
 mod scan;
+mod shards;
 mod stage;
 mod vocabularies;
 mod write;
@@ -81,6 +84,11 @@ impl Context {
         self.job.borrow().clone()
     }
 
+    /// Whether each row carries its file into the shards, as one more column. A lone file's rows all leave together.
+    fn keeps_origins(&self) -> bool {
+        self.plan().ordering.is_some() && self.job().files.iter().filter(|file| file.written).nth(1).is_some()
+    }
+
     fn staging(&self) -> Staging {
         Staging::new(self.job().staging.clone(), self.setup.storage.clone())
     }
@@ -127,7 +135,8 @@ pub(super) fn build(worker: &mut Worker, setup: &Setup, leader: Sender<Report>) 
         for stage in 0..setup.plan.program.fitting_stages() {
             (frames, stored) = stage::fit(&mut wiring, stage, frames, stored);
         }
-        write::shards(&mut wiring, frames);
+        let rows = finish::rows(&mut wiring, frames);
+        shards::encode(&mut wiring, rows);
         refilter::refilter(&mut wiring);
         write::files(&mut wiring);
 

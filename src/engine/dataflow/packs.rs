@@ -6,13 +6,12 @@ use std::rc::Rc;
 use shardmill_operators::Epochs;
 
 use super::{Context, Flow, Wiring};
-use crate::engine::job::Report;
+use crate::engine::job::{Owner, Report};
 use crate::model::error::Result;
 use crate::store::PackWriter;
 
 pub(super) struct Packed {
-    /// The input file whose tallies these are, if they are not for the log.
-    pub file: Option<usize>,
+    pub owner: Owner,
     pub entries: u64,
     pub bytes: Vec<u8>,
 }
@@ -39,5 +38,5 @@ fn append(context: &Context, kind: &str, open: &mut Option<PackWriter>, frame: P
             format!("{}-{kind}-{}", context.job().sequence, context.worker),
         )?),
     };
-    Ok(Report::Stored { file: frame.file, extent: pack.append(&frame.bytes)?, entries: frame.entries })
+    Ok(Report::Stored { owner: frame.owner, extent: pack.append(&frame.bytes)?, entries: frame.entries })
 }

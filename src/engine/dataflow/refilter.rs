@@ -1,29 +1,40 @@
 //! Writes a shard again without the rows of retracted files, in the same order.
 
+use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use arrow_array::BooleanArray;
 use shardmill_operators::{Epochs, Part};
 
-use super::write::{RowGroup, format_of};
+use super::write::RowGroup;
 use super::{Context, Wiring};
-use crate::engine::job::{Report, Target, Task};
+use crate::engine::job::{Report, ShardId, Target, Task};
+use crate::engine::origins;
 use crate::engine::publish::damaged_shard;
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::lists::arrow_error;
-use crate::model::lot::Lot;
+use crate::model::lot::{FileKind, Lot, Shard, ShardFile};
+use crate::sink::records;
 use crate::source::{InputFile, Wanted};
 
+/// Records are copied in parts of about this size.
+const PART_BYTES: u64 = 8 << 20;
+
 type Items = Box<dyn Iterator<Item = Result<RowGroup, Report>>>;
+
+fn failed(error: Error) -> Items {
+    Box::new(std::iter::once(Err(damaged_shard(error).into())))
+}
 
 pub(super) fn refilter(wiring: &mut Wiring<'_>) {
     let context = wiring.context.clone();
     let filtered = wiring.jobs.clone().per_epoch("Refilter", move |_, _| {
         let (context, job) = (context.clone(), context.job());
         (0..job.tasks.len()).flat_map(move |task| match &job.tasks[task] {
-            (worker, Task::Filter { target, lot, shard }) if *worker == context.worker => {
-                filter(&context, *target, lot, *shard)
-                    .unwrap_or_else(|error| Box::new(std::iter::once(Err(damaged_shard(error).into()))))
+            &(worker, Task::Filter { lot, shard }) if worker == context.worker => {
+                let own = &job.thinned[&lot];
+                filter(&context, ShardId::Filtered { lot, shard }, own, &own.shards[shard]).unwrap_or_else(failed)
             }
             _ => Box::new(std::iter::empty()),
         })
@@ -35,17 +46,31 @@ pub(super) fn refilter(wiring: &mut Wiring<'_>) {
     wiring.row_groups.push(row_groups);
 }
 
-fn filter(context: &Rc<Context>, whole: Target, lot: &Lot, shard: usize) -> Result<Items> {
+fn filter(context: &Rc<Context>, id: ShardId, lot: &Lot, shard: &Shard) -> Result<Items> {
     let (context, job) = (context.clone(), context.job());
-    let stays = BooleanArray::from(lot.survivors(&lot.shards[shard], &job.leaving));
+    let origins = (!shard.origins.is_empty()).then(|| origins::read(&job.root, shard)).transpose()?;
+    let stays = lot.survivors(shard.positions.clone(), origins.as_deref(), &job.leaving);
+    let stays = BooleanArray::from(stays);
     if stays.false_count() == 0 || stays.true_count() == 0 {
-        return Ok(Box::new((stays.true_count() == 0).then_some(Err(Report::Emptied { target: whole })).into_iter()));
+        return Ok(Box::new((stays.true_count() == 0).then_some(Err(Report::Emptied { shard: id })).into_iter()));
     }
-    let file = InputFile::parquet(&job.root.join(&lot.shards[shard].path))?;
+    Ok(Box::new(shard.files.clone().into_iter().flat_map(move |file| {
+        let (whole, path) =
+            (Target::Shard { shard: id, kind: file.kind, rows: stays.true_count() as u64 }, job.root.join(&file.path));
+        let parts = match file.kind {
+            FileKind::Parquet => filter_parquet(context.clone(), whole, path, stays.clone()),
+            _ => filter_records(&context, whole, path, &file, stays.clone()),
+        };
+        parts.unwrap_or_else(failed)
+    })))
+}
+
+fn filter_parquet(context: Rc<Context>, whole: Target, path: PathBuf, stays: BooleanArray) -> Result<Items> {
+    let (file, format) = (InputFile::parquet(&path)?, context.plan().sinks.parquet());
     if file.rows() != stays.len() as u64 {
         return Err(file.found.bad("it has other rows than were written"));
     }
-    let wanted: Vec<Wanted> = context.plan().output.fields().iter().cloned().map(Wanted::plain).collect();
+    let wanted: Vec<Wanted> = format.schema.fields().iter().cloned().map(Wanted::plain).collect();
     let (chunks, mut start) = (file.chunks(1), 0);
     let of = chunks.len() as u64;
     Ok(Box::new((0..).zip(chunks).map(move |(index, chunk)| {
@@ -59,8 +84,32 @@ fn filter(context: &Rc<Context>, whole: Target, lot: &Lot, shard: usize) -> Resu
                     .and_then(|whole| arrow_select::filter::filter(&whole, &stays))
                     .map_err(arrow_error)
             };
-            format_of(context.plan(), whole).encode((0..wanted.len()).map(column))
+            format.encode((0..wanted.len()).map(column))
         };
         Ok(Part { whole, index, of, data: encode().map_err(damaged_shard)?.into() })
+    })))
+}
+
+fn filter_records(
+    context: &Context,
+    whole: Target,
+    path: PathBuf,
+    file: &ShardFile,
+    stays: BooleanArray,
+) -> Result<Items> {
+    let opened = records::open(&context.plan().sinks, file.kind, &path);
+    let blame = move |error: std::io::Error| match error.kind() {
+        ErrorKind::InvalidData | ErrorKind::UnexpectedEof => Error::input(error).within(path.display()),
+        _ => Error::io("read", &path, &error),
+    };
+    let (mut next, of) = (opened.map_err(&blame)?, file.bytes.div_ceil(PART_BYTES).max(1));
+    Ok(Box::new((0..of).map(move |index| {
+        let (mut data, end_of) = (Vec::new(), |part: u64| (stays.len() as u64 * part / of) as usize);
+        for row in end_of(index)..end_of(index + 1) {
+            let start = data.len();
+            next(&mut data).map_err(|error| damaged_shard(blame(error)))?;
+            data.truncate(if stays.value(row) { data.len() } else { start });
+        }
+        Ok(Part { whole, index, of, data: data.into() })
     })))
 }

@@ -126,7 +126,9 @@ fn read(context: &Rc<Context>, Parcel { task, file, first, chunk, text }: Parcel
 /// One frame for each split that has rows among these, whose `numbers` are their places in the file.
 fn divide(context: &Context, reading: &Reading, mut frame: Frame, numbers: Range<u64>) -> Result<Vec<Scanned>> {
     let (plan, rows) = (context.plan(), frame.rows as u64);
-    if plan.program.readers(plan.program.row_identity).next().is_some() {
+    if let Some(key) = plan.key.filter(|_| reading.input.is_some()) {
+        frame.slots[plan.program.row_identity] = frame.slots[key].clone();
+    } else if plan.program.readers(plan.program.row_identity).next().is_some() {
         let hashes = numbers.clone().map(|number| xxh3_64_with_seed(&number.to_le_bytes(), reading.identity));
         frame.slots[plan.program.row_identity] = Some(Column::Array(Arc::new(UInt64Array::from_iter_values(hashes))));
     }

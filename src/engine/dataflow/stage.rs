@@ -11,7 +11,7 @@ use timely::dataflow::operators::vec::Map;
 use super::frame::Frame;
 use super::scan::Loaded;
 use super::{Context, Flow, Wiring, groups, vocabularies};
-use crate::engine::job::Report;
+use crate::engine::job::{Part, Report};
 use crate::model::error::{Error, Result};
 use crate::model::ledger::Notes;
 use crate::model::lists::{elements, list_of};
@@ -46,7 +46,7 @@ pub(super) fn fit<'scope>(
     let observed = wiring.step(frames, "Observe", move |context, mut frame: Frame, observed, reports| {
         match observe(context, stage, &mut frame, reports) {
             Ok(own) => observed.push((frame, own)),
-            Err(error) => reports.push(failure(context, &frame, error)),
+            Err(error) => reports.push(failure(context, frame.part, error)),
         }
     });
     let (keys, rest) = observed.fork("SortKeys", |(frame, Observed { keys: own, groups, moments }), keys, rest| {
@@ -89,8 +89,8 @@ pub(super) fn fit<'scope>(
     (frames, later)
 }
 
-pub(super) fn failure(context: &Context, frame: &Frame, error: Error) -> Report {
-    Report::bad_file(frame.part.file, error.within(&context.job().files[frame.part.file].file.found.location))
+pub(super) fn failure(context: &Context, part: Part, error: Error) -> Report {
+    Report::bad_file(part.file, error.within(&context.job().files[part.file].file.found.location))
 }
 
 fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec<Report>) -> Result<Observed> {

@@ -15,7 +15,7 @@ use super::scan::Loaded;
 use super::write::{RowGroup, format_of};
 use super::{Context, Flow, Wiring, remap};
 use crate::engine::entries::{Stored, to_frame};
-use crate::engine::job::{Job, Load, Report, Target};
+use crate::engine::job::{Job, Load, Owner, Report, Target};
 use crate::model::error::Result;
 use crate::model::ledger::{Cells, Notes};
 use crate::pipeline::Plan;
@@ -139,7 +139,7 @@ fn tally_frame(context: &Context, vocabulary: usize, batch: &Distinct, file: usi
         let used: Vec<u32> = (0..).zip(&batch.counts).filter(|&(_, &count)| count > 0).map(|(code, _)| code).collect();
         to_frame(name, &batch.keys.take(&used), &counts, &[])?
     };
-    Ok(Packed { file: Some(file), entries: counts.len() as u64, bytes })
+    Ok(Packed { owner: Owner::File(file), entries: counts.len() as u64, bytes })
 }
 
 fn publish<'scope>(wiring: &mut Wiring<'scope>, stage: usize, listings: Flow<'scope, Listing>, members: Arc<[usize]>) {
@@ -149,7 +149,7 @@ fn publish<'scope>(wiring: &mut Wiring<'scope>, stage: usize, listings: Flow<'sc
             let name = &context.plan().program.vocabularies[members[entries.vocabulary as usize]].name;
             let frame = to_frame(name, &entries.keys, &entries.counts, &entries.ids);
             made.push((
-                Some(frame.map(|bytes| Packed { file: None, entries: entries.keys.len() as u64, bytes })),
+                Some(frame.map(|bytes| Packed { owner: Owner::Log, entries: entries.keys.len() as u64, bytes })),
                 None,
             ));
         }

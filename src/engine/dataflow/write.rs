@@ -1,34 +1,27 @@
-//! Shuffles finished rows into blocks, encodes those, and joins them into staged files.
+//! Joins encoded parts into staged files.
 
 use std::collections::BTreeMap;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 
-use arrow_array::ArrayRef;
-use arrow_schema::{ArrowError, FieldRef};
 use serde_bytes::ByteBuf;
-use shardmill_operators::{AssembleBlocks, Block, Census, Column, InOrder, Layout, Part, Rows, Shuffle};
+use shardmill_operators::{InOrder, Part};
 use timely::dataflow::operators::Concatenate;
 
-use super::frame::Frame;
-use super::stage::failure;
-use super::{Context, Flow, Wiring};
-use crate::engine::job::{Report, SplitOrder, Target};
+use super::{Context, Wiring};
+use crate::engine::job::{Report, Target};
 use crate::model::error::{IoContext, Result};
-use crate::model::ledger::Notes;
-use crate::model::lists::arrow_error;
 use crate::pipeline::Plan;
-use crate::sink::parquet::{Format, Joiner};
-use crate::sink::{categories, fixed_width, plain_size};
+use crate::sink::parquet::Format;
+use crate::sink::{Joiner, categories};
+use crate::store::StagedFile;
 
-/// Wide rows get smaller row groups.
-const BLOCK_BYTES: u64 = 128 << 20;
-
+/// A part of a file. In Parquet it is a row group.
 pub(super) type RowGroup = Part<Target, ByteBuf>;
-type OpenFile = (Joiner<BufWriter<Box<dyn Write + Send>>>, u64);
 
+/// The form of a target that is a Parquet file.
 pub(super) fn format_of(plan: &Plan, target: Target) -> Format {
     match target {
-        Target::Shard { .. } | Target::Filtered { .. } => plan.format(),
+        Target::Shard { .. } => plan.sinks.parquet(),
         Target::Remap { .. } => categories::remap_format(),
         Target::Unique { vocabulary, first_id, size } => {
             let vocabulary = &plan.program.vocabularies[vocabulary];
@@ -42,62 +35,6 @@ pub(super) fn format_of(plan: &Plan, target: Target) -> Format {
     }
 }
 
-pub(super) fn shards<'scope>(wiring: &mut Wiring<'scope>, frames: Flow<'scope, Frame>) {
-    let rows = wiring.step(frames, "Finish", |context, mut frame: Frame, rows, reports| {
-        match finish(context, &mut frame, reports) {
-            Ok(finished) => rows.extend(finished),
-            Err(error) => reports.push(failure(context, &frame, error)),
-        }
-    });
-    let context = wiring.context.clone();
-    let pieces = rows.shuffle(move |&split, Census { rows, bytes }| {
-        let SplitOrder { name, sharding, part_size, .. } = &context.job().splits[split];
-        let rows_in = |size: u64| size / bytes.div_ceil(rows).max(1);
-        let block_rows = part_size.map_or(rows_in(BLOCK_BYTES).min(Layout::BLOCK_ROWS), rows_in);
-        Layout::new(rows, sharding.shards(rows, bytes), sharding.seed_for(name)).with_block_rows(block_rows)
-    });
-    let row_groups =
-        wiring.step(pieces.assemble_blocks(), "EncodeBlock", |context, block: Block<usize>, row_groups, reports| {
-            let (plan, span) = (context.plan(), &block.span);
-            if span.positions.start == 0 {
-                reports.push(Report::Layout { split: block.group, layout: block.layout });
-            }
-            let whole = Target::Shard { split: block.group, index: span.shard };
-            match plan.format().encode(block.columns().zip(plan.output.fields()).map(in_own_type)) {
-                Ok(data) => row_groups.push(Part { whole, index: span.index, of: span.of, data: data.into() }),
-                Err(error) => reports.push(error.into()),
-            }
-            reports.push(Report::Encoded { rows: block.rows() as u64 });
-        });
-    wiring.row_groups.push(row_groups);
-}
-
-/// The frame's output columns, if it is written.
-fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Result<Option<Rows<usize>>> {
-    let (plan, job, part) = (context.plan(), context.job(), frame.part);
-    if !frame.slots.is_empty() {
-        frame.map(context, plan.program.fitting_stages())?;
-    }
-    let (reading, rows) = (&job.files[part.file], frame.rows as u64);
-    reports.extend(reading.counted.then(|| Report::Notes { part, notes: Notes { rows, ..Notes::default() } }));
-    if !reading.written {
-        return Ok(None);
-    }
-    reports.push(Report::Kept { part, rows });
-    let columns = plan.slots.iter().map(|&slot| frame.column(slot).cloned()).collect::<Result<Vec<Column>>>()?;
-    let size_of = |(column, field): (&Column, &FieldRef)| match column {
-        Column::Array(array) => plain_size(array, field.data_type()),
-        _ => frame.rows as u64 * fixed_width(field.data_type()).unwrap_or(0),
-    };
-    let size = Census { rows: frame.rows as u64, bytes: columns.iter().zip(plan.output.fields()).map(size_of).sum() };
-    Ok(Some(Rows { group: part.split, order: frame.number, size, columns }))
-}
-
-/// Ids that do not fit their type become null here. The leader refuses such a commit, and can say how large they are.
-fn in_own_type((array, field): (Result<ArrayRef, ArrowError>, &FieldRef)) -> Result<ArrayRef> {
-    array.and_then(|array| arrow_cast::cast(&array, field.data_type())).map_err(arrow_error)
-}
-
 pub(super) fn files(wiring: &mut Wiring<'_>) {
     let row_groups =
         wiring.jobs.scope().concatenate(std::mem::take(&mut wiring.row_groups)).in_order(|target| target.route());
@@ -107,23 +44,24 @@ pub(super) fn files(wiring: &mut Wiring<'_>) {
     });
 }
 
-fn append(context: &Context, open: &mut BTreeMap<Target, OpenFile>, row_group: RowGroup) -> Result<Option<Report>> {
-    let (target, is_last, staging) = (row_group.whole, row_group.is_last(), context.staging());
-    let path = staging.path(&target.staged_name());
-    let (mut file, mut rows) = match open.remove(&target) {
-        Some(file) => file,
+fn append(
+    context: &Context,
+    open: &mut BTreeMap<Target, Joiner<StagedFile>>,
+    part: RowGroup,
+) -> Result<Option<Report>> {
+    let (target, is_last, staging) = (part.whole, part.is_last(), context.staging());
+    let (name, plan) = (target.staged_name(), context.plan());
+    let joiner = match (open.remove(&target), target) {
+        (Some(joiner), _) => Ok(joiner),
         // An earlier part has failed, and said so.
-        None if row_group.index > 0 => return Ok(None),
-        None => {
-            let output = BufWriter::with_capacity(256 << 10, staging.create(&target.staged_name())?);
-            (format_of(context.plan(), target).create(output).doing("write", &path)?, 0)
-        }
+        (None, _) if part.index > 0 => return Ok(None),
+        (None, Target::Shard { kind, rows, .. }) => plan.sinks.create(kind, rows, staging.begin(&name)?),
+        (None, _) => Joiner::parquet(&format_of(plan, target), staging.begin(&name)?),
     };
-    rows += file.append(row_group.data.into_vec()).doing("write", &path)?;
-    if !is_last {
-        open.insert(target, (file, rows));
-        return Ok(None);
-    }
-    file.finish().and_then(|mut output| output.flush()).doing("write", &path)?;
-    Ok(Some(Report::Written { target, rows }))
+    let written = joiner.and_then(|mut joiner| {
+        joiner.append(part.data.into_vec())?;
+        if is_last { joiner.finish()?.flush() } else { open.entry(target).or_insert(joiner).file().flush() }
+    });
+    written.doing("write", &staging.path(&name))?;
+    Ok(is_last.then_some(Report::Written { target }))
 }

@@ -123,8 +123,7 @@ impl Format {
 pub(crate) struct Joiner<W: Write + Send>(SerializedFileWriter<W>);
 
 impl<W: Write + Send> Joiner<W> {
-    /// Appends a row group, and returns how many rows it has.
-    pub fn append(&mut self, encoded: Vec<u8>) -> std::io::Result<u64> {
+    pub fn append(&mut self, encoded: Vec<u8>) -> std::io::Result<()> {
         let encoded = Bytes::from(encoded);
         let mut append = || {
             let footer = ParquetMetaDataReader::new().parse_and_finish(&encoded)?;
@@ -135,9 +134,13 @@ impl<W: Write + Send> Joiner<W> {
                 }
                 group.close()?;
             }
-            Ok(footer.file_metadata().num_rows() as u64)
+            Ok(())
         };
         append().map_err(to_io)
+    }
+
+    pub fn file(&mut self) -> &mut W {
+        self.0.inner_mut()
     }
 
     pub fn finish(self) -> std::io::Result<W> {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use arrow_array::ArrayRef;
 
 use crate::project::{Project, pipeline};
+use crate::readers::ALL_FORMATS;
 use crate::tables::{assert_close, floats, ints, is_close, lists, text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,22 +47,32 @@ pub struct Settings {
     pub window: Option<usize>,
     pub shuffle: bool,
     pub shards: u8,
+    pub all_formats: bool,
+    pub keyed: bool,
+    pub partitioned: bool,
 }
 
 impl Settings {
     pub fn pipeline(&self) -> String {
         let Self { threshold, shuffle, shards, .. } = self;
         let (max_size, last) = (self.max_size.unwrap_or(0), self.window.unwrap_or(99));
+        let extras = [
+            (self.all_formats, format!(", {ALL_FORMATS}, cats: [c], conts: [c_count]")),
+            (self.keyed, ", key: row".to_owned()),
+            (self.partitioned, ", partition_by: part".to_owned()),
+        ];
+        let extras: String = extras.into_iter().filter_map(|(wanted, extra)| wanted.then_some(extra)).collect();
         pipeline(
             &format!("data/, window: {{last: {last}}}"),
             &format!(
                 "join_groupby: {{columns: c, cont_cols: x, stats: [count, sum, mean, var, min, max]}}, \
                  target_encode: {{columns: c, target: x, kfold: 1, p_smooth: 2}}, \
+                 copy: {{columns: c, name: part}}, hash_bucket: {{columns: part, num_buckets: 3}}, \
                  copy: {{columns: x, name: filled}}, fill_median: {{columns: filled}}, \
                  copy: {{columns: x, name: ranged}}, normalize_min_max: {{columns: ranged}}, normalize: {{columns: x}}, \
                  categorify: {{columns: [[c, tags]], freq_threshold: {threshold}, max_size: {max_size}}}"
             ),
-            &format!("shuffle: {shuffle}, shards: {shards}"),
+            &format!("shuffle: {shuffle}, shards: {shards}{extras}"),
         )
     }
 }

@@ -1,0 +1,124 @@
+//! Runs the last steps, and makes of each frame the rows of the lots that it belongs to.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, UInt32Array};
+use arrow_schema::FieldRef;
+use shardmill_operators::{Census, Column, Rows};
+
+use super::frame::Frame;
+use super::stage::failure;
+use super::{Context, Flow, Wiring, keyed};
+use crate::engine::job::{LotKey, Part, Report};
+use crate::model::error::{Error, Result};
+use crate::model::ledger::Notes;
+use crate::sink::tfds::Examples;
+use crate::sink::{Sinks, dense, fixed_width, plain_size};
+
+/// Rows with their output columns.
+#[derive(Clone)]
+pub(super) struct Finished {
+    pub number: u64,
+    pub part: Part,
+    pub rows: usize,
+    pub columns: Vec<Column>,
+    /// Under a key: its column, and once they are known, the rows' positions in their split.
+    pub keys: Option<ArrayRef>,
+    pub ranks: Vec<u64>,
+}
+
+pub(super) fn rows<'scope>(wiring: &mut Wiring<'scope>, frames: Flow<'scope, Frame>) -> Flow<'scope, Rows<LotKey>> {
+    let mut finished = wiring.step(frames, "Finish", |context, mut frame: Frame, finished, reports| {
+        match finish(context, &mut frame, reports) {
+            Ok(own) => finished.extend(own),
+            Err(error) => reports.push(failure(context, frame.part, error)),
+        }
+    });
+    let is_keyed = wiring.context.plan().ordering.is_some();
+    if is_keyed {
+        finished = keyed::rank_in_splits(wiring, finished);
+    }
+    let rows = wiring.step(finished, "Allot", |context, finished: Finished, rows, reports| {
+        let part = finished.part;
+        match allot(context, finished, reports) {
+            Ok(own) => rows.extend(own),
+            Err(error) => reports.push(failure(context, part, error)),
+        }
+    });
+    if is_keyed && !wiring.context.plan().sinks.partition_by.is_empty() {
+        keyed::rank_in_partitions(rows)
+    } else {
+        rows
+    }
+}
+
+/// The frame's output columns, if it is written.
+fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Result<Option<Finished>> {
+    let (plan, job, part) = (context.plan(), context.job(), frame.part);
+    if !frame.slots.is_empty() {
+        frame.map(context, plan.program.fitting_stages())?;
+    }
+    let (reading, rows) = (&job.files[part.file], frame.rows);
+    reports.extend(
+        reading.counted.then(|| Report::Notes { part, notes: Notes { rows: rows as u64, ..Notes::default() } }),
+    );
+    if !reading.written || rows == 0 {
+        return Ok(None);
+    }
+    let columns = plan.slots.iter().map(|&slot| frame.column(slot).cloned()).collect::<Result<_>>()?;
+    let keys = plan.ordering.as_ref().map(|_| frame.array(plan.program.row_identity)).transpose()?;
+    Ok(Some(Finished { number: frame.number, part, rows, columns, keys, ranks: Vec::new() }))
+}
+
+fn allot(context: &Context, finished: Finished, reports: &mut Vec<Report>) -> Result<Vec<Rows<LotKey>>> {
+    let Finished { number: order, part, rows, columns, ranks, .. } = finished;
+    let (sinks, mut lots) = (&context.plan().sinks, Vec::new());
+    let mut add = |folder: Option<String>, size: Census, mut columns: Vec<Column>, ranks| {
+        if context.keeps_origins() {
+            columns.push(Column::Array(Arc::new(UInt32Array::from_value(part.file as u32, size.rows as usize))));
+        }
+        let lot = LotKey::new(part.split, folder.as_deref());
+        lots.push(Rows { group: lot, order, size, columns, ranks });
+        Report::Kept { lot, folder: folder.unwrap_or_default(), file: part.file, rows: size.rows }
+    };
+    for (folder, own) in sinks.partitions(|column| columns[column].to_array())? {
+        let (ranks, own) =
+            (own.iter().filter_map(|&row| ranks.get(row as usize)).copied().collect(), UInt32Array::from(own));
+        let columns: Vec<Column> =
+            sinks.parquet_columns().map(|column| Column::Array(columns[column].take(&own))).collect();
+        let size =
+            plain_census(&columns, sinks.parquet_columns().map(|column| &sinks.schema.fields()[column]), own.len());
+        reports.push(add(Some(folder), size, columns, ranks));
+    }
+    if !sinks.kinds(false).is_empty() {
+        check_record(sinks, part, &columns, reports)?;
+        let mut size = plain_census(&columns, sinks.schema.fields().iter(), rows);
+        if sinks.has_tfds() {
+            let examples =
+                Examples::new(sinks.schema.fields(), &columns.iter().map(Column::to_array).collect::<Vec<_>>())?;
+            size.bytes = (0..rows).map(|row| examples.size(row)).sum::<Result<_>>()?;
+            reports.extend(examples.warnings.into_iter().map(Report::Warning));
+        }
+        reports.push(add(None, size, columns, ranks));
+    }
+    Ok(lots)
+}
+
+fn plain_census<'a>(columns: &[Column], fields: impl Iterator<Item = &'a FieldRef>, rows: usize) -> Census {
+    let size_of = |(column, field): (&Column, &FieldRef)| match column {
+        Column::Array(array) => plain_size(array, field.data_type()),
+        _ => rows as u64 * fixed_width(field.data_type()).unwrap_or(0),
+    };
+    Census { rows: rows as u64, bytes: columns.iter().zip(fields).map(size_of).sum() }
+}
+
+/// Here a value that does not fit can still be traced to its file.
+fn check_record(sinks: &Sinks, part: Part, columns: &[Column], reports: &mut Vec<Report>) -> Result<()> {
+    for &(tag, column) in &sinks.record.0 {
+        let (Column::Array(array), about) = (&columns[column], &sinks.columns[column]) else { continue };
+        let largest = dense::check(array, tag)
+            .map_err(|error: Error| error.within(format!("column `{}`", about.field.name())))?;
+        reports.extend(largest.filter(|_| about.ids.is_none()).map(|id| Report::Largest { part, column, id }));
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! What `output` means for the columns that the steps leave.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_schema::{Field, Schema};
+
+use super::Output;
+use crate::model::error::Result;
+use crate::model::lot::ShardFormat;
+use crate::model::schema::type_name;
+use crate::model::text::quoted_list;
+use crate::sink::dense::Record;
+use crate::sink::{Ids, OutputColumn, Sinks, Tag, partition};
+use crate::steps::{Column, Program, Role, Selector};
+
+pub(super) fn sinks(output: &Output, program: &Program, written: &[Column]) -> Result<Sinks> {
+    let columns = describe(output, program, written)?;
+    let sinks = Sinks {
+        formats: output.formats.clone(),
+        name: output.name.clone(),
+        schema: Arc::new(Schema::new(columns.iter().map(|column| column.field.clone()).collect::<Vec<_>>())),
+        partition_by: output.partition_by.as_ref().map_or(Ok(Vec::new()), |named| partition_columns(named, written))?,
+        compression: output.compression,
+        record: record(output, written, &columns)?,
+        columns,
+    };
+    sinks.check().map_err(|problem| output.format_origin.error(problem)).map(|()| sinks)
+}
+
+fn places(selector: &Selector, written: &[Column]) -> Result<Vec<usize>> {
+    let place = |column: &Column| written.iter().position(|own| own.name == column.name);
+    Ok(selector.columns(written)?.iter().filter_map(place).collect())
+}
+
+fn partition_columns(named: &Selector, written: &[Column]) -> Result<Vec<usize>> {
+    let places = places(named, written)?;
+    if let Some(column) =
+        places.iter().map(|&place| &written[place]).find(|column| !partition::suits(&column.data_type))
+    {
+        let (name, found) = (&column.name, type_name(&column.data_type));
+        return Err(named
+            .origin
+            .error(format!("column `{name}` is {found}, which cannot name a folder; take it out of `partition_by`")));
+    }
+    if places.len() == written.len() {
+        return Err(named
+            .origin
+            .error("`partition_by` has every column, which leaves none for the files; take one out"));
+    }
+    Ok(places)
+}
+
+fn roles(output: &Output) -> [(Tag, &Option<Selector>); 3] {
+    [(Tag::Label, &output.labels), (Tag::Continuous, &output.conts), (Tag::Categorical, &output.cats)]
+}
+
+/// Within a role, fields are in the order of `columns`, or without that, in the order in which the role names them.
+fn record(output: &Output, written: &[Column], columns: &[OutputColumn]) -> Result<Record> {
+    let Some(format) = output.formats.iter().find(|format| format.is_dense()) else { return Ok(Record::default()) };
+    let mut fields = Vec::new();
+    for (tag, selector) in roles(output) {
+        let own = match selector.as_ref().filter(|_| output.columns.is_none()) {
+            Some(selector) => places(selector, written)?,
+            None => (0..columns.len()).filter(|&column| columns[column].tag == Some(tag)).collect(),
+        };
+        if own.is_empty() && tag == Tag::Label {
+            return Err(output
+                .format_origin
+                .error(format!("a record of `{}` starts with its label; name it in `labels`", format.name())));
+        }
+        fields.extend(own.into_iter().map(|column| (tag, column)));
+    }
+    Ok(Record(fields))
+}
+
+/// A warning, if some format has no place for some columns.
+pub(crate) fn left_out(sinks: &Sinks) -> Option<String> {
+    let format = sinks.formats.iter().copied().find(|format| format.is_dense()).map(ShardFormat::name)?;
+    let names: Vec<_> =
+        sinks.columns.iter().filter(|column| column.tag.is_none()).map(|column| column.field.name()).collect();
+    (!names.is_empty()).then(|| {
+        format!("`{format}` leaves out {}, which none of `labels`, `conts` and `cats` has", quoted_list(&names))
+    })
+}
+
+/// Gives each written column its role: the one that the pipeline names, or else the one that its steps imply.
+fn describe(output: &Output, program: &Program, written: &[Column]) -> Result<Vec<OutputColumn>> {
+    let mut tags = BTreeMap::new();
+    for (tag, selector) in roles(output).into_iter().filter_map(|(tag, selector)| Some((tag, selector.as_ref()?))) {
+        for column in selector.columns(written)? {
+            if tags.insert(column.name.clone(), tag).is_some() {
+                let problem = format!(
+                    "column `{}` is in more than one of `labels`, `cats` and `conts`; keep it in one",
+                    column.name
+                );
+                return Err(selector.origin.error(problem));
+            }
+        }
+    }
+    let describe = |column: &Column| {
+        let categorical = output.cats.is_none().then_some(Tag::Categorical);
+        let (implied, ids) = match column.role {
+            Role::Unknown => (None, None),
+            Role::Continuous => (output.conts.is_none().then_some(Tag::Continuous), None),
+            Role::Ids(vocabulary) => (categorical, Some(Ids::Vocabulary(vocabulary))),
+            Role::Buckets(index) => (categorical, Some(Ids::Buckets(program.buckets[index].count))),
+        };
+        let field = Arc::new(Field::new(&column.name, column.data_type.clone(), true));
+        OutputColumn { field, tag: tags.get(&column.name).copied().or(implied), ids }
+    };
+    Ok(written.iter().map(describe).collect())
+}
