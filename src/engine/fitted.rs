@@ -15,7 +15,7 @@ use crate::steps::{GroupPlan, StatisticPlan};
 pub(super) fn check_published_stay(state: &State, plan: &Plan) -> Result<()> {
     let refused = |name: &str, at: &Node| {
         Err(at.error(format!(
-            "the steps or options behind `{name}` have changed, which would move its published ids; undo the edit, or pass \
+            "the steps, options or `vocabs` file behind `{name}` have changed, which would move its published ids; undo the edit, or pass \
              `--rebuild` to rank the ids afresh"
         )))
     };
@@ -24,8 +24,15 @@ pub(super) fn check_published_stay(state: &State, plan: &Plan) -> Result<()> {
         |old: &[String], new: Vec<String>| old.iter().zip(new).any(|(old, new)| old != "null" && *old != new);
     for new in &plan.program.vocabularies {
         let Some(old) = state.vocabulary(&new.name) else { continue };
-        if old.signature != new.signature || (old.held() > 0 && is_retyped(&old.values, new.key.type_names())) {
+        if old.signature != new.signature {
             return refused(&new.name, &new.origin);
+        }
+        if old.held() > 0 && is_retyped(&old.values, new.key.type_names()) {
+            let (name, before, now) = (&new.name, old.values.join(", "), new.key.type_names().join(", "));
+            return Err(new.origin.error(format!(
+                "the values of `{name}` were {before}, and the inputs or a joined table now make them {now}, which would move its \
+                 published ids; give them their old type again, or pass `--rebuild` to rank the ids afresh"
+            )));
         }
     }
     match plan.ids.iter().find(|(name, (new, _))| state.ids.get(*name).is_some_and(|old| old != new)) {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StructArray, new_null_array};
+use arrow_array::types::Float64Type;
+use arrow_array::{Array, ArrayRef, BooleanArray, StructArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 
@@ -37,6 +38,7 @@ pub(crate) fn conform(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
                 .map_err(Error::input)?,
         ));
     }
+    let array = if own.is_floating() && !wanted.is_floating() { nan_as_null(&array) } else { array.clone() };
     let plain = plain_field(&Field::new("", own.clone(), true));
     let converted = cast(&array, plain.data_type()).ok().and_then(|plain| {
         let has_no_element = || elements(&plain).is_ok_and(|(values, _)| values.logical_null_count() == values.len());
@@ -49,12 +51,19 @@ pub(crate) fn conform(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
     });
     converted.ok_or_else(|| {
         Error::input(format!(
-            "column `{}` is {} here, but {} in the dataset, and cannot be converted without loss; write the file with that type",
+            "column `{}` is {} here, but {} in the dataset, and cannot be converted without loss; write the file with that type, or pass `--rebuild` to settle the types anew",
             field.name(),
             type_name(own),
             type_name(wanted)
         ))
     })
+}
+
+/// pandas writes integers as floats where it has to mark some as missing.
+fn nan_as_null(floats: &ArrayRef) -> ArrayRef {
+    let is_nan = arrow_cast::cast(floats, &DataType::Float64)
+        .map(|wide| BooleanArray::from_unary(wide.as_primitive::<Float64Type>(), f64::is_nan));
+    is_nan.and_then(|is_nan| arrow_select::nullif::nullif(floats, &is_nan)).unwrap_or(floats.clone())
 }
 
 /// Converts what has been read from text. If that fails, returns the first row that is in the way.

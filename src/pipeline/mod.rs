@@ -86,8 +86,13 @@ impl Pipeline {
             }
         };
         let output = output::parse(top.require("output")?, &splits, folder)?;
-        let (mut mentioned, mut safe) = (BTreeSet::new(), text.to_owned());
+        let (mut mentioned, mut safe, mut number_columns) = (BTreeSet::new(), text.to_owned(), Vec::new());
         document.each_entry(&mut |key, value| {
+            if steps::OF_NUMBERS.contains(&key) {
+                value.each_entry(&mut |key, names| {
+                    names.each_text(&mut |name| number_columns.extend((key == "columns").then(|| name.to_owned())))
+                });
+            }
             if ["columns", "labels", "cats", "conts", "cont_cols", "target", "on", "key", "column", "partition_by"]
                 .contains(&key)
             {
@@ -103,7 +108,9 @@ impl Pipeline {
             }
         });
         let text_columns: Vec<String> = steps.iter().flat_map(|step| step.step.text_columns()).collect();
-        inputs.iter_mut().for_each(|input| input.reading.text_columns.clone_from(&text_columns));
+        for input in &mut inputs {
+            (input.reading.text_columns, input.reading.number_columns) = (text_columns.clone(), number_columns.clone());
+        }
         Ok(Self {
             text: without_secrets(&safe),
             file: None,

@@ -1,18 +1,33 @@
 //! Which files an input's `filters` rule out by their folders alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use arrow_schema::{Field, Schema};
+use arrow_schema::{DataType, Field, Schema};
 
 use super::Input;
 use crate::model::error::Result;
-use crate::source::Found;
+use crate::model::schema::plain_field;
+use crate::model::stop::Stop;
 use crate::source::hive::{self, Partition};
+use crate::source::{Found, Hints, InputFile};
 use crate::steps::{Column, Conditions};
 
 impl Input {
     /// For each file, whether some row of it could pass. `fixed` are the dataset's columns, if it has any yet.
     pub fn may_pass(&self, files: &[Found], fixed: Option<&Schema>) -> Vec<bool> {
+        let passes = self.by_folders(files, fixed);
+        if fixed.is_some() || !passes.contains(&false) {
+            return passes;
+        }
+        // Files may have a column of a folder's name themselves, and then its type is theirs.
+        let sample = &files[passes.iter().position(|&passes| passes).unwrap_or(0)];
+        let hints = Hints { names: &BTreeSet::new(), threads: 1, stop: &Stop::default() };
+        let Ok(file) = InputFile::open(sample, &self.reading, hints) else { return passes };
+        let own = file.schema().fields()[..file.own_columns()].iter().map(|field| plain_field(field));
+        self.by_folders(files, Some(&Schema::new(own.collect::<Vec<_>>())))
+    }
+
+    fn by_folders(&self, files: &[Found], fixed: Option<&Schema>) -> Vec<bool> {
         let mut passes = vec![true; files.len()];
         let Some(filters) = &self.filters else { return passes };
         let mut alike = BTreeMap::<Vec<String>, (Vec<usize>, Vec<Partition>)>::new();
@@ -37,16 +52,18 @@ fn select(
     partitions: &[Partition],
     fixed: Option<&Schema>,
 ) -> Result<Vec<bool>> {
-    let (mut columns, mut arrays) = (Vec::new(), Vec::new());
+    let (mut columns, mut arrays, mut exact) = (Vec::new(), Vec::new(), names.to_vec());
     for (place, name) in names.iter().enumerate() {
         let values = || partitions.iter().map(|partition| partition[place].1.as_deref());
         let known =
             fixed.and_then(|schema| schema.field_with_name(name).ok()).filter(|field| !field.data_type().is_null());
         let field = known.cloned().unwrap_or_else(|| Field::new(name, hive::type_of(values()), true));
+        // A folder names a day or an hour, which its rows' own times lie anywhere in.
+        exact.retain(|other| other != name || !matches!(field.data_type(), DataType::Timestamp(..)));
         columns.push(Column::input(name, field.data_type(), place));
         arrays.push(hive::column(values(), &field)?);
     }
-    let predicate = filters.only_on(names).bind(&columns, "filters")?;
+    let predicate = filters.only_on(&exact).bind(&columns, "filters")?;
     let inputs: Vec<_> = predicate.columns.iter().map(|column| arrays[column.slot].clone()).collect();
     Ok(predicate.select(partitions.len(), &inputs)?.iter().collect())
 }

@@ -30,6 +30,14 @@ pub(crate) struct Sinks {
 impl Sinks {
     /// Says what is wrong with the first column that a format cannot hold.
     pub fn check(&self) -> Result<(), String> {
+        let mut in_parquet = self.schema.fields().iter().filter(|_| self.formats.contains(&ShardFormat::Parquet));
+        if let Some(field) = in_parquet.find(|field| !parquet::suits(field.data_type())) {
+            return Err(format!(
+                "column `{}` is {}, which Parquet cannot hold; `drop` it",
+                field.name(),
+                type_name(field.data_type())
+            ));
+        }
         if self.has_tfds() {
             tfds::check_columns(self.schema.fields(), self.formats.contains(&ShardFormat::ArrayRecord))?;
         }

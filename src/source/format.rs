@@ -23,6 +23,8 @@ pub(crate) struct ReadOptions {
     pub csv: CsvOptions,
     /// Names or globs of the columns that a step takes as text, whatever they look like.
     pub text_columns: Vec<String>,
+    /// Likewise as numbers, where a column of nothing but `NA` is null.
+    pub number_columns: Vec<String>,
 }
 
 impl ReadOptions {
@@ -35,7 +37,7 @@ impl ReadOptions {
             ("tsv", Format::Csv),
         ];
         let format = input.read("format", |format| format.choice(&names))?;
-        Ok(Self { format, csv: input.read("csv", CsvOptions::parse)?.unwrap_or_default(), text_columns: Vec::new() })
+        Ok(Self { format, csv: input.read("csv", CsvOptions::parse)?.unwrap_or_default(), ..Self::default() })
     }
 
     fn format_by_name(&self, found: &Found) -> Format {

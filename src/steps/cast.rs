@@ -54,7 +54,10 @@ fn convert(values: &ArrayRef, dtype: &DataType) -> Result<ArrayRef> {
     let refused =
         |cause: String| Error::input(format!("{cause}; mend or `filter` the value, or choose another `dtype`"));
     let converted = cast(&nan_as_null(values), dtype).map_err(|error| refused(error.to_string()))?;
-    if dtype.is_floating() && values.data_type().is_numeric() && *dtype != DataType::Float64 {
+    if dtype.is_floating()
+        && (values.data_type().is_numeric() || values.data_type().is_string())
+        && *dtype != DataType::Float64
+    {
         let (before, after) = (cast(values, &DataType::Float64)?, cast(&converted, &DataType::Float64)?);
         let pairs = before.as_primitive::<Float64Type>().iter().zip(after.as_primitive::<Float64Type>());
         let mut pairs = pairs.filter_map(|(before, after)| before.zip(after));

@@ -9,7 +9,7 @@ use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, Scalar};
 use arrow_buffer::BooleanBuffer;
 use arrow_ord::cmp;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, TimeUnit};
 use shardmill_kernels::Interner;
 
 use super::keys::{KeyType, row_keys};
@@ -77,7 +77,22 @@ impl Condition {
     /// A type that holds both the column's values and the condition's.
     fn common_type(&self, column: &DataType) -> DataType {
         let numbers = || self.values.iter().filter_map(Node::text).filter_map(Number::parse);
+        let texts = || self.values.iter().filter_map(Node::text);
+        let fits = |scale: i8| {
+            texts().all(|text| {
+                !text.contains(['e', 'E', 'n', '_', 'x'])
+                    && text.split('.').nth(1).map_or(0, str::len) <= scale.max(0) as usize
+            })
+        };
         match column {
+            &(DataType::Decimal64(_, scale) | DataType::Decimal128(_, scale) | DataType::Decimal256(..=38, scale))
+                if fits(scale) =>
+            {
+                DataType::Decimal128(38, scale)
+            }
+            DataType::Date32 if texts().any(|text| text.contains(':')) => {
+                DataType::Timestamp(TimeUnit::Microsecond, None)
+            }
             _ if column.is_integer() && numbers().all(|number| type_holding(column, number) == *column) => {
                 column.clone()
             }

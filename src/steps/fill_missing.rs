@@ -46,8 +46,17 @@ impl FillMissing {
         let input = element_type(&column.data_type);
         let (text, data_type) = match (input, self.number.or(Number::parse(&self.value))) {
             (DataType::Null, _) if self.number.is_none() => (self.value.clone(), DataType::Utf8),
-            (DataType::Null, Some(number)) => (number.to_string(), DataType::Float64),
+            (DataType::Null, Some(number)) => (number.to_string(), type_holding(&DataType::Int64, number)),
             (DataType::Float16, Some(number)) => (number.to_string(), DataType::Float32),
+            (
+                DataType::Decimal32(_, scale)
+                | DataType::Decimal64(_, scale)
+                | DataType::Decimal128(_, scale)
+                | DataType::Decimal256(_, scale),
+                Some(number),
+            ) if number.to_string().split('.').nth(1).is_some_and(|digits| digits.len() > (*scale).max(0) as usize) => {
+                (number.to_string(), DataType::Float64)
+            }
             (_, Some(number)) if input.is_numeric() => (number.to_string(), type_holding(input, number)),
             _ => (self.value.clone(), input.clone()),
         };

@@ -59,7 +59,7 @@ impl KeyType {
     pub fn to_array(&self, keys: &Keys) -> Result<ArrayRef> {
         let encoding = self.encoding();
         let values = || keys.iter().map(Option::unwrap_or_default);
-        let bits = || values().map(|key| encoding.number_bits(key));
+        let bits = || keys.iter().map(|key| key.map_or(0, |key| encoding.number_bits(key)));
         let array: ArrayRef = match &self.0 {
             DataType::Null => new_null_array(&self.0, keys.len()),
             DataType::Utf8 | DataType::Binary => {

@@ -129,3 +129,6 @@ impl NamedStep {
         })
     }
 }
+
+/// The steps that take nothing but numbers.
+pub(crate) const OF_NUMBERS: [&str; 6] = ["fill_median", "clip", "log", "normalize", "normalize_min_max", "bucketize"];

@@ -34,7 +34,7 @@ enum Use {
 }
 
 pub(crate) fn init(input: &str, hints: Hints) -> Result<String> {
-    let found = super::find(&[input.to_owned()])?;
+    let (found, inputs) = inputs(input, super::find(&[input.to_owned()])?);
     let spread: Vec<Found> = found.iter().step_by(found.len().div_ceil(FILES)).cloned().collect();
     let mut files = super::open(&spread, hints).into_iter().collect::<Result<Vec<_>>>()?;
     files.sort_by_key(|file| !file.found.key.name.starts_with("train"));
@@ -45,7 +45,10 @@ pub(crate) fn init(input: &str, hints: Hints) -> Result<String> {
     let wanted: Vec<Wanted> = schema.fields().iter().cloned().map(Wanted::plain).collect();
     let (sample, mut uses, mut notes) = (sample(&files, &wanted)?, BTreeMap::<Use, Vec<&str>>::new(), String::new());
     for (place, (field, values)) in schema.fields().iter().zip(&sample).enumerate() {
-        let is_everywhere = files.iter().all(|file| file.rows() == 0 || file.schema().index_of(field.name()).is_ok());
+        // A test set may well have no label.
+        let is_label = LABELS.contains(&field.name().to_lowercase().as_str()) && !uses.contains_key(&Use::Label);
+        let is_everywhere =
+            is_label || files.iter().all(|file| file.rows() == 0 || file.schema().index_of(field.name()).is_ok());
         let (own, why) = if is_everywhere {
             judge(field, values, place, uses.contains_key(&Use::Label))?
         } else {
@@ -59,7 +62,7 @@ pub(crate) fn init(input: &str, hints: Hints) -> Result<String> {
         "# Made by `shardmill init` from {} of {}, and {rows} of them.\n# They are {model}. The columns:\n{notes}version: 1\ninputs:\n{}{}output:\n  path: out\n{}",
         files.len(),
         counted(found.len() as u64, "file"),
-        inputs(input, &found),
+        inputs,
         steps(&uses),
         match uses.get(&Use::Label) {
             Some(labels) => format!("  labels: {}\n", list(labels)),
@@ -153,27 +156,50 @@ fn steps(uses: &BTreeMap<Use, Vec<&str>>) -> String {
     if all.concat().is_empty() { "steps: []\n".to_owned() } else { format!("steps:\n{}", all.concat()) }
 }
 
-/// A folder that holds only `train`, `test` and the like gives one input for each. Paths are absolute, so that the file
-/// can be saved anywhere.
-fn inputs(input: &str, found: &[Found]) -> String {
-    let place = |path: &str| match found[0].location.as_local() {
-        Some(_) => quoted(&std::path::absolute(resolve(Path::new(""), path)).unwrap_or_default().to_string_lossy()),
-        None => quoted(&bare_url(path)),
+/// The files to use, and the pipeline's lines for them. A folder with `train` and `test` or the like gives one input for
+/// each. Paths are absolute, so that the file can be saved anywhere.
+fn inputs(input: &str, all: Vec<Found>) -> (Vec<Found>, String) {
+    let entry_of = |file: &Found| file.key.name.split('/').next().unwrap_or_default().to_owned();
+    let split_of = |file: &Found| SPLITS.iter().position(|split| entry_of(file).split('.').next() == Some(split));
+    let mut splits = BTreeMap::<usize, BTreeSet<String>>::new();
+    all.iter().for_each(|file| _ = split_of(file).map(|split| splits.entry(split).or_default().insert(entry_of(file))));
+    let (is_glob, root) = (input.contains(['*', '?', '[']), all[0].key.root.clone());
+    let is_divided =
+        !is_glob && splits.len() > 1 && splits.contains_key(&0) && splits.values().all(|entries| entries.len() == 1);
+    let is_local = all[0].location.as_local().is_some();
+    let line = |split: &str, path: &str, files: &[&Found]| {
+        let path = if is_local {
+            std::path::absolute(resolve(Path::new(""), path)).unwrap_or_default().to_string_lossy().into_owned()
+        } else {
+            bare_url(path)
+        };
+        let end = files.iter().find(|file| !is_document(file)).and_then(|file| Some(file.key.name.rsplit_once('.')?.1));
+        match end.filter(|_| !is_glob && files.iter().any(|file| is_document(file))) {
+            Some(end) => format!("  {split}: {}\n", quoted(&format!("{}/**/*.{end}", path.trim_end_matches('/')))),
+            None => format!("  {split}: {}\n", quoted(&path)),
+        }
     };
-    let entries: BTreeSet<&str> = found.iter().filter_map(|file| file.key.name.split('/').next()).collect();
-    let splits: BTreeMap<&str, &str> = entries
-        .iter()
-        .filter_map(|entry| Some((entry.split('.').next().filter(|name| SPLITS.contains(name))?, *entry)))
-        .collect();
-    if splits.len() < entries.len().max(2) || !splits.contains_key("train") || input.contains(['*', '?', '[']) {
-        return format!("  train: {}\n", place(input));
+    let mut lines = String::new();
+    if is_divided {
+        for (split, entry) in splits.iter().filter_map(|(&split, entries)| Some((split, entries.first()?))) {
+            let own: Vec<&Found> = all.iter().filter(|file| split_of(file) == Some(split)).collect();
+            lines += &line(SPLITS[split], &format!("{root}{entry}"), &own);
+        }
+        let others: BTreeSet<String> =
+            all.iter().filter(|file| split_of(file).is_none()).map(|file| quoted(&entry_of(file))).collect();
+        others.iter().take(20).for_each(|other| lines += &format!("  # Left out: {other}\n"));
+    } else {
+        lines = line("train", input, &all.iter().collect::<Vec<_>>());
     }
-    SPLITS
-        .iter()
-        .filter_map(|split| {
-            Some(format!("  {split}: {}\n", place(&format!("{}{}", found[0].key.root, splits.get(split)?))))
-        })
-        .collect()
+    let used: Vec<Found> =
+        all.iter().filter(|file| !is_document(file) && (!is_divided || split_of(file).is_some())).cloned().collect();
+    (if used.is_empty() { all } else { used }, lines)
+}
+
+fn is_document(file: &Found) -> bool {
+    let name = file.key.name.rsplit('/').next().unwrap_or_default().to_lowercase();
+    ["readme", "license", "licence"].iter().any(|start| name.starts_with(start))
+        || [".md", ".pdf", ".html", ".py", ".ipynb", ".sh", ".yaml", ".yml"].iter().any(|end| name.ends_with(end))
 }
 
 fn quoted(text: &str) -> String {

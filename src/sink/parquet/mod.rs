@@ -7,7 +7,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
@@ -19,6 +19,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use crate::model::error::{Error, Result};
+use crate::model::schema::item_type;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Compression {
@@ -41,6 +42,15 @@ impl Compression {
             Self::Zstd => Codec::ZSTD(Default::default()),
             Self::None => Codec::UNCOMPRESSED,
         }
+    }
+}
+
+pub(super) fn suits(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Union(..) => false,
+        DataType::Struct(fields) => !fields.is_empty() && fields.iter().all(|field| suits(field.data_type())),
+        DataType::Map(entries, _) => suits(entries.data_type()),
+        _ => item_type(data_type).is_none_or(suits),
     }
 }
 

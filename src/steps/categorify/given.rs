@@ -8,10 +8,11 @@ use shardmill_kernels::Keys;
 
 use crate::model::config::{Node, Setting};
 use crate::model::error::Result;
+use crate::model::schema::element_type;
 use crate::steps::literal::literals;
 use crate::steps::lookup::{Table, describe, index};
 use crate::steps::numbers::cast;
-use crate::steps::{Builder, KeyShape};
+use crate::steps::{Builder, Column, KeyShape};
 
 #[derive(Debug)]
 pub(super) enum Given {
@@ -34,10 +35,19 @@ impl Given {
     }
 
     /// The values in id order, from `first_id` on.
-    pub fn keys(&self, builder: &Builder, name: &str, shape: &mut KeyShape, first_id: u64) -> Result<Keys> {
+    pub fn keys(
+        &self,
+        builder: &Builder,
+        name: &str,
+        inputs: &[Column],
+        shape: &mut KeyShape,
+        first_id: u64,
+    ) -> Result<Keys> {
+        // The float32 nearest to 0.1 is not the float64 nearest to it.
+        let is_narrow = inputs.iter().all(|input| *element_type(&input.data_type) == DataType::Float32);
         let (at, parts) = match self {
             Self::File(path) => (path, stored(Table::named(builder, path)?, shape, first_id)?),
-            Self::Listed(at, values) => (at, listed(values, name, shape)?),
+            Self::Listed(at, values) => (at, listed(values, name, shape, is_narrow)?),
         };
         let refused = |problem: String| at.error(format!("`vocabs` of `{name}`: {problem}"));
         let keys = shape.keys_of_table(&parts).map_err(|error| refused(error.to_string()))?;
@@ -49,7 +59,7 @@ impl Given {
     }
 }
 
-fn listed(values: &[Vec<Node>], name: &str, shape: &KeyShape) -> Result<Vec<ArrayRef>> {
+fn listed(values: &[Vec<Node>], name: &str, shape: &KeyShape, is_narrow: bool) -> Result<Vec<ArrayRef>> {
     let fields = shape.fields();
     if let Some(odd) = values.iter().find(|parts| parts.len() != fields.len()).map(|parts| parts.first()) {
         let problem =
@@ -57,7 +67,11 @@ fn listed(values: &[Vec<Node>], name: &str, shape: &KeyShape) -> Result<Vec<Arra
         return Err(odd.map_or_else(|| crate::Error::usage(&problem), |at| at.error(&problem)));
     }
     let part = |(index, field): (usize, &arrow_schema::Field)| {
-        literals(values.iter().map(|parts| &parts[index]), field.name(), field.data_type())
+        literals(
+            values.iter().map(|parts| &parts[index]),
+            field.name(),
+            if is_narrow { &DataType::Float32 } else { field.data_type() },
+        )
     };
     fields.iter().enumerate().map(part).collect()
 }

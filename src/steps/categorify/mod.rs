@@ -150,8 +150,11 @@ impl Categorify {
                 buckets + 2
             )));
         }
-        let given =
-            self.vocabs.get(&name).map(|given| given.keys(builder, &name, &mut key, buckets + 2)).transpose()?;
+        let given = self
+            .vocabs
+            .get(&name)
+            .map(|given| given.keys(builder, &name, inputs, &mut key, buckets + 2))
+            .transpose()?;
         let mut options = vec![format!("{freq_threshold} {} {buckets}", max_size.unwrap_or(0))];
         options.extend(given.iter().map(|keys| signature(keys.iter().flatten())));
         let plan = VocabularyPlan {

@@ -153,6 +153,8 @@ impl Seen {
         let has_no_mark = self.allows(Style::POINT) && self.allows(Style::COMMA);
         // `1.234` and `1,234` are each two numbers, and `3,17` between commas may be a list.
         match self.decimal().or(usual.filter(|_| !has_no_mark)) {
+            // Semicolons come with decimal commas, where such a point divides thousands.
+            None if delimiter == b';' && !has_no_mark => None,
             None | Some(b'.') if self.allows(Style::POINT) => Some(Style::POINT),
             Some(b',') if self.allows(Style::COMMA) && delimiter != b',' => Some(Style::COMMA),
             Some(decimal) if self.shown & BOTH_MARKS != 0 => {
@@ -221,7 +223,11 @@ fn is_real(plain: &str) -> bool {
     match unsigned.as_bytes() {
         [b'0', b'0'..=b'9', ..] => false,
         digits if digits.len() > 15 && digits.iter().all(u8::is_ascii_digit) => false,
-        [b'0'..=b'9' | b'.', ..] => plain.parse::<f64>().is_ok_and(f64::is_finite),
+        [b'0'..=b'9' | b'.', ..] => unsigned.parse::<f64>().is_ok_and(|real| {
+            // A long id that has been given a `.0`.
+            let whole = unsigned.strip_suffix(".0").filter(|whole| whole.len() > 15);
+            real.is_finite() && whole.is_none_or(|whole| format!("{real:.0}") == whole)
+        }),
         _ => unsigned.eq_ignore_ascii_case("inf") || unsigned.eq_ignore_ascii_case("infinity"),
     }
 }

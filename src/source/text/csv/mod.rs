@@ -32,6 +32,7 @@ pub(super) struct Csv {
     title: u64,
     blank: u64,
     ends_in_total: bool,
+    seems_undivided: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -132,6 +133,8 @@ impl Csv {
             }
             let (name, mut style) = (name.text, seen.style(given.decimal, usual, grid.dialect.delimiter));
             let declared = names::declared_type(&name, options);
+            let seen =
+                if !seen.has_value() && names::is_wanted_as_number(&name, options) { Seen::default() } else { seen };
             if declared.is_some() && style.is_none() {
                 style = given
                     .decimal
@@ -144,7 +147,11 @@ impl Csv {
             columns.push(Column { name, place, seen, style, is_declared: declared.is_some() });
         }
         let (title, ends_in_total) = (layout.title as u64, notes.ends_in_total == Some(true));
-        Ok((surveyed, Self { grid, columns, title, blank: notes.blank, ends_in_total }, fields))
+        Ok((
+            surveyed,
+            Self { grid, columns, title, blank: notes.blank, ends_in_total, seems_undivided: layout.seems_undivided },
+            fields,
+        ))
     }
 
     pub fn describe(&self) -> String {
@@ -161,6 +168,11 @@ impl Csv {
         title
             .into_iter()
             .chain((self.blank > 0).then(|| format!("passed over {} with no value", counted(self.blank, "row"))))
+            .chain(
+                self.seems_undivided.then(|| {
+                    "it was read as one column; if spaces or colons divide it, give `csv.delimiter`".to_owned()
+                }),
+            )
             .chain(
                 self.ends_in_total
                     .then(|| "its last row looks like a total, and is read as data; delete it if it is one".to_owned()),

@@ -32,7 +32,12 @@ pub(super) fn of_columns(
                 given.len()
             ));
         }
-        (Some(given), _) => given.to_vec(),
+        (Some(given), header) => {
+            let named = |cell| given.iter().find(|name| folded(name) == folded(&trimmed(cell))).cloned();
+            // A header with the same names says which is which.
+            let own: Option<Vec<String>> = header.iter().flatten().take(given.len()).map(named).collect();
+            own.filter(|own| own.iter().collect::<BTreeSet<_>>().len() == given.len()).unwrap_or(given.to_vec())
+        }
         (None, Some(header)) => header.iter().map(trimmed).collect(),
         (None, None) => (0..layout.width).map(|place| format!("_c{place}")).collect(),
     };
@@ -54,6 +59,14 @@ pub(super) fn of_columns(
         names.push(Name { text, is_blank });
     }
     Ok(names)
+}
+
+/// Whether a step takes the column for numbers.
+pub(super) fn is_wanted_as_number(name: &str, options: &ReadOptions) -> bool {
+    options
+        .number_columns
+        .iter()
+        .any(|pattern| pattern == name || glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(name)))
 }
 
 /// An exact name wins over a glob.

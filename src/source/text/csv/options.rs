@@ -11,6 +11,7 @@ use crate::model::schema::{NAMED_TYPES, type_name};
 pub(crate) struct CsvOptions {
     pub delimiter: Option<u8>,
     pub header: Option<bool>,
+    pub quotes: Option<bool>,
     pub names: Option<Vec<String>>,
     /// Each under a name or a glob.
     pub types: Vec<(Node, DataType)>,
@@ -31,6 +32,7 @@ impl CsvOptions {
             "decimal",
             "encoding",
             "skip_rows",
+            "quotes",
         ])?;
         // A bare `null` among them is meant as the word.
         let words = |list: Setting| {
@@ -40,6 +42,7 @@ impl CsvOptions {
         Ok(Self {
             delimiter: options.read("delimiter", delimiter)?,
             header: options.read("header", Setting::flag)?,
+            quotes: options.read("quotes", Setting::flag)?,
             names: options.read("names", |names| {
                 Some(words(names)).filter(|all| !all.is_empty()).ok_or_else(|| names.must_be("a list of names"))
             })?,
@@ -62,6 +65,7 @@ impl CsvOptions {
         let options = [
             ("delimiter", self.delimiter.map(|byte| byte.to_string())),
             ("header", self.header.map(|header| header.to_string())),
+            ("quotes", self.quotes.map(|quotes| quotes.to_string())),
             ("names", self.names.as_ref().map(list)),
             ("null_values", self.null_values.as_ref().map(list)),
             ("decimal", self.decimal.map(|byte| byte.to_string())),

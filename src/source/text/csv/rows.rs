@@ -38,7 +38,7 @@ pub(super) struct Rows<'a> {
     tokens: Tokens<'a>,
     grid: &'a Grid,
     cells: Vec<Cell>,
-    /// How many records had delimiters and nothing else.
+    /// How many records could have been rows of nulls.
     pub blank: u64,
 }
 
@@ -74,7 +74,10 @@ impl<'a> Rows<'a> {
             // In a file of one column, a pair of quotes is how a null is told from a blank line.
             let is_blank = row.iter().all(is_empty) && !(width == 1 && self.tokens.text[at] == b'"');
             if is_blank || self.is_header(row) || self.tokens.text[at..] == [0x1a] {
-                self.blank += u64::from(is_blank && row.len() > 1);
+                self.blank += u64::from(
+                    is_blank
+                        && (row.len() > 1 || (width == 1 && !self.tokens.text[at..].trim_ascii_start().is_empty())),
+                );
                 self.cells.truncate(first);
             } else if row.len() < least || !row.iter().skip(width).all(is_empty) {
                 let problem = format!(
@@ -93,6 +96,8 @@ impl<'a> Rows<'a> {
     /// A lone value may well equal its column's name.
     fn is_header(&self, row: &[Cell]) -> bool {
         let header = self.grid.header.as_ref().filter(|header| header.len() > 1);
-        header.is_some_and(|header| row.iter().map(|&cell| self.tokens.cell(cell)).eq(header.iter().map(Vec::as_slice)))
+        let unmarked = |cell: &'_ [u8]| cell.strip_prefix("\u{feff}".as_bytes()).map_or(0, |_| 3);
+        let cells = row.iter().map(|&cell| self.tokens.cell(cell)).map(|cell| &cell[unmarked(cell)..]);
+        header.is_some_and(|header| cells.eq(header.iter().map(Vec::as_slice)))
     }
 }

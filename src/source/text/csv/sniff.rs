@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::CsvOptions;
-use super::kinds::{Seen, is_null_word};
+use super::kinds::{Seen, is_null_word, small_integer};
 use super::tokens::{Dialect, Tokens};
 use crate::source::text::stream::{Sample, readable};
 
@@ -23,6 +23,8 @@ pub(super) struct Layout {
     pub width: usize,
     /// Records above the header that were not asked to be skipped.
     pub title: usize,
+    /// It has one column, and lines that look like several.
+    pub seems_undivided: bool,
 }
 
 struct Record {
@@ -32,15 +34,28 @@ struct Record {
 }
 
 impl Record {
+    /// As pandas does with `,0,1,2`, and tables of years with `country,2019,2020`.
+    fn numbers_its_columns(&self) -> bool {
+        let numbers: Vec<i64> = self.cells.iter().rev().map_while(|cell| small_integer(cell)).collect();
+        let count_up = numbers.len() > 1
+            && numbers.len() < self.cells.len()
+            && numbers.windows(2).all(|pair| pair[0] == pair[1] + 1);
+        match numbers.last().filter(|_| count_up) {
+            Some(0) => self.cells.len() == numbers.len() + 1 && self.cells[0].is_empty(),
+            first => first.is_some_and(|year| (1900..2100).contains(year)),
+        }
+    }
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.trim_ascii().is_empty()).count()
     }
 }
 
-/// Names compare without regard to case, spaces or punctuation between words.
+/// Names compare without regard to case, or to how their words are divided.
 pub(super) fn folded(name: &str) -> String {
-    let words = name.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("_").to_lowercase()
+    let divides = |character: char| character.is_whitespace() || "_-.\u{feff}".contains(character);
+    let words: Vec<&str> = name.split(divides).filter(|word| !word.is_empty()).collect();
+    // `_c1` names a column of a file with no header, where `c1` may well be a value.
+    (if name.starts_with('_') && !words.is_empty() { "_" } else { "" }).to_owned() + &words.join("_").to_lowercase()
 }
 
 pub(super) fn sniff(
@@ -129,7 +144,7 @@ impl<'a> Table<'a> {
         options: &'a CsvOptions,
         known: &'a BTreeSet<String>,
     ) -> Self {
-        let mut dialect = Dialect { delimiter, padded: false };
+        let mut dialect = Dialect { delimiter, padded: false, quoted: options.quotes.unwrap_or(true) };
         let mut all = records(sample, start, dialect);
         // Fields that nearly all start with a space are padded. So is a file in which a quote follows one.
         let later = || all.iter().flat_map(|record| &record.cells[1..]).filter(|cell| !cell.is_empty());
@@ -150,12 +165,19 @@ impl<'a> Table<'a> {
     }
 
     /// How well the delimiter explains the file, unless the file is better read as one column.
-    fn merit(&self) -> Option<(usize, usize)> {
+    fn merit(&self) -> Option<(usize, usize, bool)> {
         let (first, _) = self.first_record();
         let (record, rest) = (self.records.get(first)?, &self.records[first..]);
         let alike = rest.iter().filter(|other| other.cells.len() == record.cells.len()).count();
-        (record.cells.len() > 1 && (self.width > 1 || rest.len() <= 2))
-            .then(|| (self.known_names(record), 1000 * alike / self.records.len()))
+        // A semicolon inside a value divides the lines evenly too, but leaves no column of numbers.
+        let has_numbers = || (0..self.width).any(|column| is_typed(column_of(&rest[1..], column)));
+        (record.cells.len() > 1 && (self.width > 1 || rest.len() <= 2)).then(|| {
+            (
+                self.known_names(record),
+                1000 * alike / self.records.len(),
+                self.dialect.delimiter < b' ' || has_numbers(),
+            )
+        })
     }
 
     fn known_names(&self, record: &Record) -> usize {
@@ -166,13 +188,14 @@ impl<'a> Table<'a> {
     fn is_header(&self, index: usize) -> Option<bool> {
         let (record, below) = (&self.records[index], &self.records[index + 1..]);
         let known = self.known_names(record);
-        let is_value = |cell: &[u8]| is_null_word(cell.trim_ascii()) || is_typed([cell].into_iter());
-        let typed = |column: &usize| is_typed(below.iter().filter_map(|row| Some(&row.cells.get(*column)?[..])));
+        let is_null = |cell: &[u8]| self.options.null_values.iter().flatten().any(|word| word.as_bytes() == cell);
+        let is_value = |cell: &[u8]| is_null(cell) || is_null_word(cell.trim_ascii()) || is_typed([cell].into_iter());
+        let typed = |column: &usize| is_typed(column_of(below, *column).filter(|cell| !is_null(cell)));
         let above_typed: Vec<bool> =
             (0..record.cells.len()).filter(typed).map(|column| is_value(&record.cells[column])).collect();
         match self.options.names {
             Some(_) if 2 * known > record.filled() => Some(true),
-            None if known > 0 => Some(true),
+            None if known > 0 || record.numbers_its_columns() => Some(true),
             // One odd value must not cost a row.
             Some(_) => Some(above_typed.len() > 1 && !above_typed.contains(&true)),
             None if below.is_empty() => Some(!record.cells.iter().any(|cell| is_typed([&cell[..]].into_iter()))),
@@ -208,8 +231,9 @@ impl<'a> Table<'a> {
         if let Some((index, record)) = candidates().nth(titles).filter(|_| titles > 0) {
             let is_set_apart = record.start > self.records[index - 1].end
                 || self.records[0].cells.len() == self.width
-                || self.width > 2;
-            if header.or(self.is_header(index)).unwrap_or(is_set_apart && record.filled() == self.width) {
+                || (self.width > 2 && self.records[index - 1].filled() + 1 < self.width)
+                || self.records[index - 1].cells[0].starts_with(b"#");
+            if self.is_header(index).unwrap_or(is_set_apart && record.filled() == self.width) {
                 return (index, true);
             }
         }
@@ -218,12 +242,25 @@ impl<'a> Table<'a> {
 
     fn layout(self, start: usize) -> Layout {
         let ((title, has_header), dialect) = (self.first_record(), self.dialect);
+        let spaces = |record: &Record| record.cells[0].iter().filter(|&&byte| byte == b' ').count();
+        let is_alike = |pair: &[Record]| {
+            (spaces(&pair[0]) > 0 && spaces(&pair[0]) == spaces(&pair[1]))
+                || pair[1].cells[0].windows(2).any(|two| two == b"::")
+        };
+        let seems_undivided = self.width == 1
+            && self.records.len() > 1
+            && self.options.delimiter.is_none()
+            && self.records.windows(2).all(is_alike);
         let Some(record) = self.records.into_iter().nth(title) else {
-            return Layout { dialect, start, header: None, width: 0, title };
+            return Layout { dialect, start, header: None, width: 0, title, seems_undivided };
         };
         let (width, start) = (record.cells.len(), if has_header { record.end } else { start });
-        Layout { dialect, start, header: has_header.then_some(record.cells), width, title }
+        Layout { dialect, start, header: has_header.then_some(record.cells), width, title, seems_undivided }
     }
+}
+
+fn column_of(records: &[Record], column: usize) -> impl Iterator<Item = &[u8]> {
+    records.iter().filter_map(move |record| Some(&record.cells.get(column)?[..]))
 }
 
 /// Whether the values are all numbers, times or booleans.

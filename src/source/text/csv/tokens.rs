@@ -15,6 +15,8 @@ pub(super) struct Dialect {
     pub delimiter: u8,
     /// Spaces around a field are no part of it.
     pub padded: bool,
+    /// Otherwise a quote is a character like any other.
+    pub quoted: bool,
 }
 
 impl Dialect {
@@ -22,7 +24,8 @@ impl Dialect {
     pub fn last_end(self, text: &[u8]) -> Option<usize> {
         let (mut at, mut end) = (0, None);
         loop {
-            let quote = memchr::memchr(b'"', &text[at..]).map_or(text.len(), |found| at + found);
+            let quote =
+                memchr::memchr(b'"', &text[at..]).filter(|_| self.quoted).map_or(text.len(), |found| at + found);
             end = memchr::memrchr2(b'\n', b'\r', &text[at..quote]).map(|found| at + found + 1).or(end);
             if quote == text.len() {
                 return end;
@@ -71,7 +74,7 @@ impl<'a> Tokens<'a> {
     /// Appends the next record's fields, or returns false at the end. Past `most` fields it gives up.
     #[inline(always)]
     pub fn record(&mut self, cells: &mut Vec<Cell>, most: usize) -> Result<bool, Broken> {
-        let (start, limit, Dialect { delimiter, padded }) = (self.at, cells.len() + most, self.dialect);
+        let (start, limit, Dialect { delimiter, padded, .. }) = (self.at, cells.len() + most, self.dialect);
         if start >= self.text.len() {
             return Ok(false);
         }
@@ -102,7 +105,7 @@ impl<'a> Tokens<'a> {
     fn awkward_field(&mut self, mut start: usize, cells: &mut Vec<Cell>) -> Result<usize, Broken> {
         let spaces = |text: &[u8], from: usize| text[from..].iter().take_while(|&&byte| byte == b' ').count();
         start += if self.dialect.padded { spaces(self.text, start) } else { 0 };
-        if self.text.get(start) != Some(&b'"') {
+        if self.text.get(start) != Some(&b'"') || !self.dialect.quoted {
             let end = self.marks.next(self.text, start);
             let padding = self.text[start..end].iter().rev().take_while(|&&byte| byte == b' ').count();
             cells.push((start as u32, (end - padding) as u32));
@@ -110,12 +113,13 @@ impl<'a> Tokens<'a> {
         }
         let open = || Broken {
             at: start,
-            problem: "a quote opens here and is never closed; close it, or double it".to_owned(),
+            problem: "a quote opens here and is never closed; close it, or double it, or set `csv.quotes: false`"
+                .to_owned(),
         };
         let (closing, is_doubled) = closing_quote(self.text, start).ok_or_else(open)?;
         let end = self.marks.next(self.text, closing + 1);
         if closing + 1 + spaces(&self.text[..end], closing + 1) < end {
-            let problem = "a quoted field goes on after its closing quote; write a quote inside a field as two";
+            let problem = "a quoted field goes on after its closing quote; write a quote inside a field as two, or set `csv.quotes: false`";
             return Err(Broken { at: start, problem: problem.to_owned() });
         }
         let content = &mut self.text[start + 1..closing];
