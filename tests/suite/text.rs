@@ -191,3 +191,8 @@ fn a_row_of_totals_is_pointed_out() {
 fn a_repeated_header_is_known_in_windows_1252_too() {
     assert_eq!(spelled(&read("a.csv", "", b"id;caf\xe9\n1;2\nid;caf\xe9\n3;4\n")), "id:Int64=1|3 café:Int64=2|4");
 }
+
+#[test]
+fn so_is_a_no_break_space_between_thousands() {
+    assert_eq!(spelled(&read("a.csv", "", b"id;x\n1;2\xa0340,5\n")), "id:Int64=1 x:Float64=2340.5");
+}

@@ -147,6 +147,10 @@ pub(super) fn survey<S: Surveyor>(
     let survey = |block: Result<Block>| {
         let mut block = hints.stop.check().and(block)?;
         let evidence = Evidence::of(&block);
+        // As it will be parsed.
+        if evidence.against.is_some() {
+            block.text = super::stream::readable(&block.text).into_bytes();
+        }
         let surveyed = surveyor.survey(&mut block.text, block.span.line);
         let (rows, notes) = surveyed.map_err(|broken| found.bad(broken.describe(&block.text, block.span.line)))?;
         let mut totals = totals.lock().unwrap_or_else(PoisonError::into_inner);

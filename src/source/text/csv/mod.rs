@@ -105,11 +105,11 @@ impl Csv {
         let names =
             names::of_columns(&layout, given.names.as_deref(), hints.names).map_err(|problem| found.bad(problem))?;
         let unnamed_at_the_end = names.iter().rev().take_while(|name| name.is_blank).count();
-        let mut grid = Grid {
+        let grid = Grid {
             dialect: layout.dialect,
             width: names.len(),
             least: names.len() - unnamed_at_the_end,
-            header: layout.header,
+            header: layout.header.map(|names| names.iter().map(|name| readable(name).into_bytes()).collect()),
             null_values: given
                 .null_values
                 .as_ref()
@@ -118,10 +118,6 @@ impl Csv {
         stream.skip(layout.start)?;
         let (surveyed, mut notes) = blocks::survey(stream, line_at(&sample.text, layout.start, 1), &grid, hints)?;
         notes.seen.resize(grid.width, Seen::default());
-        // Such text is parsed as UTF-8, where a repeated header must still be known for one.
-        for name in grid.header.iter_mut().flatten().filter(|_| surveyed.is_legacy) {
-            *name = encoding_rs::WINDOWS_1252.decode_without_bom_handling(name).0.into_owned().into_bytes();
-        }
 
         let mut marks = notes.seen.iter().filter_map(Seen::decimal).filter(|&mark| mark != grid.dialect.delimiter);
         let usual = marks.next().filter(|&first| marks.all(|other| other == first));
