@@ -21,12 +21,18 @@ class Cost:
 
 
 def measure(command: Command, folder: Path) -> Cost:
+    return measure_together([command], folder)[0]
+
+
+def measure_together(commands: list[Command], folder: Path) -> list[Cost]:
     """A child's peak memory starts from its parent's, so the caller should hold little."""
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit(f"failed: {command}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    start, costs = time.perf_counter(), []
+    for process in [subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) for command in commands]:
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"failed: {process.args!r}")
+        costs.append(Cost(time.perf_counter() - start, usage.ru_maxrss / 1024))
+    return costs
 
 
 def race(commands: dict[str, Command], folder: Path, rounds: int) -> dict[str, Cost]:

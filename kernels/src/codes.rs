@@ -1,14 +1,14 @@
 //! Rows as small numbers that index a table.
 
 /// One index a row, in the narrowest type that holds them all: codes are what waits in memory while ids are ranked.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Codes(Width);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 enum Width {
-    One(Vec<u8>),
-    Two(Vec<u16>),
-    Four(Vec<u32>),
+    One(#[serde(with = "crate::as_bytes")] Vec<u8>),
+    Two(#[serde(with = "crate::as_bytes")] Vec<u16>),
+    Four(#[serde(with = "crate::as_bytes")] Vec<u32>),
 }
 
 macro_rules! with_codes {
@@ -35,6 +35,11 @@ impl Codes {
     /// How many rows there are.
     pub fn len(&self) -> usize {
         with_codes!(&self.0, codes => codes.len())
+    }
+
+    /// What they take in memory.
+    pub fn bytes(&self) -> usize {
+        with_codes!(&self.0, codes => size_of_val(&codes[..]))
     }
 
     /// Whether there is no row.

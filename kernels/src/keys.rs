@@ -53,7 +53,7 @@ impl Cell {
 /// Numbers become keys through [`KeyEncoding`](crate::KeyEncoding), so that one table and one order serve every type.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Keys {
-    #[serde(with = "cell_bytes")]
+    #[serde(with = "crate::as_bytes")]
     pub(crate) cells: Vec<Cell>,
     #[serde(with = "serde_bytes")]
     arena: Vec<u8>,
@@ -86,6 +86,11 @@ impl Keys {
     /// How many keys there are, nulls included.
     pub fn len(&self) -> usize {
         self.cells.len()
+    }
+
+    /// What it takes in memory.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.cells[..]) + self.arena.len()
     }
 
     /// Whether there is no key.
@@ -269,20 +274,6 @@ impl<V: AsRef<[u8]>> FromIterator<Option<V>> for Keys {
         let mut keys = Self::default();
         values.into_iter().for_each(|value| keys.push(value.as_ref().map(AsRef::as_ref)));
         keys
-    }
-}
-
-mod cell_bytes {
-    use serde::{Deserializer, Serializer};
-
-    use super::Cell;
-
-    pub fn serialize<S: Serializer>(cells: &[Cell], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(bytemuck::cast_slice(cells))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Cell>, D::Error> {
-        serde_bytes::deserialize(deserializer).map(|bytes: Vec<u8>| bytemuck::pod_collect_to_vec(&bytes))
     }
 }
 

@@ -5,6 +5,7 @@
 
 #![warn(missing_docs)]
 
+pub mod as_bytes;
 mod bucket;
 mod codes;
 mod exact;

@@ -1,7 +1,6 @@
 //! Forms differential's batches from counts by slot, without its general sort and merge.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use differential_dataflow::batcher::{Batcher, Extract};
 use differential_dataflow::trace::Builder;
@@ -15,7 +14,7 @@ use crate::Epoch;
 #[derive(Clone)]
 pub(crate) struct SlotCounts {
     pub vocabulary: u32,
-    pub slots: Rc<Vec<u32>>,
+    pub slots: Vec<u32>,
     pub diffs: Vec<i64>,
     /// How many slots the vocabulary has.
     pub bound: usize,

@@ -9,7 +9,9 @@ use arrow_array::ArrayRef;
 use serde::{Deserialize, Serialize};
 use timely::ExchangeData;
 
-use crate::{Batches, Epoch, Epochs};
+use crate::memory::{self, Charge, Place, Scratch, pace};
+use crate::wire::bytes_of;
+use crate::{Batches, Deliver, Epoch, Epochs};
 
 /// Rows for some of one worker's bins.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,32 +26,97 @@ pub(crate) struct Binned<K> {
 /// Some rows of some columns.
 pub(crate) type Run = (Rc<[ArrayRef]>, Range<usize>);
 
-/// It is complete when its epoch is.
-#[derive(Clone)]
-pub(crate) struct Bins<K>(Rc<RefCell<BTreeMap<K, Vec<Run>>>>);
+/// One epoch's bins. It is complete when that epoch is.
+pub(crate) struct Bins<K>(Rc<RefCell<Contents<K>>>);
 
-impl<K: Ord> Bins<K> {
-    /// The runs of a bin come in no particular order.
-    pub fn drain(self) -> impl Iterator<Item = (K, Vec<Run>)> {
-        self.0.take().into_iter()
+struct Contents<K> {
+    in_memory: BTreeMap<K, Vec<Run>>,
+    charge: Charge,
+    /// The next record of each spill, by its bin.
+    on_disk: BTreeMap<K, Vec<Place>>,
+    scratch: Option<Rc<Scratch>>,
+}
+
+impl<K> Default for Contents<K> {
+    fn default() -> Self {
+        Self { in_memory: BTreeMap::new(), charge: Charge::default(), on_disk: BTreeMap::new(), scratch: None }
     }
 }
 
-/// Gives one item for each epoch that brings this worker rows.
-pub(crate) fn collect<T: Epoch, K: ExchangeData + Ord + Clone>(
-    rows: Batches<'_, T, Binned<K>>,
-) -> Batches<'_, T, Bins<K>> {
+/// What one spill has of one bin. It says where its next bin is, so a spill needs no index in memory.
+#[derive(Serialize, Deserialize)]
+struct Record<K> {
+    runs: Vec<Columns>,
+    next: Option<(K, Place)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Columns(#[serde(with = "crate::wire")] Vec<ArrayRef>);
+
+impl<K: ExchangeData + Ord> Contents<K> {
+    fn spill(&mut self) {
+        let (scratch, mut next) = (self.scratch.get_or_insert_with(Scratch::open), None);
+        let size = std::mem::take(&mut self.charge).bytes() / self.in_memory.len().max(1);
+        while let Some((bin, runs)) = self.in_memory.pop_last() {
+            next = Some((bin, scratch.put(&Record { runs: joined(&runs), next }, size)));
+        }
+        next.into_iter().for_each(|(bin, place)| self.on_disk.entry(bin).or_default().push(place));
+    }
+
+    fn next_bin(&mut self) -> Option<(K, Vec<Run>)> {
+        let Some(scratch) = &self.scratch else { return self.in_memory.pop_first() };
+        let ((bin, places), mut all) = (self.on_disk.pop_first()?, Vec::new());
+        for Record { runs, next } in places.into_iter().map(|place| scratch.take(place)) {
+            all.extend(runs.into_iter().map(|Columns(columns)| (columns[..].into(), 0..columns[0].len())));
+            next.into_iter().for_each(|(bin, place)| self.on_disk.entry(bin).or_default().push(place));
+        }
+        Some((bin, all))
+    }
+}
+
+/// As one run, unless together they outgrow a column's type.
+fn joined(runs: &[Run]) -> Vec<Columns> {
+    let cut = |(columns, rows): &Run, column: usize| columns[column].slice(rows.start, rows.len());
+    let whole = (0..runs[0].0.len()).map(|column| {
+        let parts: Vec<ArrayRef> = runs.iter().map(|run| cut(run, column)).collect();
+        arrow_select::concat::concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+    });
+    match whole.collect() {
+        Ok(whole) => vec![Columns(whole)],
+        Err(_) => runs.iter().map(|run| Columns((0..run.0.len()).map(|column| cut(run, column)).collect())).collect(),
+    }
+}
+
+impl<K: ExchangeData + Ord> Bins<K> {
+    /// The runs of a bin come in no particular order.
+    pub fn drain(self) -> impl Iterator<Item = (K, Vec<Run>)> {
+        let mut contents = self.0.take();
+        if contents.scratch.is_some() {
+            contents.spill();
+        }
+        std::iter::from_fn(move || contents.next_bin().inspect(|_| pace::end_turn()))
+    }
+}
+
+/// Brings the rows to their workers. Gives one item for each epoch that brings this worker any.
+pub(crate) fn collect<T: Epoch, K: ExchangeData + Ord>(rows: Batches<'_, T, Binned<K>>) -> Batches<'_, T, Bins<K>> {
     let mut open = BTreeMap::<T, Weak<_>>::new();
+    let rows = rows.deliver(|rows| (rows.worker as u64, bytes_of(&rows.columns)));
     rows.with_epoch("CollectBins", move |time, Binned { runs, columns, .. }, begun| {
-        let bins = open.get(time).and_then(Weak::upgrade).map(Bins).unwrap_or_else(|| {
-            let bins = Bins(Rc::default());
+        let bins = open.get(time).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let bins = Rc::<RefCell<Contents<K>>>::default();
             open.retain(|_, bins| bins.strong_count() > 0);
-            open.insert(time.clone(), Rc::downgrade(&bins.0));
-            begun.push(bins.clone());
+            open.insert(time.clone(), Rc::downgrade(&bins));
+            begun.push(Bins(bins.clone()));
             bins
         });
-        let (columns, mut bins) = (Rc::<[ArrayRef]>::from(columns), bins.0.borrow_mut());
-        runs.into_iter().for_each(|(bin, rows)| bins.entry(bin).or_default().push((columns.clone(), rows)));
+        let (columns, mut bins) = (Rc::<[ArrayRef]>::from(columns), bins.borrow_mut());
+        bins.charge.add(bytes_of(&columns) + 2 * runs.len() * size_of::<Run>());
+        runs.into_iter().for_each(|(bin, rows)| bins.in_memory.entry(bin).or_default().push((columns.clone(), rows)));
+        if memory::is_full() && bins.charge.bytes() >= memory::least_spill() {
+            bins.spill();
+        }
+        memory::make_room();
     })
 }
 

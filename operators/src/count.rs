@@ -6,6 +6,7 @@ use differential_dataflow::operators::arrange::TraceAgent;
 use differential_dataflow::operators::arrange::arrangement::arrange_core;
 use differential_dataflow::trace::implementations::KeySpine;
 use differential_dataflow::trace::{Cursor, Navigable, TraceReader};
+use serde::{Deserialize, Serialize};
 use shardmill_kernels::Keys;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Operator;
@@ -13,8 +14,8 @@ use timely::progress::frontier::AntichainRef;
 
 use crate::batcher::{SlotBatcher, SlotCounts, count_key};
 use crate::route::{Asker, Delivery};
-use crate::vocabulary::{NO_ID, NULL_ID, Table, Tables};
-use crate::{Batches, Epoch, Epochs};
+use crate::vocabulary::{NO_ID, NULL_ID, Table, Tables, bytes_for};
+use crate::{Batches, Epoch, Epochs, Held};
 
 pub(crate) type CountTrace<T> = TraceAgent<KeySpine<u64, T, i64>>;
 type CountBatch<T> = <CountTrace<T> as TraceReader>::Batch;
@@ -24,11 +25,12 @@ type Counted<'scope, T> = (Batches<'scope, T, Question>, Batches<'scope, T, Rc<C
 pub(crate) struct Question {
     pub asker: Asker,
     pub vocabulary: u32,
-    pub values: Asked,
+    pub values: Held<Asked>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Asked {
-    Slots(Rc<Vec<u32>>),
+    Slots(#[serde(with = "shardmill_kernels::as_bytes")] Vec<u32>),
     /// Values that are only looked up take no slot, so a test set does not grow the table.
     Keys(Keys),
 }
@@ -55,12 +57,17 @@ impl Changes {
 pub(crate) fn count<'scope, T: Epoch>(deliveries: Batches<'scope, T, Delivery>, tables: Tables) -> Counted<'scope, T> {
     let (questions, counts) = deliveries.fork("Intern", move |delivery, questions, updates| match delivery {
         Delivery::Batch { asker, vocabulary, keys, counts: None } => {
-            questions.push(Question { asker, vocabulary, values: Asked::Keys(keys) });
+            let bytes = keys.bytes();
+            questions.push(Question { asker, vocabulary, values: Held::new(Asked::Keys(keys), bytes) });
         }
         Delivery::Batch { asker, vocabulary, keys, counts: Some(counts) } => {
             let table = &mut tables.borrow_mut()[vocabulary as usize];
             let update = intern(table, vocabulary, &keys, counts.into_iter().map(i64::from).collect());
-            questions.push(Question { asker, vocabulary, values: Asked::Slots(update.slots.clone()) });
+            questions.push(Question {
+                asker,
+                vocabulary,
+                values: Held::new(Asked::Slots(update.slots.clone()), 4 * update.slots.len()),
+            });
             updates.push(update);
         }
         Delivery::Update(entries) => {
@@ -94,8 +101,9 @@ pub(crate) fn count<'scope, T: Epoch>(deliveries: Batches<'scope, T, Delivery>, 
 }
 
 fn intern(table: &mut Table, vocabulary: u32, keys: &Keys, diffs: Vec<i64>) -> SlotCounts {
-    let slots = Rc::new(table.interner.intern(keys));
+    let slots = table.interner.intern(keys);
     let known = table.interner.keys();
+    table.account.grow_to(bytes_for(known));
     let new_slots = table.ids.len()..known.len();
     table.ids.extend(new_slots.map(|slot| if known.is_null(slot) { NULL_ID } else { NO_ID }));
     SlotCounts { vocabulary, slots, diffs, bound: known.len(), room: table.ids.capacity() }

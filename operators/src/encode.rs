@@ -1,24 +1,38 @@
 //! Owners answer each batch's distinct values with ids, which makes encoding its rows a gather.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::{Codes, Interner};
-use timely::dataflow::operators::Exchange;
+use timely::dataflow::operators::vec::Map;
 
 use crate::count::{Asked, Question};
 use crate::rank::Grown;
-use crate::route::{Asker, Kept};
+use crate::route::{Asker, Coded, Kept};
 use crate::vocabulary::{IdEnds, NO_ID, NULL_ID, Table, Tables};
-use crate::{Batches, Epoch, Epochs, Tag};
+use crate::{Batches, Deliver, Epoch, Epochs, Held, Tag};
+
+/// Worked out when it is first needed. Until then, what goes into it may be on disk.
+pub(crate) type Lazy<V> = Rc<LazyCell<V, Box<dyn FnOnce() -> V>>>;
+
+pub(crate) fn lazy<V>(make: impl FnOnce() -> V + 'static) -> Lazy<V> {
+    Rc::new(LazyCell::new(Box::new(make)))
+}
 
 /// A column's ids. They stay as codes and a small table until they are asked for.
 #[derive(Clone, Debug)]
 pub struct Encoded {
     tag: Tag,
+    nulls: u64,
+    ids: Lazy<Ids>,
+}
+
+#[derive(Debug)]
+struct Ids {
     codes: Codes,
     table: Vec<i32>,
-    nulls: u64,
     out_of_vocabulary: u64,
 }
 
@@ -30,22 +44,26 @@ impl Encoded {
 
     /// One id a row.
     pub fn ids(&self) -> Vec<i32> {
-        self.codes.gather(&self.table)
+        self.ids.codes.gather(&self.ids.table)
     }
 
     /// The ids of the given rows.
     pub fn ids_of(&self, rows: &[u32]) -> Vec<i32> {
-        self.codes.gather_rows(&self.table, rows)
+        self.ids.codes.gather_rows(&self.ids.table, rows)
     }
 
     /// How many rows have a value.
     pub fn present(&self) -> u64 {
-        self.codes.len() as u64 - self.nulls
+        self.ids.codes.len() as u64 - self.nulls
     }
 
     /// How many rows have a value without an id of its own.
     pub fn out_of_vocabulary(&self) -> u64 {
-        self.out_of_vocabulary
+        self.ids.out_of_vocabulary
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.ids.codes.bytes() + 4 * self.ids.table.len()
     }
 }
 
@@ -54,6 +72,7 @@ pub(crate) struct Answer {
     asker: Asker,
     owner: usize,
     first_id: u32,
+    #[serde(with = "shardmill_kernels::as_bytes")]
     ids: Vec<u32>,
 }
 
@@ -71,11 +90,11 @@ pub(crate) fn answer<'scope, T: Epoch>(
         let (tables, ends) = (tables.clone(), ends.clone());
         questions.into_iter().map(move |Question { asker, vocabulary, values }| {
             let table = &tables.borrow()[vocabulary as usize];
-            let ids = look_up(table, ends.0[vocabulary as usize], &values);
+            let ids = look_up(table, ends.0[vocabulary as usize], &values.take());
             Answer { asker, owner, first_id: table.spec.first_id(), ids }
         })
     });
-    answers.exchange(|answer| answer.asker.worker.into())
+    answers.deliver(|answer| (answer.asker.worker.into(), 4 * answer.ids.len()))
 }
 
 fn look_up(table: &Table, end: u32, values: &Asked) -> Vec<u32> {
@@ -104,18 +123,24 @@ pub(crate) fn encode<'scope, T: Epoch>(
     answers: Batches<'scope, T, Answer>,
 ) -> Batches<'scope, T, Encoded> {
     let peers = kept.scope().peers();
+    let answers = answers.map(|answer| {
+        let bytes = 4 * answer.ids.len();
+        (answer.asker.ticket, Held::new(answer, bytes))
+    });
     kept.join_epochs(answers, "Encode", move |_, kept, answers| {
-        let mut by_ticket = HashMap::<u64, Vec<Answer>>::new();
-        answers.into_iter().for_each(|answer| by_ticket.entry(answer.asker.ticket).or_default().push(answer));
-        kept.into_iter().map(move |kept| {
-            let answers = by_ticket.remove(&kept.ticket).unwrap_or_default();
-            combine(kept, &answers, peers)
+        let mut by_ticket = HashMap::<u64, Vec<Held<Answer>>>::new();
+        answers.into_iter().for_each(|(ticket, answer)| by_ticket.entry(ticket).or_default().push(answer));
+        kept.into_iter().map(move |Kept { ticket, tag, nulls, rows }| {
+            let answers = by_ticket.remove(&ticket).unwrap_or_default();
+            let ids =
+                lazy(move || combine(rows.take(), &answers.into_iter().map(Held::take).collect::<Vec<_>>(), peers));
+            Encoded { tag, nulls, ids }
         })
     })
 }
 
 /// Each owner has answered its share of the values, in the order of their codes.
-fn combine(Kept { tag, codes, nulls, owners, .. }: Kept, answers: &[Answer], peers: usize) -> Encoded {
+fn combine(Coded { codes, owners }: Coded, answers: &[Answer], peers: usize) -> Ids {
     let mut shares = vec![[].iter(); peers];
     answers.iter().for_each(|answer| shares[answer.owner] = answer.ids.iter());
     let id = |&owner: &u16| shares.get_mut(usize::from(owner)).and_then(Iterator::next).map_or(0, |&id| id as i32);
@@ -127,5 +152,5 @@ fn combine(Kept { tag, codes, nulls, owners, .. }: Kept, answers: &[Answer], pee
         let rows = table.iter().zip(codes.count(table.len())).filter(|(id, _)| buckets.contains(id));
         out_of_vocabulary = rows.map(|(_, count)| u64::from(count)).sum();
     }
-    Encoded { tag, codes, table, nulls, out_of_vocabulary }
+    Ids { codes, table, out_of_vocabulary }
 }

@@ -1,6 +1,7 @@
 //! The shapes of operator that the others are built from.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use differential_dataflow::lattice::Lattice;
@@ -12,6 +13,8 @@ use timely::dataflow::operators::generic::operator::empty;
 use timely::dataflow::operators::{Capability, InputCapability, Operator};
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
+
+use crate::memory::pace;
 
 /// How long an operator works before it lets those downstream consume, and free, what it has made.
 const TURN: Duration = Duration::from_millis(2);
@@ -84,15 +87,18 @@ impl<'scope, T: Epoch, D: 'static> Epochs<'scope, T, D> for Batches<'scope, T, D
     ) -> Batches<'scope, T, I::Item> {
         let scope = self.scope();
         self.binary_frontier(other, Pipeline, Pipeline, name, |_, info| {
-            let activator = scope.activator_for(info.address);
+            let activator = Rc::new(scope.activator_for(info.address));
             let mut epochs = BTreeMap::new();
             let mut current: Option<(Capability<T>, I)> = None;
             move |(items, items_frontier), (others, others_frontier), output| {
                 items.for_each(|time, data| waiting_at(&mut epochs, &time).items.append(data));
                 others.for_each(|time, data| waiting_at(&mut epochs, &time).others.append(data));
                 let started = Instant::now();
-                while started.elapsed() < TURN {
+                while !pace::has_turn_ended() && started.elapsed() < TURN {
                     if let Some((capability, results)) = &mut current {
+                        if pace::pauses(&activator) {
+                            return;
+                        }
                         match results.next() {
                             Some(result) => output.session(capability).give_container(&mut vec![result]),
                             None => current = None,

@@ -11,6 +11,7 @@
 //! | keep statistics by group | [`SummarizeGroups`] |
 //! | shuffle rows into even shards | [`Shuffle`], then [`AssembleBlocks`] and [`InOrder`] |
 //! | order them by a key instead | [`RankByKey`], before [`Shuffle`] |
+//! | stay within a memory limit | [`Memory`], with [`Held`] and [`Deliver`] for data of your own |
 //!
 //! ```
 //! use shardmill_operators::{Categorify, HashKeys, KeyBatch, Tag, VocabularySpec};
@@ -36,6 +37,7 @@ mod groups;
 mod hash;
 mod layout;
 mod listing;
+mod memory;
 mod moments;
 mod order;
 mod rank;
@@ -52,6 +54,8 @@ pub use groups::{GroupBatch, GroupEntries, GroupListing, GroupTable, GroupUsage,
 pub use hash::{Distinct, HashKeys, KeyBatch, Tag};
 pub use layout::{BlockSpan, Layout};
 pub use listing::{ListRequest, Listing, Page, Usage};
+pub use memory::pace::Deliver;
+pub use memory::{Exhausted, Held, Limits, Memory};
 pub use moments::TotalMoments;
 pub use order::{InOrder, Part};
 pub use shard::{AssembleBlocks, Block};

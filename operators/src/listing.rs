@@ -5,14 +5,14 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::{Keys, scatter};
+use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
-use timely::dataflow::operators::{Concat, Exchange};
 
 use crate::count::{Changes, compact, counts_at};
 use crate::rank::Grown;
 use crate::route::take;
 use crate::vocabulary::{IdEnds, NO_ID, NULL_ID, Table};
-use crate::{Batches, Entries, Epoch, Epochs, Part, Vocabularies};
+use crate::{Batches, Deliver, Entries, Epoch, Epochs, Part, Vocabularies};
 
 /// Small enough that putting a page in order stays in the cache, and that large vocabularies spread over the workers.
 const PAGE: u32 = 1 << 17;
@@ -213,16 +213,17 @@ impl Reader<'_> {
         let of = pages.len() as u64;
         (0..).zip(pages).map(move |(index, (slots, offsets))| {
             let data = Page { size, keys: self.table.interner.keys().take(&slots), counts: take(counts, &slots) };
-            Share { page: Part { whole: self.vocabulary, index, of, data }, offsets }
+            Share { page: Part::new(self.vocabulary, index, of, data), offsets }
         })
     }
 }
 
 fn assemble_pages<T: Epoch>(shares: Batches<'_, T, Share>) -> Batches<'_, T, Listing> {
     let mut open = BTreeMap::<(T, u32, u64), Vec<Share>>::new();
-    let shares = shares.exchange(|share| u64::from(share.page.whole) + share.page.index);
+    let shares =
+        shares.deliver(|Share { page, .. }| (u64::from(page.whole) + page.places.start, 2 * page.data.keys.bytes()));
     shares.with_epoch("AssemblePages", move |time, share, pages| {
-        let Part { whole, index, of, data: Page { size, .. } } = share.page;
+        let Part { whole, places: std::ops::Range { start: index, .. }, of, data: Page { size, .. } } = share.page;
         let len = (size - index as u32 * PAGE).min(PAGE) as usize;
         let key = (time.clone(), whole, index);
         let shares = open.entry(key.clone()).or_default();
@@ -232,7 +233,7 @@ fn assemble_pages<T: Epoch>(shares: Batches<'_, T, Share>) -> Batches<'_, T, Lis
             let mut counts = vec![0; len];
             shares.iter().for_each(|share| scatter(&share.page.data.counts, &share.offsets, &mut counts));
             open.remove(&key);
-            pages.push(Listing::Page(Part { whole, index, of, data: Page { size, keys, counts } }));
+            pages.push(Listing::Page(Part::new(whole, index, of, Page { size, keys, counts })));
         }
     })
 }

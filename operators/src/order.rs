@@ -1,30 +1,34 @@
 //! Brings the parts of a whole to one worker, first to last.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
+use crate::{Batches, Deliver, Epoch, Epochs, Held};
 use serde::{Deserialize, Serialize};
 use timely::ExchangeData;
-use timely::dataflow::operators::Exchange;
-
-use crate::{Batches, Epoch, Epochs};
 
 /// One of the numbered parts of something, such as a row group of a file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part<W, D> {
     /// What it is a part of.
     pub whole: W,
-    /// Its place, from 0.
-    pub index: u64,
-    /// How many parts there are.
+    /// The places that it takes, counted from 0. Most parts take one.
+    pub places: Range<u64>,
+    /// How many places there are.
     pub of: u64,
     /// What it holds.
     pub data: D,
 }
 
 impl<W, D> Part<W, D> {
+    /// The part at `index`, of so many.
+    pub fn new(whole: W, index: u64, of: u64, data: D) -> Self {
+        Self { whole, places: index..index + 1, of, data }
+    }
+
     /// Whether no part follows.
     pub fn is_last(&self) -> bool {
-        self.index + 1 == self.of
+        self.places.end == self.of
     }
 }
 
@@ -41,18 +45,24 @@ where
     D: ExchangeData + Clone,
 {
     fn in_order(self, route: impl Fn(&W) -> u64 + 'static) -> Self {
-        let mut open = BTreeMap::<(T, W), (u64, BTreeMap<u64, Part<W, D>>)>::new();
-        self.exchange(move |part| route(&part.whole)).with_epoch("InOrder", move |time, part, ordered| {
-            let (key, of) = ((time.clone(), part.whole.clone()), part.of);
-            let (next, early) = open.entry(key.clone()).or_default();
-            early.insert(part.index, part);
-            while let Some(part) = early.remove(next) {
-                ordered.push(part);
-                *next += 1;
-            }
-            if *next == of {
-                open.remove(&key);
-            }
-        })
+        let bytes_of = |part: &Part<W, D>| bincode::serialized_size(&part.data).unwrap_or(0) as usize;
+        let mut open = BTreeMap::<(T, W), (u64, BTreeMap<u64, Held<Part<W, D>>>)>::new();
+        self.deliver(move |part| (route(&part.whole), bytes_of(part))).with_epoch(
+            "InOrder",
+            move |time, part, ordered| {
+                let (key, of) = ((time.clone(), part.whole.clone()), part.of);
+                let (next, early) = open.entry(key.clone()).or_default();
+                if part.places.start != *next {
+                    let bytes = bytes_of(&part);
+                    return drop(early.insert(part.places.start, Held::new(part, bytes)));
+                }
+                let ready =
+                    std::iter::successors(Some(part), |before| early.remove(&before.places.end).map(Held::take));
+                ordered.extend(ready.inspect(|part| *next = part.places.end));
+                if *next == of {
+                    open.remove(&key);
+                }
+            },
+        )
     }
 }

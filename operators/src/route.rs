@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::{Codes, Keys};
+use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
-use timely::dataflow::operators::{Concat, Exchange};
 
-use crate::{Batches, Distinct, Entries, Epoch, Epochs, Tag};
+use crate::{Batches, Deliver, Distinct, Entries, Epoch, Epochs, Held, Tag};
 
 /// Where an owner's answer goes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -30,9 +30,15 @@ pub(crate) enum Delivery {
 pub(crate) struct Kept {
     pub ticket: u64,
     pub tag: Tag,
-    pub codes: Codes,
     pub nulls: u64,
+    pub rows: Held<Coded>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Coded {
+    pub codes: Codes,
     /// For each code, the worker that its value went to, or `u16::MAX` if no row has it.
+    #[serde(with = "shardmill_kernels::as_bytes")]
     pub owners: Vec<u16>,
 }
 
@@ -57,12 +63,16 @@ pub(crate) fn route<'scope, T: Epoch>(
             let (keys, counts) = (keys.take(indices), counted.then(|| take(&counts, indices)));
             deliveries.push((owner, Delivery::Batch { asker: Asker { worker, ticket }, vocabulary, keys, counts }));
         }
-        kept.push(Kept { ticket, tag, codes, nulls, owners });
+        let bytes = codes.bytes() + 2 * owners.len();
+        kept.push(Kept { ticket, tag, nulls, rows: Held::new(Coded { codes, owners }, bytes) });
     });
     if let Some(updates) = updates {
         deliveries = deliveries.concat(updates.flat_map(move |entries| divide(entries, peers)));
     }
-    (deliveries.exchange(|(owner, _)| *owner as u64).map(|(_, delivery)| delivery), kept)
+    let about = |(owner, Delivery::Batch { keys, .. } | Delivery::Update(Entries { keys, .. })): &(usize, _)| {
+        (*owner as u64, keys.bytes() * 3 / 2)
+    };
+    (deliveries.deliver(about).map(|(_, delivery)| delivery), kept)
 }
 
 fn divide(entries: Entries, peers: usize) -> Vec<(usize, Delivery)> {

@@ -38,7 +38,7 @@ fn offsets((columns, rows): &Run) -> &[u32] {
 
 /// Shard assignment.
 pub trait AssembleBlocks<'scope, T: Epoch, G> {
-    /// Gathers the pieces from [`shuffle`](crate::Shuffle::shuffle) into blocks, first to last on each worker.
+    /// Brings the pieces from [`shuffle`](crate::Shuffle::shuffle) to their workers, as blocks, first to last on each.
     fn assemble_blocks(self) -> Batches<'scope, T, Block<G>>;
 }
 

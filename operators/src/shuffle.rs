@@ -1,4 +1,4 @@
-//! Gives every row its final position, and sends it to the worker that builds that part of its shard.
+//! Gives every row its final position, and with it the worker that builds that part of its shard.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,11 +7,11 @@ use arrow_array::{ArrayRef, Int32Array, UInt32Array};
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::Permutation;
 use timely::ExchangeData;
-use timely::dataflow::operators::Exchange;
+
 use timely::dataflow::operators::vec::Broadcast;
 
 use crate::bins::{Binned, Share, deal};
-use crate::{Batches, BlockSpan, Encoded, Epoch, Epochs, Layout};
+use crate::{Batches, BlockSpan, Encoded, Epoch, Epochs, Held, Layout, wire};
 
 /// A column of [`Rows`].
 #[derive(Clone, Debug)]
@@ -20,10 +20,30 @@ pub enum Column {
     /// Any Arrow array.
     Array(ArrayRef),
     /// Ids, which become an `Int32` array as they are shuffled.
-    Ids(Arc<Encoded>),
+    Ids(Encoded),
+}
+
+/// Ids come back as an array.
+impl Serialize for Column {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        wire::serialize(&[self.to_array()], serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Column {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        wire::deserialize(deserializer)?.pop().map(Self::Array).ok_or_else(|| serde::de::Error::custom("no array"))
+    }
 }
 
 impl Column {
+    /// What it takes in memory.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Array(array) => array.get_array_memory_size(),
+            Self::Ids(encoded) => encoded.bytes(),
+        }
+    }
     /// The column as an array.
     pub fn to_array(&self) -> ArrayRef {
         match self {
@@ -53,7 +73,7 @@ pub struct Census {
 }
 
 /// A batch of rows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rows<G> {
     /// Rows are mixed with those of the same group and epoch.
     pub group: G,
@@ -65,6 +85,14 @@ pub struct Rows<G> {
     pub columns: Vec<Column>,
     /// Each row's position in its group, as [`RankByKey`](crate::RankByKey) gives it. With none, the layout decides.
     pub ranks: Vec<u64>,
+}
+
+impl<G: ExchangeData> Rows<G> {
+    /// Lets the rows go to disk while they wait.
+    pub fn hold(self) -> Held<Self> {
+        let bytes = self.columns.iter().map(Column::bytes).sum::<usize>() + 8 * self.ranks.len();
+        Held::new(self, bytes)
+    }
 }
 
 /// The rows of one batch that are bound for one worker.
@@ -96,14 +124,13 @@ impl<'scope, T: Epoch, G: ExchangeData + Ord + Clone> Shuffle<'scope, T, G> for 
         let (rows, sizes) = self.fork("Census", |rows: Rows<G>, kept, sizes| {
             if rows.size.rows > 0 {
                 sizes.push((rows.group.clone(), rows.order, rows.size));
-                kept.push(rows);
+                kept.push(rows.hold());
             }
         });
-        let pieces = rows.join_epochs(sizes.broadcast(), "Shuffle", move |_, rows, sizes| {
+        rows.join_epochs(sizes.broadcast(), "Shuffle", move |_, rows, sizes| {
             let placements = place(sizes, &layout);
-            rows.into_iter().flat_map(move |rows| cut(&rows, &placements[&rows.group], peers))
-        });
-        pieces.exchange(|piece| piece.0.worker as u64)
+            rows.into_iter().map(Held::take).flat_map(move |rows| cut(&rows, &placements[&rows.group], peers))
+        })
     }
 }
 

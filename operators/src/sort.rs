@@ -7,11 +7,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{UInt32Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, LargeBinaryArray, UInt32Array, UInt64Array};
 use timely::ExchangeData;
+use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::{Broadcast, Map};
-use timely::dataflow::operators::{Concat, Exchange};
 
 use crate::bins::{self, Binned, Bins, Run, deal};
-use crate::{Batches, Epoch, Epochs};
+use crate::{Batches, Column, Epoch, Epochs, Held};
 
 /// Together they make ranges of about 260,000 keys.
 const ROWS_PER_SAMPLE: usize = 1 << 14;
@@ -64,16 +64,19 @@ impl<'scope, T: Epoch, G: ExchangeData + Ord + Clone, D: 'static> RankByKey<'sco
 {
     fn rank_by_key(self) -> Batches<'scope, T, Ranked<D>> {
         let (worker, peers) = (self.scope().index(), self.scope().peers());
-        let (batches, samples) = self.fork("SampleKeys", |batch: Keyed<G, D>, batches, samples| {
-            if !batch.keys.is_empty() {
-                samples.push((batch.group.clone(), sample(&batch.keys)));
-                batches.push(batch);
-            }
-        });
+        let (batches, samples) =
+            self.fork("SampleKeys", |Keyed { group, order, keys, data }: Keyed<G, D>, batches, samples| {
+                if !keys.is_empty() {
+                    samples.push((group.clone(), sample(&keys)));
+                    let bytes = keys.get_array_memory_size();
+                    batches.push((group, order, Held::new(Column::Array(Arc::new(keys)), bytes), data));
+                }
+            });
         let divided = batches.join_epochs(samples.broadcast(), "DivideKeys", move |_, batches, samples| {
             let splitters = splitters(samples, peers);
-            batches.into_iter().map(move |Keyed { group, order, keys, data }| {
-                let shares = divide(&group, order, &keys, &splitters[&group], (worker, peers));
+            batches.into_iter().map(move |(group, order, keys, data)| {
+                let shares =
+                    divide(&group, order, keys.take().to_array().as_binary(), &splitters[&group], (worker, peers));
                 (shares, Waiting::Batch((group, order), data))
             })
         });
@@ -81,7 +84,7 @@ impl<'scope, T: Epoch, G: ExchangeData + Ord + Clone, D: 'static> RankByKey<'sco
             keys.extend(shares);
             waiting.push(batch);
         });
-        let ranges = bins::collect(keys.exchange(|keys| keys.worker as u64));
+        let ranges = bins::collect(keys);
         let sorted = ranges.per_epoch("SortKeys", |_, ranges| {
             ranges.into_iter().flat_map(Bins::drain).map(|(range, runs)| (sort(&range, &runs), range))
         });
@@ -90,7 +93,7 @@ impl<'scope, T: Epoch, G: ExchangeData + Ord + Clone, D: 'static> RankByKey<'sco
             counts.push((range, distinct));
         });
         let waiting = waiting.concat(counts.broadcast().map(|(range, count)| Waiting::Count(range, count)));
-        let replies = bins::collect(replies.exchange(|reply| reply.worker as u64));
+        let replies = bins::collect(replies);
         waiting.join_epochs(replies, "TakeRanks", |_, waiting, replies| take_ranks(waiting, replies))
     }
 }
@@ -187,7 +190,7 @@ fn leading(key: &[u8]) -> u64 {
     u64::from_be_bytes(bytes)
 }
 
-fn take_ranks<G: Ord, D>(
+fn take_ranks<G: ExchangeData + Ord, D>(
     waiting: Vec<Waiting<G, D>>,
     replies: Vec<Bins<Within<G>>>,
 ) -> impl Iterator<Item = Ranked<D>> {

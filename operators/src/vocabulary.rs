@@ -9,6 +9,7 @@ use timely::dataflow::operators::vec::Map;
 
 use crate::count::{Changes, CountTrace, count};
 use crate::encode::{Encoded, answer, encode};
+use crate::memory::Account;
 use crate::rank::{Grown, rank};
 use crate::route::route;
 use crate::{Batches, Distinct, Epoch};
@@ -21,6 +22,8 @@ pub(crate) const NO_ID: u32 = 0;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct VocabularySpec {
+    /// What it is called if it outgrows the memory.
+    pub name: String,
     /// A value qualifies once it has been counted this often.
     pub freq_threshold: u64,
     /// At most this many values get an id.
@@ -38,6 +41,7 @@ pub struct VocabularySpec {
 impl Default for VocabularySpec {
     fn default() -> Self {
         Self {
+            name: String::new(),
             freq_threshold: 1,
             capacity: u32::MAX,
             buckets: 1,
@@ -77,8 +81,17 @@ pub struct Entries {
 pub(crate) struct Table {
     pub spec: VocabularySpec,
     pub interner: Interner,
+    pub account: Account,
     /// By slot. An operator that lags behind may find ids from later epochs here, and tells them by their size.
     pub ids: Vec<u32>,
+}
+
+/// What a value of up to 15 bytes takes at the most: its cell, bucket, id and count, and its share of ranking and listing.
+const VALUE_BYTES: usize = 80;
+
+/// A longer value is also there a second time while it is ranked or stored.
+pub(crate) fn bytes_for(keys: &Keys) -> usize {
+    keys.len() * VALUE_BYTES + 2 * (keys.bytes() - 16 * keys.len())
 }
 
 /// Shared by the operators of one worker, as a trace is.
@@ -136,8 +149,10 @@ impl<'scope, T: Epoch> Categorify<'scope, T> for Batches<'scope, T, Distinct> {
         let peers = self.scope().peers();
         let table = |spec: VocabularySpec| {
             let (share, mut interner) = (spec.expected as usize / peers * 9 / 8, Interner::default());
+            let mut account = Account::new(&spec.name);
+            account.grow_to(spec.expected as usize / peers * VALUE_BYTES);
             interner.reserve(share);
-            Table { spec, interner, ids: Vec::with_capacity(share) }
+            Table { spec, interner, account, ids: Vec::with_capacity(share) }
         };
         let tables: Tables = Rc::new(RefCell::new(specs.into_iter().map(table).collect()));
         let (deliveries, kept) = route(self, updates);

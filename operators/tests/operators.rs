@@ -173,7 +173,7 @@ proptest! {
                     let columns: Vec<_> = block.columns().map(Result::unwrap).collect();
                     let texts = columns[1].as_string::<i32>().iter().map(|text| text.unwrap().to_owned());
                     let data: Vec<_> = columns[0].as_primitive::<Int64Type>().iter().zip(texts).collect();
-                    parts.push(Part { whole: block.span.shard, index: block.span.index, of: block.span.of, data });
+                    parts.push(Part::new(block.span.shard, block.span.index, block.span.of, data));
                 });
                 parts.in_order(|&shard| shard).inspect(move |part| written.lock().unwrap().entry(part.whole).or_default().extend(part.data.clone()));
             });

@@ -8,8 +8,14 @@ use clap::{Args, Parser, Subcommand};
 
 use super::endpoint::parse_address;
 use super::tools::Tool;
-use crate::engine::MOST_WORKERS;
-use crate::model::config::parse_duration;
+use crate::engine::{LEAST_MEMORY, MOST_WORKERS};
+use crate::model::config::{parse_duration, parse_size};
+
+fn parse_memory(text: &str) -> Result<u64, String> {
+    Some(parse_size(text)?)
+        .filter(|&bytes| bytes >= LEAST_MEMORY)
+        .ok_or_else(|| "expected 1MiB or more; is the unit missing?".to_owned())
+}
 
 /// Turns files, as they arrive, into training-ready datasets whose category ids never move.
 #[derive(Parser)]
@@ -22,6 +28,8 @@ Examples:
   shardmill init data/ > pipeline.yaml
   shardmill run pipeline.yaml
   shardmill watch pipeline.yaml --interval 5m --metrics 127.0.0.1:9464
+  shardmill run pipeline.yaml --memory-limit 8GiB --scratch /scratch
+  shardmill run pipeline.yaml --hosts node0:7400,node1:7400 --process 0
   shardmill status out --html status.html
   shardmill transform out new/*.parquet -o encoded
 
@@ -40,6 +48,24 @@ pub(super) struct Shared {
     /// Threads to work on; the result does not depend on it [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_WORKERS as i64))]
     pub workers: Option<u16>,
+    /// The memory to stay within, such as `2GiB`; rows that do not fit go to disk [default: 80% of what there is]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_memory)]
+    pub memory_limit: Option<u64>,
+    /// The folder for those rows [default: in the output]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub scratch: Option<PathBuf>,
+    /// The processes of a cluster, which need the same SHARDMILL_CLUSTER_KEY [default: SHARDMILL_HOSTS]
+    #[arg(long, global = true, value_name = "HOST:PORT,...")]
+    pub hosts: Option<String>,
+    /// The same from a file, one on each line
+    #[arg(long, global = true, value_name = "FILE", alias = "host-file", conflicts_with = "hosts")]
+    pub hostfile: Option<PathBuf>,
+    /// This process's place among them, from 0 [default: SHARDMILL_PROCESS, SLURM_PROCID or JOB_COMPLETION_INDEX]
+    #[arg(long, global = true, value_name = "I")]
+    pub process: Option<usize>,
+    /// How long a peer may take to come, or stay silent [default: 45s]
+    #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration)]
+    pub peer_timeout: Option<Duration>,
     /// Where the batched work runs
     #[arg(long, global = true, default_value = "cpu", value_parser = ["cpu"])]
     pub device: String,

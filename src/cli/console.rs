@@ -31,6 +31,7 @@ impl Console {
     pub fn event(&self, event: &Event) {
         match event {
             Event::Warning(warning) => self.message(format!("warning: {warning}")),
+            Event::Note(note) => self.note(note),
             &Event::Progress { read, written } if !self.quiet => {
                 let mut bar = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
                 let bar = bar.get_or_insert_with(new_bar);

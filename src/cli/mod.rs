@@ -5,6 +5,7 @@ mod clicks;
 mod console;
 mod demo;
 mod endpoint;
+mod hosts;
 mod metrics;
 mod signals;
 mod status;
@@ -16,11 +17,11 @@ use std::ffi::OsString;
 
 use clap::Parser;
 
-use self::args::{Arguments, Command, RewriteFlags, Update};
+use self::args::{Arguments, Command, RewriteFlags, Shared, Update};
 use self::console::Console;
 use self::signals::Signals;
 use crate::model::error::silence_caught_panics;
-use crate::{ErrorKind, Options, Pipeline, Result, Rewrite, Stop};
+use crate::{Error, ErrorKind, Options, Pipeline, Result, Rewrite, Stop};
 
 /// Runs the command, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -38,13 +39,30 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Options::default().workers(shared.workers.map_or(0, usize::from)).on_event(move |event| listener.event(event));
     let stop = Stop::default();
     let signals = Signals::forward_to(stop.clone());
-    match execute(command, options.stop(stop), &console).and_then(|()| console.check_printed()) {
+    let options = with_resources(options.stop(stop), &shared, &command);
+    match options.and_then(|options| execute(command, options, &console)).and_then(|()| console.check_printed()) {
         Ok(()) => 0,
         Err(error) => {
             console.error(&error);
             signals.pass_on();
             if error.kind() == ErrorKind::Usage { 2 } else { 1 }
         }
+    }
+}
+
+fn with_resources(options: Options, shared: &Shared, command: &Command) -> Result<Options> {
+    let options = shared
+        .scratch
+        .iter()
+        .fold(shared.memory_limit.into_iter().fold(options, Options::memory_limit), Options::scratch);
+    if matches!(command, Command::Run { .. } | Command::Fit { .. } | Command::Watch(_)) {
+        return Ok(hosts::cluster(shared)?.into_iter().fold(options, Options::cluster));
+    }
+    match shared.hosts.is_some() || shared.hostfile.is_some() || shared.process.is_some() {
+        true => {
+            Err(Error::usage("only `run`, `fit` and `watch` run on a cluster; leave out `--hosts` and `--process`"))
+        }
+        false => Ok(options),
     }
 }
 

@@ -13,7 +13,6 @@ use crate::engine::regenerate::{Regeneration, regenerate};
 use crate::engine::to_binary::parquet_to_binary;
 use crate::model::config::parse_size;
 use crate::model::text::{counted, grouped};
-use crate::source::Hints;
 use crate::tools::init::init;
 use crate::tools::inspect::{Inspection, inspect};
 use crate::tools::validate::{Limits, validate};
@@ -99,7 +98,8 @@ pub(super) struct Regenerate {
 }
 
 pub(super) fn execute(tool: Tool, options: &Options, console: &Console) -> Result<()> {
-    let hints = Hints { names: &BTreeSet::new(), threads: options.worker_count(), stop: &options.stop };
+    let names = BTreeSet::new();
+    let hints = options.hints(&names);
     match tool {
         Tool::Init { input } => console.print(init(&input, hints)?.trim_end()),
         Tool::ParquetToBinary { source, destination, jobs, .. } => {

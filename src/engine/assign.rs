@@ -15,12 +15,13 @@ pub(super) struct Assigner {
     pub job: Job,
     loads: Vec<u64>,
     rows_to_read: u64,
+    bytes_to_read: u64,
     rows_to_write: u64,
 }
 
 impl Assigner {
     pub fn new(job: Job, workers: usize) -> Self {
-        Self { job, loads: vec![0; workers], rows_to_read: 0, rows_to_write: 0 }
+        Self { job, loads: vec![0; workers], rows_to_read: 0, bytes_to_read: 0, rows_to_write: 0 }
     }
 
     pub fn add(&mut self, task: Task, cost: u64) {
@@ -40,6 +41,7 @@ impl Assigner {
         }
         let rows: u64 = chunks.iter().map(Chunk::rows).sum();
         self.rows_to_read += rows;
+        self.bytes_to_read += chunks.iter().map(|chunk| chunk.bytes).sum::<u64>();
         self.rows_to_write += if reading.written { rows } else { 0 };
         match reading.file.is_stream() {
             true => self.add(Task::Unpack { file }, chunks.iter().map(|chunk| chunk.bytes).sum()),
@@ -58,6 +60,11 @@ impl Assigner {
         for extent in extents {
             self.add(Task::Load { extent: extent.clone(), purpose, only: only.map(str::to_owned) }, extent.bytes);
         }
+    }
+
+    /// How many rows will be read, and about how large they are.
+    pub fn input(&self) -> (u64, u64) {
+        (self.rows_to_read, self.bytes_to_read)
     }
 
     /// How many rows will be read, and how many written.

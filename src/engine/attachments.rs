@@ -14,7 +14,7 @@ use crate::model::ledger::Stamp;
 use crate::model::secrets::bare_url;
 use crate::model::state::{State, StoredTable};
 use crate::pipeline::Pipeline;
-use crate::source::{Found, Hints, Lister, ReadOptions, read_table};
+use crate::source::{Found, Lister, ReadOptions, read_table};
 use crate::steps::{Tables, signature};
 use crate::store::{PackWriter, Staging, Store, read_frames};
 
@@ -117,25 +117,22 @@ fn read(files: &[Found], pipeline: &Pipeline, options: &Options, text_keys: &[St
     let steps = pipeline.steps.iter().flat_map(|step| step.step.text_columns());
     let reading =
         ReadOptions { text_columns: steps.chain(text_keys.iter().cloned()).collect(), ..ReadOptions::default() };
-    read_table(
-        files,
-        &reading,
-        Hints { names: &pipeline.mentioned, threads: options.worker_count(), stop: &options.stop },
-    )
+    read_table(files, &reading, options.hints(&pipeline.mentioned))
 }
 
 impl Attachment {
     fn stored(root: &Path, stored: &StoredTable) -> Result<Self> {
         let frame = read_frames(root, &stored.extent)?.next().transpose()?.unwrap_or_default();
-        let rows = StreamReader::try_new(&frame[..], None)
-            .and_then(|mut reader| reader.next().transpose())
-            .map_err(Error::internal)?;
-        let rows = rows.ok_or_else(|| Error::internal("a stored table has no rows"))?;
-        Ok(Self { rows, digest: stored.digest.clone(), stamps: Vec::new() })
+        Ok(Self { rows: from_ipc(&frame)?, digest: stored.digest.clone(), stamps: Vec::new() })
     }
 }
 
-fn to_ipc(rows: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
+pub(super) fn from_ipc(bytes: &[u8]) -> Result<RecordBatch> {
+    let rows = StreamReader::try_new(bytes, None).and_then(|mut reader| reader.next().transpose());
+    rows.map_err(Error::internal)?.ok_or_else(|| Error::internal("a stored table has no rows"))
+}
+
+pub(super) fn to_ipc(rows: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
     let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
     writer.write(rows)?;
     writer.into_inner()

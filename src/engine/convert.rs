@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::assign::Assigner;
+use super::budget::Budget;
 use super::dataflow::Setup;
 use super::job::{Job, Load, Reading, SplitOrder};
 use super::options::Options;
@@ -11,6 +12,7 @@ use super::orders;
 use super::outcome::{Collector, Outcome};
 use super::workers::Workers;
 use crate::model::error::{Error, IoContext, Result};
+use crate::model::lot::ShardFormat;
 use crate::model::state::State;
 use crate::pipeline::Plan;
 use crate::source::InputFile;
@@ -85,9 +87,17 @@ impl Conversion<'_> {
             ..Job::default()
         };
         let mut assigner = Assigner::new(job, count);
+        if self.plan.sinks.formats == [ShardFormat::Dlrm] && self.plan.program.nodes.is_empty() {
+            let ends = self.files.iter().scan(0, |rows, file| Some(*rows + file.rows()).inspect(|end| *rows = *end));
+            assigner.job.streamed = std::iter::once(0).chain(ends).collect();
+        }
         self.files.iter().for_each(|file| assigner.scan(Reading::of(file), None));
 
-        let mut workers = Workers::start(Setup::new(self.plan.clone(), state, Arc::new(Disk)), count)?;
+        let budget = Budget::prepare_scratch(options).map(|()| Budget::new(options, staging.folder()))?;
+        if assigner.job.streamed.is_empty() {
+            budget.forecast(&self.plan, assigner.input(), options);
+        }
+        let mut workers = Workers::start(Setup::new(self.plan.clone(), state, Arc::new(Disk)), budget, None)?;
         let mut collector = Collector::new(staging, options, assigner.rows());
         let restore =
             self.fitted.map(|(root, state)| orders::restore(root, state, &self.plan, Load::RestorePublished, count));

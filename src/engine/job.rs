@@ -20,6 +20,9 @@ use crate::source::{Chunk, InputFile};
 pub(super) struct Job {
     /// No job follows, so each operator can free its memory as soon as its part is done.
     pub is_last: bool,
+    /// For a job that writes every row, in order, to one file of plain records: where each file's rows start, and where
+    /// the last end.
+    pub streamed: Vec<u64>,
     /// Where stored state is read from.
     pub root: PathBuf,
     /// Where files are written.
@@ -272,6 +275,11 @@ pub(super) enum Report {
     Layout {
         lot: LotKey,
         layout: Layout,
+    },
+    /// A file that is not complete yet has so many more bytes.
+    Grown {
+        target: Target,
+        bytes: u64,
     },
     /// A file is complete, and can be synced.
     Written {

@@ -3,7 +3,9 @@
 mod aside;
 mod assign;
 mod attachments;
+mod budget;
 mod checks;
+mod cluster;
 mod convert;
 mod dataflow;
 mod draft;
@@ -13,6 +15,7 @@ mod fault_tests;
 mod fitted;
 mod job;
 mod lots;
+mod machine;
 mod notes;
 mod opening;
 mod options;
@@ -31,8 +34,9 @@ mod workers;
 mod writer;
 mod writing;
 
-pub(crate) use self::options::MOST_WORKERS;
+pub use self::cluster::Cluster;
 pub use self::options::{Event, Options, Rewrite, Summary};
+pub(crate) use self::options::{LEAST_MEMORY, MOST_WORKERS};
 pub use self::transform::{Transformed, transform};
 pub use self::watch::watch;
 pub(crate) use self::watch::watch_rounds;

@@ -10,7 +10,7 @@ use super::options::Options;
 use super::survey::{Member, Survey};
 use crate::model::error::{Error, Result};
 use crate::pipeline::{Pipeline, Plan};
-use crate::source::{Hints, InputFile, Location, open_all, settle_schema};
+use crate::source::{InputFile, Location, open_all, settle_schema};
 
 /// How many files that differ in their columns are tried as the one that fixes them.
 const MOST_TRIED: usize = 8;
@@ -51,7 +51,7 @@ impl Opened {
                 .iter()
                 .filter_map(|member| Some((member.found.as_ref()?, &pipeline.inputs[member.input].reading)))
                 .collect();
-            let hints = Hints { names: &names, threads: options.worker_count(), stop: &options.stop };
+            let hints = options.hints(&names);
             for ((member, (found, _)), opened) in members.iter().zip(&files).zip(open_all(&files, hints)) {
                 match opened {
                     Ok(file) => _ = self.0.insert((member.input, found.location.clone()), Arc::new(file)),

@@ -1,12 +1,20 @@
 //! What callers pass in, and what they get back.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::budget::{LEAST_SHARE, batch_bytes};
+use super::cluster::{Cluster, Crew};
+use super::machine;
 use crate::model::stop::Stop;
+use crate::source::Hints;
+
+pub(crate) const LEAST_MEMORY: u64 = 1 << 20;
 
 /// Every worker has a channel to every other, so the cost of starting them grows with the square.
 pub(crate) const MOST_WORKERS: usize = 256;
@@ -15,6 +23,11 @@ pub(crate) const MOST_WORKERS: usize = 256;
 #[derive(Clone, Default)]
 pub struct Options {
     workers: Option<NonZeroUsize>,
+    memory_limit: Option<u64>,
+    pub(super) scratch: Option<PathBuf>,
+    pub(super) cluster: Option<Cluster>,
+    /// The followers, once this process leads them.
+    pub(super) crew: Option<Arc<Crew>>,
     pub(crate) rewrite: Option<Rewrite>,
     pub(crate) drop_missing: bool,
     pub(crate) dry_run: bool,
@@ -50,12 +63,32 @@ pub enum Event {
     },
     /// Something that does not stop the work, but that the user should know.
     Warning(String),
+    /// Something that is good to know, such as how much disk the work will need.
+    Note(String),
 }
 
 impl Options {
-    /// How many threads work, up to 256. The default, or 0, is one for each core. The result does not depend on it.
+    /// How many threads work, up to 256. The default, or 0, is one for each core, as far as the memory reaches. The
+    /// result does not depend on it.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: NonZeroUsize::new(workers), ..self }
+    }
+
+    /// How many bytes the work may take. Rows that do not fit go to disk, and the result does not depend on it. The default
+    /// is 80% of what the machine or the process's control group has.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes.max(LEAST_MEMORY)), ..self }
+    }
+
+    /// Where those rows go. The default is the output's own disk.
+    pub fn scratch(self, folder: impl Into<PathBuf>) -> Self {
+        Self { scratch: Some(folder.into()), ..self }
+    }
+
+    /// Shares [`run`](crate::run), [`fit`](crate::fit) or [`watch`](crate::watch) with other processes, which make the
+    /// same call.
+    pub fn cluster(self, cluster: Cluster) -> Self {
+        Self { cluster: Some(cluster), ..self }
     }
 
     /// Makes [`run`](crate::run) write all shards again.
@@ -83,8 +116,25 @@ impl Options {
         Self { listener: Some(Arc::new(listener)), ..self }
     }
 
+    /// In this process.
     pub(crate) fn worker_count(&self) -> usize {
-        self.workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MOST_WORKERS)
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let usual = || cores().min((self.memory() / LEAST_SHARE) as usize);
+        self.workers.map_or_else(usual, usize::from).clamp(1, MOST_WORKERS)
+    }
+
+    pub(super) fn processes(&self) -> usize {
+        self.crew.as_ref().map_or(1, |crew| crew.processes())
+    }
+
+    pub(super) fn memory(&self) -> u64 {
+        self.memory_limit.or_else(|| machine::MEMORY.map(|bytes| bytes / 5 * 4)).unwrap_or(1 << 50)
+    }
+
+    /// For opening files, of which these columns are expected.
+    pub(crate) fn hints<'a>(&'a self, names: &'a BTreeSet<String>) -> Hints<'a> {
+        let threads = self.worker_count();
+        Hints { names, threads, batch_bytes: batch_bytes(self.memory(), threads), stop: &self.stop }
     }
 
     pub(crate) fn tell(&self, event: Event) {
@@ -108,7 +158,7 @@ impl fmt::Debug for Options {
 }
 
 /// What one commit did. A replaced file counts as one removed and one added.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// The dataset's version afterwards; 0 if it has none yet.

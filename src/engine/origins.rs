@@ -18,16 +18,15 @@ pub(super) fn to_frame(origins: &ArrayRef) -> Result<Vec<u8>> {
     zstd::bulk::compress(&planes, 1).map_err(Error::internal)
 }
 
-/// One for each row of the shard as it was first written.
-pub(super) fn read(root: &Path, shard: &Shard) -> Result<Vec<u32>> {
-    let mut origins = Vec::new();
+/// Hands `visit` one for each row of the shard as it was first written, a block at a time.
+pub(super) fn read(root: &Path, shard: &Shard, mut visit: impl FnMut(&[u32])) -> Result<()> {
     for extent in &shard.origins {
         for frame in read_frames(root, extent)? {
             let planes = zstd::decode_all(&frame?[..]).map_err(Error::internal)?;
             let rows = planes.len() / 4;
-            origins
-                .extend((0..rows).map(|row| u32::from_le_bytes([0, 1, 2, 3].map(|plane| planes[plane * rows + row]))));
+            let origin = |row| u32::from_le_bytes([0, 1, 2, 3].map(|plane| planes[plane * rows + row]));
+            visit(&(0..rows).map(origin).collect::<Vec<_>>());
         }
     }
-    Ok(origins)
+    Ok(())
 }

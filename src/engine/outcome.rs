@@ -15,6 +15,9 @@ use crate::store::Staging;
 /// More folders than this in one commit come of a column that is no partition.
 const MOST_PARTITIONS: usize = 100_000;
 
+/// A large file is synced each time that it has grown by this much, so that the disk works while the workers do.
+const SYNC_EVERY: u64 = 48 << 20;
+
 /// A shard's rows, and the staged name and size of each of its files.
 type Written = (u64, BTreeMap<FileKind, (String, u64)>);
 
@@ -87,11 +90,12 @@ pub(super) struct Collector<'a> {
     options: &'a Options,
     /// Rows to read and to write.
     expected: (u64, u64),
+    unsynced: BTreeMap<Target, u64>,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(staging: &'a Staging, options: &'a Options, expected: (u64, u64)) -> Self {
-        Self { outcome: Outcome::default(), staging, options, expected }
+        Self { outcome: Outcome::default(), staging, options, expected, unsynced: BTreeMap::new() }
     }
 
     pub fn receive(&mut self, report: Report) -> Result<()> {
@@ -144,6 +148,14 @@ impl<'a> Collector<'a> {
             Report::Packed { name } => self.staging.sync(&name)?,
             Report::Usage { vocabulary, usage } => outcome.usage.entry(vocabulary).or_default().merge(&usage),
             Report::Layout { lot, layout } => outcome.lots.entry(lot).or_default().layout = Some(layout),
+            Report::Grown { target, bytes } => {
+                let unsynced = self.unsynced.entry(target).or_default();
+                *unsynced += bytes;
+                if *unsynced >= SYNC_EVERY {
+                    *unsynced = 0;
+                    self.staging.sync(&target.staged_name())?;
+                }
+            }
             Report::Written { target } => {
                 let (name, path) = (target.staged_name(), self.staging.path(&target.staged_name()));
                 self.staging.sync(&name)?;

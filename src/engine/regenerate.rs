@@ -15,7 +15,7 @@ use super::publish::footer_of;
 use crate::model::error::{Error, IoContext, Result};
 use crate::pipeline::{Pipeline, Plan};
 use crate::sink::{ShardCount, Sharding, merlin};
-use crate::source::{Hints, InputFile, Lister, ReadOptions, open_all, resolve, settle_schema};
+use crate::source::{InputFile, Lister, ReadOptions, open_all, resolve, settle_schema};
 use crate::steps::Tables;
 
 pub(crate) struct Regeneration {
@@ -54,7 +54,7 @@ pub(crate) fn regenerate(
     )?;
 
     let (found, reading) = (Lister::new(Path::new(""), []).list_all(&inputs)?, ReadOptions::default());
-    let hints = Hints { names: &pipeline.mentioned, threads: options.worker_count(), stop: &options.stop };
+    let hints = options.hints(&pipeline.mentioned);
     let files = open_all(&found.iter().map(|file| (file, &reading)).collect::<Vec<_>>(), hints)
         .into_iter()
         .collect::<Result<Vec<_>>>()?;

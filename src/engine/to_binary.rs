@@ -15,7 +15,7 @@ use crate::model::error::{Error, IoContext, Result};
 use crate::pipeline::{Pipeline, Plan};
 use crate::sink::dense::dlrm::data_path;
 use crate::sink::{ShardCount, Sharding};
-use crate::source::{Found, Hints, InputFile, ReadOptions, natural_order, open_all, settle_schema};
+use crate::source::{Found, InputFile, ReadOptions, natural_order, open_all, settle_schema};
 use crate::steps::Tables;
 
 const SPLITS: [&str; 3] = ["train", "test", "validation"];
@@ -70,10 +70,7 @@ fn prepare(folder: &Path, split: &str, pipeline: &Pipeline, options: &Options) -
     names.retain(|name| name.ends_with(".parquet") && !name.starts_with('.'));
     names.sort_by(|a, b| natural_order(a, b));
     let found = names.iter().map(|name| Found::at(&folder.join(name))).collect::<Result<Vec<_>>>()?;
-    let (reading, hints) = (
-        ReadOptions::default(),
-        Hints { names: &BTreeSet::new(), threads: options.worker_count(), stop: &options.stop },
-    );
+    let (reading, hints) = (ReadOptions::default(), options.hints(&pipeline.mentioned));
     let mut files = open_all(&found.iter().map(|file| (file, &reading)).collect::<Vec<_>>(), hints)
         .into_iter()
         .collect::<Result<Vec<_>>>()?;

@@ -17,7 +17,7 @@ use crate::model::state::State;
 use crate::model::text::quoted_list;
 use crate::pipeline::{Pipeline, Plan};
 use crate::sink::{ShardCount, Sharding};
-use crate::source::{Found, Hints, InputFile, Lister, ReadOptions, check_columns, open_all};
+use crate::source::{Found, InputFile, Lister, ReadOptions, check_columns, open_all};
 use crate::store::read_latest;
 
 /// What [`transform`] did.
@@ -92,7 +92,7 @@ fn open(files: &[Found], pipeline: &Pipeline, plan: &Plan, options: &Options) ->
     ways.push(ReadOptions { csv: Default::default(), ..ways[0].clone() });
     ways.dedup_by_key(|way| way.csv.given());
     let names: BTreeSet<String> = plan.input.fields().iter().map(|field| field.name().clone()).collect();
-    let hints = Hints { names: &names, threads: options.worker_count(), stop: &options.stop };
+    let hints = options.hints(&names);
     let first_tries = open_all(&files.iter().map(|file| (file, &ways[0])).collect::<Vec<_>>(), hints);
     let settle = |(file, first): (&Found, Result<InputFile>)| {
         let other =

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, bounded};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 
+use super::cluster::together;
 use super::options::{Options, Summary};
 use super::survey::lister;
 use super::writer::{Mode, Writer};
@@ -54,11 +55,26 @@ pub(crate) fn watch_rounds(
     pipeline: &Pipeline,
     options: &Options,
     interval: Duration,
-    mut on_round: impl FnMut(&Summary, Option<&State>),
+    on_round: impl FnMut(&Summary, Option<&State>),
 ) -> Result<()> {
     if options.dry_run {
         return Err(Error::usage("a watch cannot be a dry run"));
     }
+    let lead = |pipeline: &Pipeline, options: &Options| {
+        keep_up(pipeline, options, interval, on_round).map(|()| Summary::default())
+    };
+    match together(pipeline, options, Mode::Watch, lead) {
+        Err(error) if error.kind() != ErrorKind::Stopped => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn keep_up(
+    pipeline: &Pipeline,
+    options: &Options,
+    interval: Duration,
+    mut on_round: impl FnMut(&Summary, Option<&State>),
+) -> Result<()> {
     let mut writer = Writer::open(pipeline, options, Mode::Watch, Arc::new(Disk))?;
     let mut events = Events::new(writer.writing());
     let (mut committed, mut exported) = (Instant::now(), Instant::now());

@@ -1,48 +1,60 @@
-//! The worker threads, and the leader's line to them.
+//! This process's worker threads, and the leader's line to them.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
+use shardmill_operators::Memory;
 use timely::communication::WorkerGuards;
 use timely::worker::Worker;
 
+use super::budget::Budget;
+use super::cluster::Mesh;
 use super::dataflow::{self, Setup};
 use super::job::{Failure, Job, Report};
 use crate::model::error::{Error, ErrorKind, Result, panic_message};
 use crate::model::stop::Stop;
 
-/// How often a waiting leader looks whether it has been asked to stop.
-const STOP_CHECK: Duration = Duration::from_millis(100);
+/// How often a waiting thread looks whether it has been asked to stop.
+pub(super) const STOP_CHECK: Duration = Duration::from_millis(100);
 
 /// One long-lived dataflow. An epoch cannot be taken back, so after a failure the workers are dropped.
 pub(super) struct Workers {
     jobs: Sender<Job>,
-    reports: Receiver<Report>,
+    /// The first worker's are those of the whole cluster. Any other reports here only that it has failed.
+    pub reports: Receiver<Report>,
     dismissed: Arc<AtomicBool>,
+    mesh: Option<Mesh>,
     guards: Option<WorkerGuards<()>>,
 }
 
 impl Workers {
-    pub fn start(setup: Setup, count: usize) -> Result<Self> {
+    /// With a mesh, they are joined to those of the other processes.
+    pub fn start(setup: Setup, budget: Budget, mut mesh: Option<Mesh>) -> Result<Self> {
         let ((jobs, waiting_jobs), (sent_reports, reports)) = (unbounded(), unbounded());
-        let dismissed = Arc::new(AtomicBool::new(false));
+        let (dismissed, count, memory) =
+            (Arc::new(AtomicBool::new(false)), budget.limits().workers, Memory::new(budget.limits()));
+        let built = match &mut mesh {
+            Some(mesh) => mesh.allocators(count, &sent_reports),
+            None => channels(count).try_build(),
+        };
         let seen = dismissed.clone();
-        let guards = timely::execute(
-            timely::Config { communication: channels(count), ..timely::Config::thread() },
-            move |worker| {
-                let serve = std::panic::AssertUnwindSafe(|| serve(worker, &setup, &waiting_jobs, &sent_reports, &seen));
-                if let Err(panic) = std::panic::catch_unwind(serve) {
-                    _ = sent_reports.send(Error::internal(panic_message(&*panic)).into());
-                }
-                worker.installed_dataflows().into_iter().for_each(|dataflow| worker.drop_dataflow(dataflow));
-            },
-        );
+        let work = move |worker: &mut Worker| {
+            memory.join();
+            let serve = std::panic::AssertUnwindSafe(|| serve(worker, &setup, &waiting_jobs, &sent_reports, &seen));
+            if let Err(payload) = std::panic::catch_unwind(serve) {
+                _ = sent_reports.send(explain(&*payload, &budget).into());
+            }
+            worker.installed_dataflows().into_iter().for_each(|dataflow| worker.drop_dataflow(dataflow));
+        };
+        let guards = built
+            .and_then(|(builders, others)| timely::execute::execute_from(builders, others, Default::default(), work));
         let failed = |cause| {
             Error::new(ErrorKind::Io, format!("cannot start {count} workers ({cause}); pass fewer with `--workers`"))
         };
-        Ok(Self { jobs, reports, dismissed, guards: Some(guards.map_err(failed)?) })
+        Ok(Self { jobs, reports, dismissed, mesh, guards: Some(guards.map_err(failed)?) })
     }
 
     /// Runs one epoch, and hands each report to `receive` as it arrives.
@@ -74,9 +86,16 @@ impl Workers {
 impl Drop for Workers {
     fn drop(&mut self) {
         self.dismissed.store(true, Ordering::SeqCst);
+        self.mesh = None;
         self.wake();
         self.guards.take().map(WorkerGuards::join);
     }
+}
+
+fn explain(payload: &(dyn Any + Send), budget: &Budget) -> Error {
+    payload
+        .downcast_ref()
+        .map_or_else(|| Error::internal(panic_message(payload)), |exhausted| budget.explain(exhausted))
 }
 
 /// Unit tests serialize every message, which shows that nothing depends on the workers' sharing memory.

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::aside::Aside;
 use super::attachments::Attachments;
+use super::budget::Budget;
+use super::cluster::together;
 use super::dataflow::Setup;
 use super::draft::{Draft, Drafter, Setback};
 use super::job::{Failure, Job, Load};
@@ -23,7 +25,7 @@ use crate::model::lot::FileKind;
 use crate::model::state::State;
 use crate::pipeline::{OnBadFile, Pipeline, Plan};
 use crate::sink::{manifest, stats};
-use crate::store::{Disk, Staging, Storage, Store, read_frames, read_latest};
+use crate::store::{Disk, STATE, Staging, Storage, Store, read_frames, read_latest};
 
 /// How long a run waits before each new try at an input that gave an I/O error.
 const RETRIES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
@@ -43,14 +45,16 @@ pub fn fit(pipeline: &Pipeline, options: &Options) -> Result<Summary> {
 }
 
 fn once(pipeline: &Pipeline, options: &Options, mode: Mode) -> Result<Summary> {
-    if options.dry_run {
-        let state = read_latest(&pipeline.output.folder)?;
-        return Writer::new(pipeline, options, mode, None, state, Arc::new(Disk)).update(true);
-    }
-    Writer::open(pipeline, options, mode, Arc::new(Disk))?.update(true)
+    together(pipeline, options, mode, |pipeline, options| {
+        if options.dry_run {
+            let state = read_latest(&pipeline.output.folder)?;
+            return Writer::new(pipeline, options, mode, None, state, Arc::new(Disk)).update(true);
+        }
+        Writer::open(pipeline, options, mode, Arc::new(Disk))?.update(true)
+    })
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
     Run,
     Fit,
@@ -186,7 +190,7 @@ impl<'a> Writer<'a> {
     /// Brings the whole copies up to the last commit, whatever has arrived since.
     pub fn finish(&mut self) -> Result<()> {
         self.resume()?;
-        self.options.stop = Default::default();
+        self.options.stop = self.options.stop.only_by_failure();
         let Some(state) = self.state.as_ref().filter(|state| state.lags() && state.pipeline == self.pipeline.text)
         else {
             return Ok(());
@@ -230,7 +234,15 @@ impl<'a> Writer<'a> {
         if needs_checks {
             checks::check_output(&pipeline.output.folder, state, &draft)?;
         }
-        let Some(store) = &self.store else { return Ok(forecast(&draft, state)) };
+        let Some(store) = &self.store else {
+            let inputs = draft.reads.iter().map(|read| (read.opened.rows(), read.opened.found.stamp.bytes));
+            self.budget().forecast(
+                &draft.plan,
+                inputs.fold((0, 0), |all, own| (all.0 + own.0, all.1 + own.1)),
+                &self.options,
+            );
+            return Ok(forecast(&draft, state));
+        };
         if !self.checked {
             [manifest::PATH, stats::PATH].into_iter().try_for_each(|path| store.check_free(path))?;
             state
@@ -343,7 +355,8 @@ impl<'a> Writer<'a> {
             sequence: store.next_sequence(),
             ..Job::default()
         };
-        let assigner = orders.assign(job, self.options.worker_count());
+        let assigner = orders.assign(job, self.worker_total());
+        self.budget().forecast(&orders.draft.plan, assigner.input(), &self.options);
         let mut collector = Collector::new(staging, &self.options, assigner.rows());
         let blame = |file: usize, error| {
             let read = &orders.draft.reads[file];
@@ -359,10 +372,23 @@ impl<'a> Writer<'a> {
         if changed.is_empty() { Ok(collector.outcome) } else { Err(Setback::Files(changed)) }
     }
 
+    fn worker_total(&self) -> usize {
+        self.options.worker_count() * self.options.processes()
+    }
+
+    fn budget(&self) -> Budget {
+        Budget::new(&self.options, &self.pipeline.output.folder.join(STATE))
+    }
+
     fn start_workers(&self, plan: Arc<Plan>, load: Option<Load>) -> Result<Warm> {
-        let (stored, count) = (self.state.as_ref().zip(load), self.options.worker_count());
-        let mut workers =
-            Workers::start(Setup::new(plan.clone(), stored.map(|(state, _)| state), self.storage.clone()), count)?;
+        let (stored, count) = (self.state.as_ref().zip(load), self.worker_total());
+        let setup = Setup::new(plan.clone(), stored.map(|(state, _)| state), self.storage.clone());
+        let mesh = self
+            .options
+            .crew
+            .as_ref()
+            .map(|crew| crew.start(&setup, &self.pipeline.output.folder.join(STATE), &self.options));
+        let mut workers = Workers::start(setup, self.budget(), mesh.transpose()?)?;
         if let Some((state, load)) = stored {
             let job = orders::restore(&self.pipeline.output.folder, state, &plan, load, count);
             workers.execute(job, &self.options.stop, |_| Ok(())).map_err(|failure| failure.error)?;

@@ -25,6 +25,10 @@ pub enum ErrorKind {
     Output,
     /// Another process is writing to the output folder.
     Busy,
+    /// The vocabularies do not fit the memory limit.
+    Memory,
+    /// A peer did not come, was lost, or does not match.
+    Cluster,
     /// The caller asked for the work to stop.
     Stopped,
     /// A fault in shardmill.

@@ -142,18 +142,23 @@ impl Lot {
         self.sources.iter().filter(|source| !source.retracted)
     }
 
-    /// For each row that was placed at `positions` and is still there, whether it stays when the files in `leaving` go.
-    /// Without a key there are no `origins`: running the shuffle backwards tells each row's file.
-    pub fn survivors(&self, positions: Range<u64>, origins: Option<&[u32]>, leaving: &BTreeSet<FileId>) -> Vec<bool> {
-        let stays: Vec<_> =
-            self.sources.iter().map(|source| (!source.retracted).then(|| !leaving.contains(&source.file))).collect();
-        if let Some(origins) = origins {
-            return origins
-                .iter()
-                .filter_map(|&origin| stays[self.sources.partition_point(|source| source.origin < origin)])
-                .collect();
-        }
-        let mut rows = 0;
+    /// For each source whose rows are still there, whether they stay when the files in `leaving` go.
+    fn stays(&self, leaving: &BTreeSet<FileId>) -> Vec<Option<bool>> {
+        self.sources.iter().map(|source| (!source.retracted).then(|| !leaving.contains(&source.file))).collect()
+    }
+
+    /// Likewise for each of some rows, by their stored origins.
+    pub fn survivors_among(&self, origins: &[u32], leaving: &BTreeSet<FileId>) -> Vec<bool> {
+        let stays = self.stays(leaving);
+        origins
+            .iter()
+            .filter_map(|&origin| stays[self.sources.partition_point(|source| source.origin < origin)])
+            .collect()
+    }
+
+    /// Likewise by where they were placed. Running the shuffle backwards tells each row's file.
+    pub fn survivors_at(&self, positions: Range<u64>, leaving: &BTreeSet<FileId>) -> Vec<bool> {
+        let (mut rows, stays) = (0, self.stays(leaving));
         let mut end_of = |source: &Source| {
             rows += source.rows;
             rows

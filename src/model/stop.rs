@@ -1,24 +1,41 @@
 //! Asking work to end.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::error::{Error, ErrorKind, Result};
 
 /// Ends work from another thread. A commit that is stopped changes nothing.
 #[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<AtomicBool>);
+pub struct Stop {
+    requested: Arc<AtomicBool>,
+    /// What has gone wrong on another thread, such as the loss of a peer.
+    failure: Arc<OnceLock<Error>>,
+}
 
 impl Stop {
     /// Asks the work to end soon.
     pub fn request(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.requested.store(true, Ordering::Relaxed);
+    }
+
+    /// The first failure stands.
+    pub(crate) fn fail(&self, error: Error) {
+        _ = self.failure.set(error);
+    }
+
+    /// It hears the same requests, and keeps its failure to itself.
+    pub(crate) fn with_own_failure(&self) -> Self {
+        Self { requested: self.requested.clone(), failure: Arc::default() }
+    }
+
+    /// For the work that is left to do after a request.
+    pub(crate) fn only_by_failure(&self) -> Self {
+        Self { requested: Arc::default(), failure: self.failure.clone() }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        match self.0.load(Ordering::Relaxed) {
-            true => Err(Error::new(ErrorKind::Stopped, "stopped before the commit; nothing was changed")),
-            false => Ok(()),
-        }
+        let stopped = || Error::new(ErrorKind::Stopped, "stopped before the commit; nothing was changed");
+        self.failure.get().cloned().or_else(|| self.requested.load(Ordering::Relaxed).then(stopped)).map_or(Ok(()), Err)
     }
 }

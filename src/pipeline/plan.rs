@@ -15,6 +15,8 @@ use crate::steps::{Action, Builder, Column, Program, Role, Selector, Slot, Table
 
 pub(crate) struct Plan {
     pub input: SchemaRef,
+    /// Those that its steps name.
+    pub tables: Tables,
     /// For each of the pipeline's inputs, whether it feeds a fitted split, and which rows go where.
     pub selections: Vec<(bool, Selection)>,
     pub program: Program,
@@ -93,6 +95,7 @@ impl Plan {
             selections,
             program,
             slots,
+            tables: tables.clone(),
             sinks,
             key,
         })

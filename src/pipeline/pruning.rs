@@ -9,7 +9,7 @@ use crate::model::error::Result;
 use crate::model::schema::plain_field;
 use crate::model::stop::Stop;
 use crate::source::hive::{self, Partition};
-use crate::source::{Found, Hints, InputFile};
+use crate::source::{Found, Hints, InputFile, LARGEST_BATCH};
 use crate::steps::{Column, Conditions};
 
 impl Input {
@@ -21,7 +21,7 @@ impl Input {
         }
         // Files may have a column of a folder's name themselves, and then its type is theirs.
         let sample = &files[passes.iter().position(|&passes| passes).unwrap_or(0)];
-        let hints = Hints { names: &BTreeSet::new(), threads: 1, stop: &Stop::default() };
+        let hints = Hints { names: &BTreeSet::new(), threads: 1, batch_bytes: LARGEST_BATCH, stop: &Stop::default() };
         let Ok(file) = InputFile::open(sample, &self.reading, hints) else { return passes };
         let own = file.schema().fields()[..file.own_columns()].iter().map(|field| plain_field(field));
         self.by_folders(files, Some(&Schema::new(own.collect::<Vec<_>>())))

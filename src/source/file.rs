@@ -22,6 +22,9 @@ use crate::model::stop::Stop;
 /// A batch of this many rows keeps a column in the second cache, and still repeats most of its values.
 pub(super) const BATCH_ROWS: u64 = 1 << 18;
 
+/// Wide rows come in smaller batches, well under the 2 GiB that one Arrow text column can hold.
+pub(crate) const LARGEST_BATCH: u64 = 128 << 20;
+
 /// Rows that one worker reads.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Chunk {
@@ -56,6 +59,8 @@ pub(crate) struct Hints<'a> {
     /// The columns that are expected, which show a header for what it is.
     pub names: &'a BTreeSet<String>,
     pub threads: usize,
+    /// About how many of the file's bytes, unpacked, make one batch.
+    pub batch_bytes: u64,
     pub stop: &'a Stop,
 }
 
@@ -82,6 +87,7 @@ impl InputFile {
     pub fn open(found: &Found, options: &ReadOptions, hints: Hints) -> Result<Self> {
         let (body, schema) = match Format::of(found, options)? {
             Format::Parquet => ParquetFile::open(found)
+                .map(|file| file.in_batches_of(hints.batch_bytes))
                 .and_then(|file| Ok((file.schema()?, file)))
                 .map(|(schema, file)| (Body::Parquet(file), schema)),
             Format::Arrow => ArrowFile::open(found).map(|(file, schema)| (Body::Arrow(file), schema)),
@@ -113,7 +119,11 @@ impl InputFile {
     /// One of shardmill's own files.
     pub fn parquet(path: &std::path::Path) -> Result<Self> {
         let options = ReadOptions { format: Some(Format::Parquet), ..ReadOptions::default() };
-        Self::open(&Found::at(path)?, &options, Hints { names: &BTreeSet::new(), threads: 1, stop: &Stop::default() })
+        Self::open(
+            &Found::at(path)?,
+            &options,
+            Hints { names: &BTreeSet::new(), threads: 1, batch_bytes: LARGEST_BATCH, stop: &Stop::default() },
+        )
     }
 
     pub fn schema(&self) -> &SchemaRef {

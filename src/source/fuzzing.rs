@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use super::{Found, Hints, InputFile, ReadOptions, Wanted};
+use super::{Found, Hints, InputFile, LARGEST_BATCH, ReadOptions, Wanted};
 use crate::model::stop::Stop;
 
 /// Text is either refused as bad input, or read whole in the types that its survey gave.
@@ -14,7 +14,7 @@ pub fn read_text(bytes: &[u8]) {
     let opened = match InputFile::open(
         &found,
         &ReadOptions::default(),
-        Hints { names: &names, threads: 1, stop: &Stop::default() },
+        Hints { names: &names, threads: 1, batch_bytes: LARGEST_BATCH, stop: &Stop::default() },
     ) {
         Ok(opened) if opened.as_text().is_some() => opened,
         Ok(_) => return,

@@ -19,7 +19,7 @@ mod window;
 
 use arrow_schema::FieldRef;
 
-pub(crate) use self::file::{Chunk, Hints, InputFile, open_all};
+pub(crate) use self::file::{Chunk, Hints, InputFile, LARGEST_BATCH, open_all};
 pub(crate) use self::format::ReadOptions;
 pub(crate) use self::list::{Lister, resolve};
 pub(crate) use self::location::{Found, Location};

@@ -25,7 +25,7 @@ pub(crate) use self::staging::{StagedFile, Staging};
 pub(crate) use self::storage::{Disk, Storage};
 use crate::model::error::{Error, IoContext, Result};
 
-const STATE: &str = "_state";
+pub(crate) const STATE: &str = "_state";
 const STAGE: &str = "_state/stage";
 const PACKS: &str = "_state/packs";
 const RETIRED: &str = "_state/retired";
@@ -114,10 +114,10 @@ impl Store {
         self.head.sequence + 1
     }
 
-    /// An empty place for the next commit's files.
+    /// An empty place for the next commit's files. It has a name of its own until they are all there, so that a worker
+    /// of an earlier try, frozen on another machine, finds nothing to write to when it wakes.
     pub fn stage(&self) -> Result<Staging> {
-        let folder = self.root.join(STAGE).join(self.next_sequence().to_string());
-        self.remove_tree(&folder)?;
+        let folder = self.root.join(STAGE).join(format!("draft-{:016x}", getrandom::u64().map_err(Error::internal)?));
         self.storage.create_folder(&folder).doing("create", &folder)?;
         Ok(Staging::new(folder, self.storage.clone()))
     }
@@ -129,6 +129,10 @@ impl Store {
         self.prepare_places(&record)?;
         staging.write("record", &record::to_bytes(&record, state)?)?;
         staging.sync("record")?;
+        let folder = self.root.join(STAGE).join(record.sequence.to_string());
+        self.remove_tree(&folder)?;
+        self.storage.rename(staging.folder(), &folder).doing("write", &folder)?;
+        let staging = Staging::new(folder, self.storage.clone());
         self.sync_folders([staging.folder().to_owned(), self.root.join(STAGE), self.root.join(STATE)])?;
         let place = self.root.join(record::path(record.sequence));
         // A network file system can report a rename as failed after it has made it.
@@ -142,7 +146,10 @@ impl Store {
     pub fn abandon(&self) {
         let stage = self.root.join(STAGE);
         if self.lock.is_held() && !self.root.join(record::path(self.next_sequence())).exists() {
-            _ = self.remove_tree(&stage.join(self.next_sequence().to_string()));
+            let folders = stage.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+            folders
+                .filter(|folder| !folder.ends_with(self.head.sequence.to_string()))
+                .for_each(|folder| _ = self.remove_tree(&folder));
             _ = std::fs::remove_dir(stage);
         }
     }

@@ -2,6 +2,7 @@
 
 mod ambiguous;
 mod categorify;
+mod cluster;
 mod columnar;
 mod crashes;
 mod dense;
@@ -11,6 +12,7 @@ mod groups;
 mod histories;
 mod joins;
 mod keys;
+mod memory;
 mod mistakes;
 mod numeric;
 mod output;

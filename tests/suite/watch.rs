@@ -45,9 +45,22 @@ impl Watch {
             .unwrap()
     }
 
-    pub fn end(mut self, signal: &str) {
+    pub fn signal(&self, signal: &str) {
         Command::new("sh").arg("-c").arg(format!("kill -{signal} {}", self.child.id())).status().unwrap();
-        assert_eq!(self.child.wait().unwrap().code(), Some(0));
+    }
+
+    pub fn ends_with(mut self, status: i32) {
+        assert_eq!(
+            self.child.wait().unwrap().code(),
+            Some(status),
+            "{:?}",
+            self.messages.try_iter().collect::<Vec<_>>()
+        );
+    }
+
+    pub fn end(self, signal: &str) {
+        self.signal(signal);
+        self.ends_with(0);
     }
 }
 

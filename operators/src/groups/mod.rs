@@ -17,8 +17,13 @@ use timely::dataflow::operators::{Concat, Exchange};
 
 use self::owner::{Event, Owner, Result};
 use crate::batcher::count_key;
+use crate::encode::{Lazy, lazy};
+use crate::memory::Account;
 use crate::route::Asker;
-use crate::{Batches, Epoch, Epochs, ListRequest, Tag};
+use crate::{Batches, Deliver, Epoch, Epochs, Held, ListRequest, Tag};
+
+/// About what a term takes in the arrangement, and on its way there.
+const TERM_BYTES: usize = 96;
 
 /// Groups with their terms and summaries, as they go into a table or come out of it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,14 +51,26 @@ pub struct GroupBatch {
 
 /// The summaries in use for a batch's groups.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Summarized {
+    tag: Tag,
+    parts: Lazy<(Vec<u32>, Vec<u64>)>,
+}
+
+impl Summarized {
     /// The batch's own.
-    pub tag: Tag,
+    pub fn tag(&self) -> Tag {
+        self.tag
+    }
+
     /// The batch's own.
-    pub codes: Vec<u32>,
+    pub fn codes(&self) -> &[u32] {
+        &self.parts.0
+    }
+
     /// [`Shape::width`] words for each group.
-    pub summaries: Vec<u64>,
+    pub fn summaries(&self) -> &[u64] {
+        &self.parts.1
+    }
 }
 
 /// How one worker's share of a table is used.
@@ -104,10 +121,11 @@ pub trait SummarizeGroups<'scope, T: Epoch> {
     /// Adds each epoch's terms to their groups, and gives every batch the summaries in use, on the worker that held it.
     ///
     /// A statistic comes into use at the end of the first epoch that has an observation of it, and stays as it is from
-    /// then on. `updates` restores stored entries and retracts terms. Give every worker the same `requests`.
+    /// then on. `updates` restores stored entries and retracts terms. Give every worker the same `requests`. A table's
+    /// name is what it is called if it outgrows the memory.
     fn summarize_groups(
         self,
-        shapes: Vec<Shape>,
+        tables: Vec<(String, Shape)>,
         updates: Batches<'scope, T, GroupEntries>,
         requests: Batches<'scope, T, ListRequest>,
     ) -> (Batches<'scope, T, Summarized>, Batches<'scope, T, GroupListing>);
@@ -117,15 +135,16 @@ pub trait SummarizeGroups<'scope, T: Epoch> {
 struct Answer {
     asker: Asker,
     owner: usize,
+    #[serde(with = "shardmill_kernels::as_bytes")]
     summaries: Vec<u64>,
 }
 
 struct Kept {
     ticket: u64,
-    batch: Summarized,
+    tag: Tag,
     width: usize,
-    /// For each owner, the groups that went to it.
-    sent: Vec<Vec<u32>>,
+    /// Each row's group, and for each owner, the groups that went to it.
+    rows: Held<(Vec<u32>, Vec<Vec<u32>>)>,
 }
 
 impl GroupEntries {
@@ -156,40 +175,56 @@ fn take_rows(words: &[u64], rows: usize, wanted: &[u32]) -> Vec<u64> {
 impl<'scope, T: Epoch> SummarizeGroups<'scope, T> for Batches<'scope, T, GroupBatch> {
     fn summarize_groups(
         self,
-        shapes: Vec<Shape>,
+        tables: Vec<(String, Shape)>,
         updates: Batches<'scope, T, GroupEntries>,
         requests: Batches<'scope, T, ListRequest>,
     ) -> (Batches<'scope, T, Summarized>, Batches<'scope, T, GroupListing>) {
         let worker = self.scope().index();
+        let mut accounts: Vec<_> = tables.iter().map(|(name, shape)| (Account::new(name), shape.clone())).collect();
+        let shapes: Vec<Shape> = tables.into_iter().map(|(_, shape)| shape).collect();
         let (deliveries, kept) = route(self, updates, shapes.iter().map(Shape::width).collect());
         let interners = Rc::new(RefCell::new(shapes.iter().map(|_| Interner::default()).collect::<Vec<_>>()));
         let shared = interners.clone();
         let (events, terms) = deliveries.fork("InternGroups", move |(asker, entries): Delivery, events, terms| {
             let GroupEntries { table, keys, terms: own, in_use } = entries;
             if !own.is_empty() || !in_use.is_empty() {
-                let slots = shared.borrow_mut()[table as usize].intern(&keys);
+                let (interner, (account, shape)) =
+                    (&mut shared.borrow_mut()[table as usize], &mut accounts[table as usize]);
+                let (slots, before) = (interner.intern(&keys), terms.len());
                 for (group, &slot) in slots.iter().enumerate() {
                     terms.extend(own.of_group(group).iter().map(|&term| (count_key(table, slot), term)));
                 }
-                events.push(Event::Touched { table, slots, in_use });
+                let each = 16 * shape.width() + TERM_BYTES * (terms.len() - before) / slots.len().max(1);
+                account.grow_to(crate::vocabulary::bytes_for(interner.keys()) + each * interner.keys().len());
+                let bytes = 4 * slots.len() + 8 * in_use.len();
+                events.push(Event::Touched { table, touched: Held::new((slots, in_use), bytes) });
             }
-            events.extend(asker.map(|asker| Event::Asked { table, asker, keys }));
+            let bytes = keys.bytes();
+            events.extend(asker.map(|asker| Event::Asked { table, asker, keys: Held::new(keys, bytes) }));
         });
         let terms = terms.with_epoch("Stamp", |time, (key, term), timed| {
             timed.push(((key, term.place), time.clone(), term.amount));
         });
         let arranged = arrange_core::<_, _, _, ValSpine<_, _, T, i128>>(terms, Pipeline, "GroupTerms", ValBatcher::new);
 
-        let mut owner = Owner::new(worker, shapes, interners, arranged.trace);
+        let owner = Rc::new(RefCell::new(Owner::new(worker, shapes, interners, arranged.trace)));
         let events = events.concat(arranged.stream.flat_map(|_| None));
         let results = events.join_epochs(requests, "Summarize", move |time, events, requests| {
-            owner.close_epoch(time, events, requests.first()).into_iter()
+            let ((listings, questions), owner) =
+                (owner.borrow_mut().close_epoch(time, events, requests.first()), owner.clone());
+            let answers = questions
+                .into_iter()
+                .map(move |(table, asker, keys)| owner.borrow().answer(table, asker, &keys.take()));
+            listings.into_iter().map(Result::Listing).chain(answers.map(Result::Answer))
         });
         let (answers, listings) = results.fork("SortSummaries", |result, answers, listings| match result {
             Result::Answer(answer) => answers.push(answer),
             Result::Listing(listing) => listings.push(listing),
         });
-        (collect(kept, answers.exchange(|answer| answer.asker.worker.into())), join_tables(listings))
+        (
+            collect(kept, answers.deliver(|answer| (answer.asker.worker.into(), 8 * answer.summaries.len()))),
+            join_tables(listings),
+        )
     }
 }
 
@@ -209,28 +244,43 @@ fn route<'scope, T: Epoch>(
         ticket += 1;
         let sent = groups.shares(peers);
         deliveries.extend(divide(&groups, &sent, Some(Asker { worker, ticket })));
-        let batch = Summarized { tag, codes, summaries: Vec::new() };
-        kept.push(Kept { ticket, batch, width: widths[groups.table as usize], sent });
+        let bytes = 4 * (codes.len() + groups.keys.len());
+        kept.push(Kept { ticket, tag, width: widths[groups.table as usize], rows: Held::new((codes, sent), bytes) });
     });
     let updates = updates.flat_map(move |entries| divide(&entries, &entries.shares(peers), None));
-    (deliveries.concat(updates).exchange(|(owner, _)| *owner).map(|(_, delivery)| delivery), kept)
+    (
+        deliveries
+            .concat(updates)
+            .deliver(|(owner, (_, entries))| (*owner, entries.keys.len() * 2 * TERM_BYTES))
+            .map(|(_, delivery)| delivery),
+        kept,
+    )
 }
 
 fn collect<'scope, T: Epoch>(
     kept: Batches<'scope, T, Kept>,
     answers: Batches<'scope, T, Answer>,
 ) -> Batches<'scope, T, Summarized> {
+    let answers = answers.map(|answer| {
+        let bytes = 8 * answer.summaries.len();
+        (answer.asker.ticket, Held::new(answer, bytes))
+    });
     kept.join_epochs(answers, "CollectSummaries", |_, kept, answers| {
-        let mut by_ticket = HashMap::<u64, Vec<Answer>>::new();
-        answers.into_iter().for_each(|answer| by_ticket.entry(answer.asker.ticket).or_default().push(answer));
-        kept.into_iter().map(move |Kept { ticket, batch, width, sent }| {
-            let mut summaries = vec![0; width * sent.iter().map(Vec::len).sum::<usize>()];
-            for answer in by_ticket.remove(&ticket).unwrap_or_default() {
-                for (&group, summary) in sent[answer.owner].iter().zip(answer.summaries.chunks(width)) {
-                    summaries[group as usize * width..][..width].copy_from_slice(summary);
+        let mut by_ticket = HashMap::<u64, Vec<Held<Answer>>>::new();
+        answers.into_iter().for_each(|(ticket, answer)| by_ticket.entry(ticket).or_default().push(answer));
+        kept.into_iter().map(move |Kept { ticket, tag, width, rows }| {
+            let answers = by_ticket.remove(&ticket).unwrap_or_default();
+            let parts = lazy(move || {
+                let (codes, sent) = rows.take();
+                let mut summaries = vec![0; width * sent.iter().map(Vec::len).sum::<usize>()];
+                for answer in answers.into_iter().map(Held::take) {
+                    for (&group, summary) in sent[answer.owner].iter().zip(answer.summaries.chunks(width)) {
+                        summaries[group as usize * width..][..width].copy_from_slice(summary);
+                    }
                 }
-            }
-            Summarized { summaries, ..batch }
+                (codes, summaries)
+            });
+            Summarized { tag, parts }
         })
     })
 }

@@ -14,22 +14,23 @@ use timely::progress::frontier::AntichainRef;
 use super::{Answer, GroupEntries, GroupListing, GroupTable, GroupUsage};
 use crate::batcher::count_key;
 use crate::route::Asker;
-use crate::{Epoch, ListRequest};
+use crate::{Epoch, Held, ListRequest};
 
 type Trace<T> = TraceAgent<ValSpine<u64, (u32, u64), T, i128>>;
 
-#[derive(Clone)]
+/// A table, who asks, and the keys.
+type Question = (usize, Asker, Held<Keys>);
+
 pub(super) enum Event {
     /// These slots got terms, or stored summaries.
     Touched {
         table: u32,
-        slots: Vec<u32>,
-        in_use: Vec<u64>,
+        touched: Held<(Vec<u32>, Vec<u64>)>,
     },
     Asked {
         table: u32,
         asker: Asker,
-        keys: Keys,
+        keys: Held<Keys>,
     },
 }
 
@@ -73,16 +74,27 @@ impl<T: Epoch> Owner<T> {
         Self { worker, tables: shapes.into_iter().map(table).collect(), interners, trace }
     }
 
-    pub fn close_epoch(&mut self, time: &T, events: Vec<Event>, request: Option<&ListRequest>) -> Vec<Result> {
+    pub fn close_epoch(
+        &mut self,
+        time: &T,
+        events: Vec<Event>,
+        request: Option<&ListRequest>,
+    ) -> (Vec<GroupListing>, Vec<Question>) {
         let (mut touched, mut questions, mut results) = (vec![Vec::new(); self.tables.len()], Vec::new(), Vec::new());
         for event in events {
             match event {
                 Event::Asked { table, asker, keys } => questions.push((table as usize, asker, keys)),
-                Event::Touched { table, slots, in_use } => {
-                    let own = &mut self.tables[table as usize];
+                Event::Touched { table, touched: held } => {
+                    let (own, (slots, in_use)) = (&mut self.tables[table as usize], held.take());
                     let stored = slots.iter().zip(in_use.chunks(own.shape.width()));
                     stored.for_each(|(&slot, summary)| own.publish(slot, summary));
-                    touched[table as usize].extend(slots);
+                    let all: &mut Vec<u32> = &mut touched[table as usize];
+                    all.extend(slots);
+                    // So that the list follows the groups, and not the rows.
+                    if all.len() > 4 * self.interners.borrow()[table as usize].keys().len() {
+                        all.sort_unstable();
+                        all.dedup();
+                    }
                 }
             }
         }
@@ -90,19 +102,18 @@ impl<T: Epoch> Owner<T> {
             slots.sort_unstable();
             slots.dedup();
             self.update(table, &slots, time);
-            results.extend(
-                request.into_iter().flat_map(|request| self.list(table, &slots, time, request)).map(Result::Listing),
-            );
-        }
-        for (table, asker, keys) in questions {
-            let (slots, table) = (self.interners.borrow()[table].find(&keys), &self.tables[table]);
-            let unseen = vec![0; table.shape.width()];
-            let summaries = slots.iter().flat_map(|&slot| table.in_use(slot).unwrap_or(&unseen)).copied().collect();
-            results.push(Result::Answer(Answer { asker, owner: self.worker, summaries }));
+            results.extend(request.into_iter().flat_map(|request| self.list(table, &slots, time, request)));
         }
         self.trace.set_logical_compaction(AntichainRef::new(std::slice::from_ref(time)));
         self.trace.set_physical_compaction(AntichainRef::new(&[]));
-        results
+        (results, questions)
+    }
+
+    pub fn answer(&self, table: usize, asker: Asker, keys: &Keys) -> Answer {
+        let (slots, table) = (self.interners.borrow()[table].find(keys), &self.tables[table]);
+        let unseen = vec![0; table.shape.width()];
+        let summaries = slots.iter().flat_map(|&slot| table.in_use(slot).unwrap_or(&unseen)).copied().collect();
+        Answer { asker, owner: self.worker, summaries }
     }
 
     fn update(&mut self, index: u32, slots: &[u32], time: &T) {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, UInt32Array};
+use arrow_array::UInt32Array;
 use arrow_schema::FieldRef;
+use serde::{Deserialize, Serialize};
 use shardmill_operators::{Census, Column, Rows};
 
 use super::frame::Frame;
@@ -16,14 +17,15 @@ use crate::sink::tfds::Examples;
 use crate::sink::{Sinks, dense, fixed_width, plain_size};
 
 /// Rows with their output columns.
-#[derive(Clone)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Finished {
     pub number: u64,
+    pub first_row: u64,
     pub part: Part,
     pub rows: usize,
     pub columns: Vec<Column>,
     /// Under a key: its column, and once they are known, the rows' positions in their split.
-    pub keys: Option<ArrayRef>,
+    pub keys: Option<Column>,
     pub ranks: Vec<u64>,
 }
 
@@ -38,6 +40,7 @@ pub(super) fn rows<'scope>(wiring: &mut Wiring<'scope>, frames: Flow<'scope, Fra
     if is_keyed {
         finished = keyed::rank_in_splits(wiring, finished);
     }
+    let finished = super::stream::write_through(wiring, finished);
     let rows = wiring.step(finished, "Allot", |context, finished: Finished, rows, reports| {
         let part = finished.part;
         match allot(context, finished, reports) {
@@ -66,8 +69,16 @@ fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Re
         return Ok(None);
     }
     let columns = plan.slots.iter().map(|&slot| frame.column(slot).cloned()).collect::<Result<_>>()?;
-    let keys = plan.ordering.as_ref().map(|_| frame.array(plan.program.row_identity)).transpose()?;
-    Ok(Some(Finished { number: frame.number, part, rows, columns, keys, ranks: Vec::new() }))
+    let keys = plan.ordering.as_ref().map(|_| frame.column(plan.program.row_identity).cloned()).transpose()?;
+    Ok(Some(Finished {
+        number: frame.number,
+        first_row: frame.first_row,
+        part,
+        rows,
+        columns,
+        keys,
+        ranks: Vec::new(),
+    }))
 }
 
 fn allot(context: &Context, finished: Finished, reports: &mut Vec<Report>) -> Result<Vec<Rows<LotKey>>> {
@@ -113,7 +124,7 @@ fn plain_census<'a>(columns: &[Column], fields: impl Iterator<Item = &'a FieldRe
 }
 
 /// Here a value that does not fit can still be traced to its file.
-fn check_record(sinks: &Sinks, part: Part, columns: &[Column], reports: &mut Vec<Report>) -> Result<()> {
+pub(super) fn check_record(sinks: &Sinks, part: Part, columns: &[Column], reports: &mut Vec<Report>) -> Result<()> {
     for &(tag, column) in &sinks.record.0 {
         let (Column::Array(array), about) = (&columns[column], &sinks.columns[column]) else { continue };
         let largest = dense::check(array, tag)

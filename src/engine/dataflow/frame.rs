@@ -2,8 +2,9 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, UInt32Array};
-use arrow_buffer::{BooleanBuffer, OffsetBuffer};
-use shardmill_operators::Column;
+use arrow_buffer::BooleanBuffer;
+use serde::{Deserialize, Serialize};
+use shardmill_operators::{Column, Held};
 
 use super::Context;
 use crate::engine::job::{Job, Part, Task};
@@ -29,17 +30,23 @@ pub(super) fn part_of(job: &Job, frame: u64) -> Option<Part> {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Frame {
     pub number: u64,
+    /// How many rows its file has before those that were read into it.
+    pub first_row: u64,
     pub part: Part,
     pub rows: usize,
     pub slots: Vec<Option<Column>>,
     /// For each list column whose elements are away being encoded: its node, and where its rows end.
-    pub lists: Vec<(usize, OffsetBuffer<i32>)>,
+    pub lists: Vec<(usize, Column)>,
 }
 
 impl Frame {
+    pub fn hold(self) -> Held<Self> {
+        let bytes = self.slots.iter().flatten().chain(self.lists.iter().map(|(_, ends)| ends)).map(Column::bytes).sum();
+        Held::new(self, bytes)
+    }
     pub fn column(&self, slot: Slot) -> Result<&Column> {
         self.slots[slot].as_ref().ok_or_else(|| Error::internal("a column was needed after it was freed"))
     }

@@ -60,7 +60,7 @@ pub(super) fn summarize<'scope>(
     });
     write_pack(wiring, format!("sums{stage}"), frames);
 
-    let shapes = members.iter().map(|&index| all[index].shape.clone()).collect();
+    let shapes = members.iter().map(|&index| (all[index].name.clone(), all[index].shape.clone())).collect();
     let (summarized, listings) =
         batches.summarize_groups(shapes, updates, wiring.jobs.clone().flat_map(|job| job.listing));
     publish(wiring, stage, listings, members);
@@ -109,12 +109,7 @@ fn row_groups(plan: &Plan, table: usize, GroupTable { groups, running, .. }: &Gr
         for (index, block) in (0..).zip(blocks) {
             let keys = about.key.to_arrays(&groups.keys.take(block))?.into_iter().map(Ok);
             let statistics = about.columns.iter().map(|column| column.of(&about.shape, block.iter().map(summary)));
-            row_groups.push(Part {
-                whole,
-                index,
-                of,
-                data: format_of(plan, whole).encode(keys.chain(statistics))?.into(),
-            });
+            row_groups.push(Part::new(whole, index, of, format_of(plan, whole).encode(keys.chain(statistics))?.into()));
         }
     }
     Ok(row_groups)

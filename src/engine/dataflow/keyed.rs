@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, LargeBinaryArray, UInt32Array};
-use shardmill_operators::{Column, Epochs, Keyed, RankByKey, Ranked, Rows};
+use shardmill_operators::{Column, Epochs, Held, Keyed, RankByKey, Ranked, Rows};
 use timely::dataflow::operators::vec::Map;
 use timely::dataflow::operators::{Concat, Exchange};
 
@@ -25,7 +25,10 @@ pub(super) fn rank_in_splits<'scope>(
 ) -> Flow<'scope, Finished> {
     let keyed =
         wiring.step(finished, "MakeKeys", |context, data: Finished, keyed, reports| match keys_of(context, &data) {
-            Ok(keys) => keyed.push(Keyed { group: data.part.split, order: data.number, keys, data }),
+            Ok(keys) => {
+                let bytes = data.columns.iter().chain(&data.keys).map(Column::bytes).sum();
+                keyed.push(Keyed { group: data.part.split, order: data.number, keys, data: Held::new(data, bytes) });
+            }
             Err(error) => reports.push(failure(context, data.part, error)),
         });
     let settled = wiring.step(keyed.rank_by_key(), "DropRepeats", |context, ranked, settled, reports| {
@@ -51,22 +54,23 @@ fn keys_of(context: &Context, finished: &Finished) -> Result<LargeBinaryArray> {
     let (job, keys) =
         (context.job(), finished.keys.as_ref().ok_or_else(|| Error::internal("rows came without their keys"))?);
     let split = &job.splits[finished.part.split];
-    sort_keys(keys, split.sharding.seed.map(|_| split.name.as_str()))
+    sort_keys(&keys.to_array(), split.sharding.seed.map(|_| split.name.as_str()))
         .map_err(|error| error.within(format!("column `{}`", key_name(context))))
 }
 
 fn without_repeats(
     context: &Context,
-    ranked: Ranked<Finished>,
+    ranked: Ranked<Held<Finished>>,
     reports: &mut Vec<Report>,
 ) -> Result<Finished, Box<Refusal>> {
-    let (Ranked { data: mut finished, ranks, repeats, .. }, job) = (ranked, context.job());
+    let (Ranked { data, ranks, repeats, .. }, job) = (ranked, context.job());
+    let mut finished = data.take();
     let (part, keys) = (finished.part, finished.keys.take());
     let Some(&(row, first)) = repeats.first() else { return Ok(Finished { ranks, ..finished }) };
     if let Some(keys) =
         keys.filter(|_| context.plan().ordering.as_ref().is_some_and(|ordering| !ordering.ignores_duplicates))
     {
-        let error = duplicate(context, &keys, row as usize, part, part_of(&job, first).unwrap_or(part));
+        let error = duplicate(context, &keys.to_array(), row as usize, part, part_of(&job, first).unwrap_or(part));
         return Err(Box::new((finished.number, failure(context, part, error))));
     }
     let (mut stays, mut lost) = (vec![true; finished.rows], BTreeMap::<usize, u64>::new());
@@ -103,9 +107,9 @@ pub(super) fn rank_in_partitions(rows: Flow<'_, Rows<LotKey>>) -> Flow<'_, Rows<
     let (keyed, whole) = rows.fork("SortPartitions", |data: Rows<LotKey>, keyed, whole| match data.group.partition {
         Some(_) => {
             let keys = LargeBinaryArray::from_iter_values(data.ranks.iter().map(|rank| rank.to_be_bytes()));
-            keyed.push(Keyed { group: data.group, order: data.order, keys, data });
+            keyed.push(Keyed { group: data.group, order: data.order, keys, data: data.hold() });
         }
         None => whole.push(data),
     });
-    keyed.rank_by_key().map(|Ranked { data, ranks, .. }| Rows { ranks, ..data }).concat(whole)
+    keyed.rank_by_key().map(|Ranked { data, ranks, .. }| Rows { ranks, ..data.take() }).concat(whole)
 }

@@ -10,6 +10,7 @@ mod remap;
 mod scan;
 mod shards;
 mod stage;
+mod stream;
 mod vocabularies;
 mod write;
 
@@ -36,17 +37,19 @@ type JobInput = InputHandle<u64, CapacityContainerBuilder<Vec<Arc<Job>>>>;
 /// What stays the same for as long as the workers live.
 #[derive(Clone)]
 pub(super) struct Setup {
-    plan: Arc<Plan>,
+    pub plan: Arc<Plan>,
     /// What is stored of each vocabulary.
-    stored: Vec<Option<Vocabulary>>,
-    storage: Arc<dyn Storage>,
+    pub stored: Vec<Option<Vocabulary>>,
+    pub storage: Arc<dyn Storage>,
+    /// The workers sync their own files, since the leader cannot flush another machine's cache.
+    pub syncs: bool,
 }
 
 impl Setup {
     /// `stored` is the commit whose ids are kept.
     pub fn new(plan: Arc<Plan>, stored: Option<&State>, storage: Arc<dyn Storage>) -> Self {
         let stored = plan.program.vocabularies.iter().map(|new| stored?.vocabulary(&new.name).cloned()).collect();
-        Self { plan, stored, storage }
+        Self { plan, stored, storage, syncs: false }
     }
 }
 
@@ -87,6 +90,11 @@ impl Context {
     /// Whether each row carries its file into the shards, as one more column. A lone file's rows all leave together.
     fn keeps_origins(&self) -> bool {
         self.plan().ordering.is_some() && self.job().files.iter().filter(|file| file.written).nth(1).is_some()
+    }
+
+    /// Call it when a staged file is complete.
+    fn close(&self, name: &str) -> crate::Result<()> {
+        if self.setup.syncs { self.staging().sync(name) } else { Ok(()) }
     }
 
     fn staging(&self) -> Staging {

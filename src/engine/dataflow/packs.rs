@@ -25,8 +25,11 @@ pub(super) fn write_pack<'scope>(wiring: &mut Wiring<'scope>, kind: String, fram
         );
         written.push(());
     });
-    let close =
-        move |_: &u64, _| closing.take().map(|pack: PackWriter| Report::Packed { name: pack.close() }).into_iter();
+    let context = wiring.context.clone();
+    let close = move |_: &u64, _| {
+        let name = closing.take().map(PackWriter::close);
+        name.map(|name| context.close(&name).map_or_else(Report::from, |()| Report::Packed { name })).into_iter()
+    };
     wiring.reports.push(written.per_epoch("ClosePack", close));
 }
 

@@ -1,15 +1,17 @@
 //! Writes a shard again without the rows of retracted files, in the same order.
 
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use arrow_array::BooleanArray;
+use arrow_buffer::BooleanBufferBuilder;
 use shardmill_operators::{Epochs, Part};
 
 use super::write::RowGroup;
 use super::{Context, Wiring};
-use crate::engine::job::{Report, ShardId, Target, Task};
+use crate::engine::job::{Job, Report, ShardId, Target, Task};
 use crate::engine::origins;
 use crate::engine::publish::damaged_shard;
 use crate::model::error::{Error, Result};
@@ -48,9 +50,7 @@ pub(super) fn refilter(wiring: &mut Wiring<'_>) {
 
 fn filter(context: &Rc<Context>, id: ShardId, lot: &Lot, shard: &Shard) -> Result<Items> {
     let (context, job) = (context.clone(), context.job());
-    let origins = (!shard.origins.is_empty()).then(|| origins::read(&job.root, shard)).transpose()?;
-    let stays = lot.survivors(shard.positions.clone(), origins.as_deref(), &job.leaving);
-    let stays = BooleanArray::from(stays);
+    let stays = survivors(&job, lot, shard)?;
     if stays.false_count() == 0 || stays.true_count() == 0 {
         return Ok(Box::new((stays.true_count() == 0).then_some(Err(Report::Emptied { shard: id })).into_iter()));
     }
@@ -63,6 +63,17 @@ fn filter(context: &Rc<Context>, id: ShardId, lot: &Lot, shard: &Shard) -> Resul
         };
         parts.unwrap_or_else(failed)
     })))
+}
+
+/// A part at a time, since a shard may have billions of rows.
+fn survivors(job: &Job, lot: &Lot, shard: &Shard) -> Result<BooleanArray> {
+    const ROWS_AT_ONCE: u64 = 1 << 18;
+    let (mut stays, Range { start, end }) = (BooleanBufferBuilder::new(shard.rows as usize), shard.positions.clone());
+    for first in (start..end).step_by(ROWS_AT_ONCE as usize).filter(|_| shard.origins.is_empty()) {
+        stays.append_slice(&lot.survivors_at(first..end.min(first + ROWS_AT_ONCE), &job.leaving));
+    }
+    origins::read(&job.root, shard, |origins| stays.append_slice(&lot.survivors_among(origins, &job.leaving)))?;
+    Ok(stays.finish().into())
 }
 
 fn filter_parquet(context: Rc<Context>, whole: Target, path: PathBuf, stays: BooleanArray) -> Result<Items> {
@@ -86,7 +97,7 @@ fn filter_parquet(context: Rc<Context>, whole: Target, path: PathBuf, stays: Boo
             };
             format.encode((0..wanted.len()).map(column))
         };
-        Ok(Part { whole, index, of, data: encode().map_err(damaged_shard)?.into() })
+        Ok(Part::new(whole, index, of, encode().map_err(damaged_shard)?.into()))
     })))
 }
 
@@ -110,6 +121,6 @@ fn filter_records(
             next(&mut data).map_err(|error| damaged_shard(blame(error)))?;
             data.truncate(if stays.value(row) { data.len() } else { start });
         }
-        Ok(Part { whole, index, of, data: data.into() })
+        Ok(Part::new(whole, index, of, data.into()))
     })))
 }

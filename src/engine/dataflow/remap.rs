@@ -79,7 +79,7 @@ pub(super) fn write<'scope>(
                 Ok(Arc::new(Int64Array::from_iter_values(block.iter().map(|pair| pick(pair).into()))) as ArrayRef)
             };
             match format_of(context.plan(), whole).encode([column(|pair| pair.0), column(|pair| pair.1)].into_iter()) {
-                Ok(data) => row_groups.push(Part { whole, index, of: blocks.len() as u64, data: data.into() }),
+                Ok(data) => row_groups.push(Part::new(whole, index, blocks.len() as u64, data.into())),
                 Err(error) => reports.push(error.into()),
             }
         }

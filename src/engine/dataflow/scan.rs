@@ -7,8 +7,8 @@ use std::sync::Arc;
 use arrow_array::UInt64Array;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use shardmill_operators::{Column, Epochs};
-use timely::dataflow::operators::{Concat, Exchange};
+use shardmill_operators::{Column, Deliver, Epochs};
+use timely::dataflow::operators::Concat;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::frame::{Frame, frame_number};
@@ -70,8 +70,9 @@ pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>,
         other => others.push(other),
     });
     let context = wiring.context.clone();
-    let parsed =
-        parcels.exchange(|parcel| (parcel.task + parcel.first) as u64).with_epoch("Parse", move |_, parcel, parsed| {
+    let parsed = parcels
+        .deliver(|parcel| ((parcel.task + parcel.first) as u64, 4 * parcel.chunk.bytes as usize))
+        .with_epoch("Parse", move |_, parcel, parsed| {
             parsed.extend(read(&context, parcel));
         });
     let data = wiring.step(scanned.concat(parsed), "NoteScanned", |_, scanned, data, reports| match scanned {
@@ -112,8 +113,14 @@ fn read(context: &Rc<Context>, Parcel { task, file, first, chunk, text }: Parcel
     Box::new((first..).zip(batches).flat_map(move |(within, batch)| {
         let divided = batch.and_then(|(rows, columns)| {
             let (number, part) = (frame_number(task, within, 0), Part { file, split: 0 });
-            let mut frame =
-                Frame { number, part, rows, slots: vec![None; context.plan().program.slots], lists: Vec::new() };
+            let mut frame = Frame {
+                number,
+                first_row: next_row,
+                part,
+                rows,
+                slots: vec![None; context.plan().program.slots],
+                lists: Vec::new(),
+            };
             slots.iter().zip(columns).for_each(|(&slot, array)| frame.slots[slot] = Some(Column::Array(array)));
             next_row += rows as u64;
             divide(&context, &reading, frame, next_row - rows as u64..next_row)

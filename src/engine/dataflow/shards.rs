@@ -54,7 +54,7 @@ fn parts_of(context: &Context, block: &Block<LotKey>) -> Result<Vec<RowGroup>> {
     let (shard, positions) = (ShardId::New { lot: block.group, index: span.shard }, block.layout.shard(span.shard));
     let part = |(&kind, data): (_, Vec<u8>)| {
         let whole = Target::Shard { shard, kind, rows: positions.end - positions.start };
-        Part { whole, index: span.index, of: span.of, data: data.into() }
+        Part::new(whole, span.index, span.of, data.into())
     };
     Ok(kinds.iter().zip(sinks.encode(&kinds, columns, block.rows())?).map(part).collect())
 }

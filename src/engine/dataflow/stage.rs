@@ -3,6 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow_array::Int32Array;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_buffer::OffsetBuffer;
 use shardmill_kernels::Moments;
 use shardmill_operators::{Column, Encoded, Epochs, GroupBatch, GroupEntries, KeyBatch, Summarized, Tag, TotalMoments};
 use timely::dataflow::operators::Concatenate;
@@ -57,8 +61,8 @@ pub(super) fn fit<'scope>(
         batches.extend(own);
         rest.push((frame, moments));
     });
-    let (frames, moments) = rest.fork("SortFrames", |(frame, own), frames, moments| {
-        frames.push(frame);
+    let (frames, moments) = rest.fork("SortFrames", |(frame, own): (Frame, _), frames, moments| {
+        frames.push(frame.hold());
         moments.extend(own);
     });
     let (encoded, later) = vocabularies::encode(wiring, stage, keys, loaded);
@@ -79,13 +83,19 @@ pub(super) fn fit<'scope>(
             }
         }
         settle_statistics(&context, stage, &totals);
-        frames.into_iter().map(move |frame| (answers.remove(&frame.number).unwrap_or_default(), frame))
+        let context = context.clone();
+        // Here, so that only a frame at a time comes back from disk.
+        frames.into_iter().map(move |frame| {
+            let (mut frame, mut reports) = (frame.take(), Vec::new());
+            let own = answers.remove(&frame.number).unwrap_or_default();
+            own.into_iter().for_each(|answer| answer.put_in(&context, &mut frame, &mut reports));
+            (frame, reports)
+        })
     });
-    let frames =
-        wiring.step(answered, "TakeIn", |context, (answers, mut frame): (Vec<Answer>, Frame), frames, reports| {
-            answers.into_iter().for_each(|answer| answer.put_in(context, &mut frame, reports));
-            frames.push(frame);
-        });
+    let frames = wiring.step(answered, "TakeIn", |_, (frame, own), frames, reports| {
+        frames.push(frame);
+        reports.extend(own);
+    });
     (frames, later)
 }
 
@@ -109,7 +119,9 @@ fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec
             Action::Encode { vocabulary } => {
                 let (values, offsets) = elements(&inputs[0]).map_err(within)?;
                 let (keys, codes) = to_keys(&values).map_err(within)?;
-                frame.lists.extend(offsets.map(|offsets| (index, offsets)));
+                frame.lists.extend(
+                    offsets.map(|ends| (index, Column::Array(Arc::new(Int32Array::new(ends.into_inner(), None))))),
+                );
                 let local = vocabularies::local_index(plan, vocabulary);
                 observed.keys.push(KeyBatch::new(tag, local, keys).with_codes(codes).counted(is_fitted));
             }
@@ -147,7 +159,7 @@ impl Answer {
     fn tag(&self) -> Tag {
         match self {
             Self::Ids(encoded) => encoded.tag(),
-            Self::Summaries(summarized) => summarized.tag,
+            Self::Summaries(summarized) => summarized.tag(),
         }
     }
 
@@ -164,14 +176,18 @@ impl Answer {
                     present,
                     out_of_vocabulary,
                 }));
-                let ids = Column::Ids(Arc::new(encoded));
+                let ids = Column::Ids(encoded);
                 match frame.lists.iter().position(|(node, _)| *node == index) {
-                    Some(at) => Column::Array(list_of(ids.to_array(), frame.lists.swap_remove(at).1)),
+                    Some(at) => {
+                        let ends =
+                            frame.lists.swap_remove(at).1.to_array().as_primitive::<Int32Type>().values().clone();
+                        Column::Array(list_of(ids.to_array(), OffsetBuffer::new(ends)))
+                    }
                     None => ids,
                 }
             }
-            (Self::Summaries(Summarized { codes, summaries, .. }), &Action::Group { table }) => {
-                Column::Array(program.tables[table].summaries(codes, summaries))
+            (Self::Summaries(own), &Action::Group { table }) => {
+                Column::Array(program.tables[table].summaries(own.codes().to_vec(), own.summaries().to_vec()))
             }
             _ => return,
         };

@@ -67,6 +67,7 @@ pub(super) fn encode<'scope>(
 fn spec(context: &Context, vocabulary: usize) -> VocabularySpec {
     let (plan, stored) = (&context.plan().program.vocabularies[vocabulary], context.setup.stored[vocabulary].as_ref());
     let mut spec = VocabularySpec::default();
+    spec.name.clone_from(&plan.name);
     (spec.freq_threshold, spec.buckets, spec.encoding) = (plan.freq_threshold, plan.buckets, plan.key.encoding());
     spec.capacity = plan.capacity(stored.map(|stored| stored.size)).unwrap_or(u32::MAX);
     (spec.assigned, spec.expected) =
@@ -170,12 +171,12 @@ fn publish<'scope>(wiring: &mut Wiring<'scope>, stage: usize, listings: Flow<'sc
 fn unique_row_group(
     context: &Context,
     vocabulary: usize,
-    Part { index, of, data: page, .. }: Part<u32, Page>,
+    Part { places, of, data: page, .. }: Part<u32, Page>,
 ) -> Result<RowGroup> {
     let about = &context.plan().program.vocabularies[vocabulary];
     let first_id = context.learnt.borrow().offsets[vocabulary] + u64::from(about.first_id());
     let (whole, mut columns) =
         (Target::Unique { vocabulary, first_id, size: page.size }, about.key.to_arrays(&page.keys)?);
     columns.push(Arc::new(Int64Array::from(page.counts)));
-    Ok(Part { whole, index, of, data: format_of(context.plan(), whole).encode(columns.into_iter().map(Ok))?.into() })
+    Ok(Part { whole, places, of, data: format_of(context.plan(), whole).encode(columns.into_iter().map(Ok))?.into() })
 }

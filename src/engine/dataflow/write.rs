@@ -50,11 +50,11 @@ fn append(
     part: RowGroup,
 ) -> Result<Option<Report>> {
     let (target, is_last, staging) = (part.whole, part.is_last(), context.staging());
-    let (name, plan) = (target.staged_name(), context.plan());
+    let (name, plan, bytes) = (target.staged_name(), context.plan(), part.data.len() as u64);
     let joiner = match (open.remove(&target), target) {
         (Some(joiner), _) => Ok(joiner),
         // An earlier part has failed, and said so.
-        (None, _) if part.index > 0 => return Ok(None),
+        (None, _) if part.places.start > 0 => return Ok(None),
         (None, Target::Shard { kind, rows, .. }) => plan.sinks.create(kind, rows, staging.begin(&name)?),
         (None, _) => Joiner::parquet(&format_of(plan, target), staging.begin(&name)?),
     };
@@ -63,5 +63,8 @@ fn append(
         if is_last { joiner.finish()?.flush() } else { open.entry(target).or_insert(joiner).file().flush() }
     });
     written.doing("write", &staging.path(&name))?;
-    Ok(is_last.then_some(Report::Written { target }))
+    if !is_last {
+        return Ok((!context.setup.syncs).then_some(Report::Grown { target, bytes }));
+    }
+    context.close(&name).map(|()| Some(Report::Written { target }))
 }

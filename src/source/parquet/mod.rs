@@ -18,19 +18,17 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use serde::{Deserialize, Serialize};
 
 use self::bytes::Source;
-use super::file::BATCH_ROWS;
+use super::file::{BATCH_ROWS, LARGEST_BATCH};
 use super::{Chunk, Found, Wanted};
 use crate::model::conform::conform;
 use crate::model::error::{Result, catch_panic};
-
-/// Wide rows come in smaller batches, well under the 2 GiB that one Arrow text column can hold.
-const BATCH_BYTES: u64 = 128 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ParquetFile {
     found: Found,
     /// The INT96 columns that need nanoseconds.
     nanoseconds: Vec<usize>,
+    batch_bytes: u64,
     /// Another process reads it again.
     #[serde(skip)]
     footer: OnceLock<ArrowReaderMetadata>,
@@ -40,20 +38,25 @@ impl ParquetFile {
     pub fn open(found: &Found) -> Result<Self> {
         let footer = footer::load(found, &[])?;
         let (mut int96, metadata) = (footer::int96_columns(&footer), footer.metadata().clone());
-        let file = Self { found: found.clone(), nanoseconds: Vec::new(), footer: footer.into() };
+        let file =
+            Self { found: found.clone(), nanoseconds: Vec::new(), batch_bytes: LARGEST_BATCH, footer: footer.into() };
         int96.retain(|&column| file.schema().is_ok_and(|schema| !schema.field(column).data_type().is_nested()));
         if int96.is_empty() {
             return Ok(file);
         }
         let with = |nanoseconds: Vec<usize>| -> Result<Self> {
             let footer = footer::typed(metadata.clone(), &nanoseconds).map_err(|error| found.bad(error))?;
-            Ok(Self { found: found.clone(), nanoseconds, footer: footer.into() })
+            Ok(Self { found: found.clone(), nanoseconds, batch_bytes: LARGEST_BATCH, footer: footer.into() })
         };
         let (fine, mut needed) = (with(int96.clone())?, Vec::new());
         for column in int96 {
             needed.extend(file.needs_nanoseconds(&fine, column)?.then_some(column));
         }
         with(needed)
+    }
+
+    pub(super) fn in_batches_of(self, batch_bytes: u64) -> Self {
+        Self { batch_bytes, ..self }
     }
 
     /// Whether some time of an INT96 column is finer than a microsecond, and all lie in the years that nanoseconds reach.
@@ -121,7 +124,7 @@ impl ParquetFile {
         let (mut chunks, mut before) = (Vec::new(), 0);
         for (index, group) in self.row_groups().iter().enumerate() {
             let rows = group.num_rows() as u64;
-            let parts = rows.div_ceil(batch_rows(group)).min(parts as u64);
+            let parts = rows.div_ceil(batch_rows(group, LARGEST_BATCH)).min(parts as u64);
             let bytes = || (group.total_byte_size().max(0) as u64 + rows * group.num_columns() as u64) / parts;
             let rows_of = |part: u64| rows * part / parts..rows * (part + 1) / parts;
             chunks.extend((0..parts).map(|part| Chunk {
@@ -153,7 +156,9 @@ impl ParquetFile {
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source.clone(), footer)
                 .with_row_groups(vec![chunk.parts.start])
                 .with_projection(projection)
-                .with_batch_size(chunk.rows().div_ceil(chunk.rows().div_ceil(batch_rows(group))) as usize);
+                .with_batch_size(
+                    chunk.rows().div_ceil(chunk.rows().div_ceil(batch_rows(group, self.batch_bytes))) as usize
+                );
             if chunk.rows() == group.num_rows() as u64 {
                 return builder.build();
             }
@@ -205,13 +210,14 @@ impl ParquetFile {
     }
 }
 
-fn batch_rows(group: &RowGroupMetaData) -> u64 {
+fn batch_rows(group: &RowGroupMetaData, batch_bytes: u64) -> u64 {
     // A dictionary hides how large its values are once they are repeated.
     let unpacked = |chunk: &ColumnChunkMetaData| {
         chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(chunk.uncompressed_size())
     };
     let bytes = group.columns().iter().map(|chunk| unpacked(chunk).max(0) as u64).fold(0, u64::saturating_add);
-    (BATCH_BYTES / (bytes / (group.num_rows() as u64).max(1)).max(1)).clamp(1, BATCH_ROWS)
+    (batch_bytes / (bytes / (group.num_rows() as u64).max(1)).max(4 * group.num_columns() as u64).max(1))
+        .clamp(1, BATCH_ROWS)
 }
 
 pub(super) fn byte_array_type(data_type: &DataType) -> Option<DataType> {

@@ -132,7 +132,7 @@ pub(super) fn survey<S: Surveyor>(
     hints: Hints,
 ) -> Result<(Surveyed, S::Notes)> {
     let (found, is_unicode, has_failed) = (stream.found, stream.is_unicode, AtomicBool::new(false));
-    let span_bytes = (found.stamp.bytes / 4).clamp(4 << 20, LONGEST_SPAN);
+    let span_bytes = (found.stamp.bytes / 4).clamp(4 << 20, LONGEST_SPAN).min(hints.batch_bytes);
     let threads = hints.threads.min(1 + found.stamp.bytes as usize / (BLOCK / 4));
     let totals = Totals {
         waiting: Default::default(),
