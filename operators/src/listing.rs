@@ -1,6 +1,8 @@
 //! Reads vocabularies out of the arrangement, for storing and publishing.
 
+use std::cell::Ref;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ use timely::dataflow::operators::vec::Map;
 use crate::count::{Changes, compact, counts_at};
 use crate::rank::Grown;
 use crate::route::take;
-use crate::vocabulary::{IdEnds, NO_ID, NULL_ID, Table};
+use crate::vocabulary::{IdEnds, NO_ID, NULL_ID, Table, Tables};
 use crate::{Batches, Deliver, Entries, Epoch, Epochs, Part, Vocabularies};
 
 /// Small enough that putting a page in order stays in the cache, and that large vocabularies spread over the workers.
@@ -78,6 +80,7 @@ pub struct Page {
     /// The values.
     pub keys: Keys,
     /// Their counts.
+    #[serde(with = "shardmill_kernels::as_bytes")]
     pub counts: Vec<i64>,
 }
 
@@ -87,9 +90,9 @@ pub struct Page {
 pub enum Listing {
     /// For the vocabulary at this index.
     Usage(u32, Usage),
-    /// For [`ListRequest::changes`].
+    /// For [`ListRequest::changes`], in parts.
     Changes(Entries),
-    /// For [`ListRequest::everything`].
+    /// For [`ListRequest::everything`], in parts.
     Everything(Entries),
     /// For [`ListRequest::pages`], by vocabulary. An empty vocabulary has one empty page.
     Page(Part<u32, Page>),
@@ -99,6 +102,7 @@ pub enum Listing {
 #[derive(Clone, Serialize, Deserialize)]
 struct Share {
     page: Part<u32, Page>,
+    #[serde(with = "shardmill_kernels::as_bytes")]
     offsets: Vec<u32>,
 }
 
@@ -140,10 +144,9 @@ impl<'scope, T: Epoch> Vocabularies<'scope, T> {
             let (tables, trace, time, request) =
                 (tables.clone(), trace.clone(), time.clone(), requests.first().copied());
             (0..).zip(usages.clone()).zip(changed).flat_map(move |((vocabulary, usage), changes)| {
-                let Some(request) = request else { return Vec::new() };
-                let table = &tables.borrow()[vocabulary as usize];
-                let counts = || counts_at(&trace, vocabulary, table.ids.len(), &time);
-                Reader { vocabulary, table, usage }.read(request, changes, counts, leads)
+                let reader = Reader { vocabulary, tables: tables.clone(), usage };
+                let counts = |slots| counts_at(&trace, vocabulary, slots, &time);
+                request.map(|request| reader.read(request, changes, counts, leads)).into_iter().flatten()
             })
         });
         let (listings, shares) = read.fork("Pages", |read, listings, shares| match read {
@@ -159,60 +162,80 @@ fn id_before(table: &Table, slot: u32, end: u32) -> u32 {
     Some(table.ids[slot as usize]).filter(|&id| id < end).unwrap_or(NO_ID)
 }
 
-struct Reader<'a> {
+/// Reads a page's worth at a time, so that a vocabulary is never there twice.
+#[derive(Clone)]
+struct Reader {
     vocabulary: u32,
-    table: &'a Table,
+    tables: Tables,
     usage: Usage,
 }
 
-impl Reader<'_> {
-    fn read(
-        &self,
-        request: ListRequest,
-        changes: Option<Rc<Changes>>,
-        counts: impl Fn() -> Vec<i64>,
-        leads: bool,
-    ) -> Vec<Read> {
-        let mut read = vec![Read::Listing(Listing::Usage(self.vocabulary, self.usage))];
-        if let Some(changes) = changes.filter(|_| request.changes) {
-            read.push(Read::Listing(Listing::Changes(self.entries(&changes.slots, changes.diffs.clone()))));
-        }
-        let counts = if request.everything || request.pages { counts() } else { Vec::new() };
-        if request.everything {
-            let wanted = |&slot: &u32| counts[slot as usize] != 0 || self.id(slot) > NULL_ID;
-            let slots: Vec<u32> = (0..counts.len() as u32).filter(wanted).collect();
-            read.push(Read::Listing(Listing::Everything(self.entries(&slots, take(&counts, &slots)))));
-        }
-        if request.pages {
-            let shares =
-                self.shares(&counts).filter(|share| !share.offsets.is_empty() || (leads && self.usage.size == 0));
-            read.extend(shares.map(Read::Share));
-        }
-        read
+fn pages_of(length: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..length).step_by(PAGE as usize).map(move |start| start..length.min(start + PAGE as usize))
+}
+
+impl Reader {
+    fn table(&self) -> Ref<'_, Table> {
+        Ref::map(self.tables.borrow(), |tables| &tables[self.vocabulary as usize])
     }
 
-    fn id(&self, slot: u32) -> u32 {
-        id_before(self.table, slot, self.table.spec.first_id() + self.usage.size)
+    fn read(
+        self,
+        request: ListRequest,
+        changes: Option<Rc<Changes>>,
+        counts: impl Fn(usize) -> Vec<i64>,
+        leads: bool,
+    ) -> Box<dyn Iterator<Item = Read>> {
+        let counts =
+            Rc::new(if request.everything || request.pages { counts(self.table().ids.len()) } else { Vec::new() });
+        let reader = self.clone();
+        let changed = changes.filter(|_| request.changes).into_iter().flat_map(move |changes| {
+            let reader = reader.clone();
+            pages_of(changes.slots.len()).map(move |own| {
+                Listing::Changes(reader.entries(&changes.slots[own.clone()], changes.diffs[own].to_vec()))
+            })
+        });
+        let (reader, all) = (self.clone(), counts.clone());
+        let everything = pages_of(if request.everything { counts.len() } else { 0 }).map(move |own| {
+            let table = reader.table();
+            let wanted = |&slot: &u32| all[slot as usize] != 0 || reader.id(&table, slot) > NULL_ID;
+            let slots: Vec<u32> = (own.start as u32..own.end as u32).filter(wanted).collect();
+            Listing::Everything(reader.entries(&slots, take(&all, &slots)))
+        });
+        let listings = std::iter::once(Listing::Usage(self.vocabulary, self.usage)).chain(changed).chain(everything);
+        let has_empty_page = leads && self.usage.size == 0;
+        let shares = request.pages.then(|| self.shares(counts)).into_iter().flatten();
+        Box::new(
+            listings
+                .map(Read::Listing)
+                .chain(shares.filter(move |share| !share.offsets.is_empty() || has_empty_page).map(Read::Share)),
+        )
+    }
+
+    fn id(&self, table: &Table, slot: u32) -> u32 {
+        id_before(table, slot, table.spec.first_id() + self.usage.size)
     }
 
     fn entries(&self, slots: &[u32], counts: Vec<i64>) -> Entries {
-        let ids = slots.iter().map(|&slot| self.id(slot)).collect();
-        Entries { vocabulary: self.vocabulary, keys: self.table.interner.keys().take(slots), counts, ids }
+        let table = self.table();
+        let ids = slots.iter().map(|&slot| self.id(&table, slot)).collect();
+        Entries { vocabulary: self.vocabulary, keys: table.interner.keys().take(slots), counts, ids }
     }
 
-    fn shares(&self, counts: &[i64]) -> impl Iterator<Item = Share> {
-        let size = self.usage.size;
+    fn shares(self, counts: Rc<Vec<i64>>) -> impl Iterator<Item = Share> {
+        let (size, table) = (self.usage.size, self.table());
         let mut pages = vec![(Vec::new(), Vec::new()); size.div_ceil(PAGE).max(1) as usize];
         for slot in 0..counts.len() as u32 {
-            if let Some(index) = self.id(slot).checked_sub(self.table.spec.first_id()) {
+            if let Some(index) = self.id(&table, slot).checked_sub(table.spec.first_id()) {
                 let (slots, offsets) = &mut pages[(index / PAGE) as usize];
                 slots.push(slot);
                 offsets.push(index % PAGE);
             }
         }
+        drop(table);
         let of = pages.len() as u64;
         (0..).zip(pages).map(move |(index, (slots, offsets))| {
-            let data = Page { size, keys: self.table.interner.keys().take(&slots), counts: take(counts, &slots) };
+            let data = Page { size, keys: self.table().interner.keys().take(&slots), counts: take(&counts, &slots) };
             Share { page: Part::new(self.vocabulary, index, of, data), offsets }
         })
     }
@@ -223,7 +246,7 @@ fn assemble_pages<T: Epoch>(shares: Batches<'_, T, Share>) -> Batches<'_, T, Lis
     let shares =
         shares.deliver(|Share { page, .. }| (u64::from(page.whole) + page.places.start, 2 * page.data.keys.bytes()));
     shares.with_epoch("AssemblePages", move |time, share, pages| {
-        let Part { whole, places: std::ops::Range { start: index, .. }, of, data: Page { size, .. } } = share.page;
+        let Part { whole, places: Range { start: index, .. }, of, data: Page { size, .. } } = share.page;
         let len = (size - index as u32 * PAGE).min(PAGE) as usize;
         let key = (time.clone(), whole, index);
         let shares = open.entry(key.clone()).or_default();

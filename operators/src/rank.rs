@@ -1,16 +1,17 @@
 //! Appends ids: owners nominate their newly qualified values, and one worker a vocabulary merges the lists.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::{Keys, merge_ranked};
-use timely::dataflow::operators::Exchange;
+use shardmill_kernels::{Keys, as_bytes, merge_ranked};
+use timely::dataflow::operators::vec::Map;
 
 use crate::count::Changes;
 use crate::route::take;
 use crate::vocabulary::{IdEnds, NO_ID, Table, Tables};
-use crate::{Batches, Epoch, Epochs};
+use crate::{Batches, Deliver, Epoch, Epochs, Held};
 
 /// Marks a value that has been put forward. If it gets no id then, the vocabulary is full for good.
 const NOMINATED: u32 = u32::MAX;
@@ -30,7 +31,9 @@ struct Nominees {
     vocabulary: u32,
     owner: usize,
     keys: Keys,
+    #[serde(with = "as_bytes")]
     counts: Vec<u64>,
+    #[serde(with = "as_bytes")]
     slots: Vec<u32>,
 }
 
@@ -39,7 +42,9 @@ struct Grant {
     vocabulary: u32,
     owner: usize,
     end: u32,
+    #[serde(with = "as_bytes")]
     slots: Vec<u32>,
+    #[serde(with = "as_bytes")]
     ids: Vec<u32>,
 }
 
@@ -48,9 +53,9 @@ pub(crate) fn rank<'scope, T: Epoch>(
     tables: Tables,
 ) -> Batches<'scope, T, Grown> {
     let (worker, peers) = (changes.scope().index(), changes.scope().peers());
-    let mut ends = IdEnds::new(&tables);
+    let ends = Rc::new(RefCell::new(IdEnds::new(&tables)));
     let limit = |table: &Table| table.spec.first_id().saturating_add(table.spec.capacity).min(ID_LIMIT);
-    let limits: Vec<u32> = tables.borrow().iter().map(limit).collect();
+    let limits: Rc<[u32]> = tables.borrow().iter().map(limit).collect();
 
     let owned = tables.clone();
     let nominees = changes.per_epoch("Nominate", move |_, changes| {
@@ -59,16 +64,25 @@ pub(crate) fn rank<'scope, T: Epoch>(
             nominate(&mut tables.borrow_mut()[changes.vocabulary as usize], &changes, worker)
         })
     });
-    let grants = nominees.exchange(|nominees| nominees.vocabulary.into()).per_epoch("Rank", move |_, nominees| {
-        let mut by_vocabulary = BTreeMap::<usize, Vec<Nominees>>::new();
-        nominees.into_iter().for_each(|list| by_vocabulary.entry(list.vocabulary as usize).or_default().push(list));
-        let grants =
-            by_vocabulary.into_iter().flat_map(|(index, lists)| grant(lists, &mut ends.0[index], limits[index], peers));
-        grants.collect::<Vec<_>>().into_iter()
+    let bytes_of = |list: &Nominees| list.keys.bytes() + 12 * list.slots.len();
+    let nominees = nominees.deliver(move |list| (list.vocabulary.into(), bytes_of(list))).map(move |list| {
+        let bytes = bytes_of(&list);
+        (list.vocabulary as usize, Held::new(list, bytes))
     });
-    grants.exchange(|grant| grant.owner as u64).per_epoch("Assign", move |_, grants| {
+    let grants = nominees.per_epoch("Rank", move |_, nominees| {
+        let (mut by_vocabulary, ends, limits) = (BTreeMap::<usize, Vec<_>>::new(), ends.clone(), limits.clone());
+        nominees.into_iter().for_each(|(index, list)| by_vocabulary.entry(index).or_default().push(list));
+        by_vocabulary.into_iter().flat_map(move |(index, lists)| {
+            grant(lists.into_iter().map(Held::take).collect(), &mut ends.borrow_mut().0[index], limits[index], peers)
+        })
+    });
+    let grants = grants.deliver(|grant| (grant.owner as u64, 8 * grant.slots.len())).map(|grant| {
+        let bytes = 8 * grant.slots.len();
+        Held::new(grant, bytes)
+    });
+    grants.per_epoch("Assign", move |_, grants| {
         let tables = tables.clone();
-        grants.into_iter().map(move |Grant { vocabulary, end, slots, ids, .. }| {
+        grants.into_iter().map(Held::take).map(move |Grant { vocabulary, end, slots, ids, .. }| {
             shardmill_kernels::scatter(&ids, &slots, &mut tables.borrow_mut()[vocabulary as usize].ids);
             Grown { vocabulary, end }
         })

@@ -1,6 +1,8 @@
 //! Gives every row its final position, and with it the worker that builds that part of its shard.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int32Array, UInt32Array};
@@ -8,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use shardmill_kernels::Permutation;
 use timely::ExchangeData;
 
+use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Broadcast;
 
 use crate::bins::{Binned, Share, deal};
@@ -107,6 +110,13 @@ pub trait Shuffle<'scope, T: Epoch, G> {
     /// Numbers each epoch's rows by group and `order`, and places them as `layout` says, which must give every worker
     /// the same answer.
     fn shuffle(self, layout: impl Fn(&G, Census) -> Layout + 'static) -> Batches<'scope, T, Piece<G>>;
+
+    /// The same, given each batch's group, `order` and size from any worker. Rows that come after all `sizes` need not wait.
+    fn shuffle_counted(
+        self,
+        sizes: Batches<'scope, T, (G, u64, Census)>,
+        layout: impl Fn(&G, Census) -> Layout + 'static,
+    ) -> Batches<'scope, T, Piece<G>>;
 }
 
 struct Placement {
@@ -120,17 +130,39 @@ struct Placement {
 
 impl<'scope, T: Epoch, G: ExchangeData + Ord + Clone> Shuffle<'scope, T, G> for Batches<'scope, T, Rows<G>> {
     fn shuffle(self, layout: impl Fn(&G, Census) -> Layout + 'static) -> Batches<'scope, T, Piece<G>> {
-        let peers = self.scope().peers();
         let (rows, sizes) = self.fork("Census", |rows: Rows<G>, kept, sizes| {
-            if rows.size.rows > 0 {
-                sizes.push((rows.group.clone(), rows.order, rows.size));
-                kept.push(rows.hold());
-            }
+            sizes.push((rows.group.clone(), rows.order, rows.size));
+            kept.push(rows);
         });
-        rows.join_epochs(sizes.broadcast(), "Shuffle", move |_, rows, sizes| {
-            let placements = place(sizes, &layout);
+        rows.shuffle_counted(sizes, layout)
+    }
+
+    fn shuffle_counted(
+        self,
+        sizes: Batches<'scope, T, (G, u64, Census)>,
+        layout: impl Fn(&G, Census) -> Layout + 'static,
+    ) -> Batches<'scope, T, Piece<G>> {
+        let (peers, known) = (self.scope().peers(), Rc::new(RefCell::new(BTreeMap::new())));
+        let (noting, looking) = (known.clone(), known.clone());
+        let placed = sizes.broadcast().per_epoch("Place", move |time, mut sizes| {
+            sizes.retain(|(.., size)| size.rows > 0);
+            noting.borrow_mut().insert(time.clone(), place(sizes, &layout));
+            std::iter::once(())
+        });
+        let sorted =
+            self.with_epoch("CutOrHold", move |time, rows: Rows<G>, sorted| match looking.borrow().get(time) {
+                _ if rows.size.rows == 0 => {}
+                Some(placements) => sorted.push(Ok(cut(&rows, &placements[&rows.group], peers))),
+                None => sorted.push(Err(rows.hold())),
+            });
+        let (pieces, waiting) = sorted.fork("SortCut", |sorted, pieces, waiting| match sorted {
+            Ok(own) => pieces.extend(own),
+            Err(rows) => waiting.push(rows),
+        });
+        pieces.concat(waiting.join_epochs(placed, "CutHeld", move |time, rows, _| {
+            let placements = known.borrow_mut().remove(time).unwrap_or_default();
             rows.into_iter().map(Held::take).flat_map(move |rows| cut(&rows, &placements[&rows.group], peers))
-        })
+        }))
     }
 }
 

@@ -72,8 +72,10 @@ pub struct Entries {
     /// The values, null among them.
     pub keys: Keys,
     /// One for each key. Going in, they add to the counts, and negative ones retract.
+    #[serde(with = "shardmill_kernels::as_bytes")]
     pub counts: Vec<i64>,
     /// One for each key, with 0 for none; or empty, if no key has one.
+    #[serde(with = "shardmill_kernels::as_bytes")]
     pub ids: Vec<u32>,
 }
 

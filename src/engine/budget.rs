@@ -51,7 +51,7 @@ impl Budget {
         limits.workers = self.workers as usize;
         limits.room = less((share / 5 * 3).min(share / 8 + (512 << 20))) as usize;
         limits.tables = less((share / 4).min(512 << 20)).max(self.limit / 2) as usize;
-        limits.in_flight = (share / 16).clamp(256 << 10, 256 << 20) as usize;
+        limits.in_flight = (share / 16).clamp(256 << 10, 48 << 20) as usize;
         limits.scratch.clone_from(&self.scratch);
         limits
     }

@@ -9,7 +9,7 @@ use crate::model::config::{Node, Setting};
 use crate::model::error::Result;
 use crate::model::schema::type_name;
 use crate::model::text::suggestion;
-use crate::sink::{Sinks, Tag, tfds};
+use crate::sink::{Sinks, Tag, fixed_width, tfds};
 use crate::source::Wanted;
 use crate::steps::{Action, Builder, Column, Program, Role, Selector, Slot, Tables, signature};
 
@@ -99,6 +99,24 @@ impl Plan {
             sinks,
             key,
         })
+    }
+
+    /// Whether the size of the finished rows is known before the last round of fitting, so that they need not wait again.
+    pub fn is_sized_early(&self) -> bool {
+        let (last, sinks) = (self.program.fitting_stages(), &self.sinks);
+        let is_late = |slot: &Slot| {
+            self.program
+                .nodes
+                .iter()
+                .any(|node| node.writes == *slot && node.stage + usize::from(node.action.is_fitted()) == last)
+        };
+        let mut late = self.slots.iter().zip(sinks.schema.fields()).filter(|(slot, _)| is_late(slot));
+        last > 0
+            && self.ordering.is_none()
+            && sinks.partition_by.is_empty()
+            && !sinks.has_tfds()
+            && !self.program.nodes_at(last).any(|(_, node)| matches!(node.action, Action::Filter))
+            && late.all(|(_, field)| fixed_width(field.data_type()).is_some())
     }
 
     /// The columns to read from a file of this input, or of none, with their slots. Rows that are only counted need no

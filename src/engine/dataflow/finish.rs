@@ -16,6 +16,9 @@ use crate::model::ledger::Notes;
 use crate::sink::tfds::Examples;
 use crate::sink::{Sinks, dense, fixed_width, plain_size};
 
+/// A frame's lot, its number and its size.
+pub(super) type Size = (LotKey, u64, Census);
+
 /// Rows with their output columns.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Finished {
@@ -97,13 +100,15 @@ fn allot(context: &Context, finished: Finished, reports: &mut Vec<Report>) -> Re
             (own.iter().filter_map(|&row| ranks.get(row as usize)).copied().collect(), UInt32Array::from(own));
         let columns: Vec<Column> =
             sinks.parquet_columns().map(|column| Column::Array(columns[column].take(&own))).collect();
-        let size =
-            plain_census(&columns, sinks.parquet_columns().map(|column| &sinks.schema.fields()[column]), own.len());
+        let size = plain_census(
+            columns.iter().map(Some).zip(sinks.parquet_columns().map(|column| &sinks.schema.fields()[column])),
+            own.len(),
+        );
         reports.push(add(Some(folder), size, columns, ranks));
     }
     if !sinks.kinds(false).is_empty() {
         check_record(sinks, part, &columns, reports)?;
-        let mut size = plain_census(&columns, sinks.schema.fields().iter(), rows);
+        let mut size = plain_census(columns.iter().map(Some).zip(sinks.schema.fields()), rows);
         if sinks.has_tfds() {
             let examples =
                 Examples::new(sinks.schema.fields(), &columns.iter().map(Column::to_array).collect::<Vec<_>>())?;
@@ -115,12 +120,22 @@ fn allot(context: &Context, finished: Finished, reports: &mut Vec<Report>) -> Re
     Ok(lots)
 }
 
-fn plain_census<'a>(columns: &[Column], fields: impl Iterator<Item = &'a FieldRef>, rows: usize) -> Census {
-    let size_of = |(column, field): (&Column, &FieldRef)| match column {
-        Column::Array(array) => plain_size(array, field.data_type()),
+/// A column that is not there yet counts as having no null.
+fn plain_census<'a>(columns: impl Iterator<Item = (Option<&'a Column>, &'a FieldRef)>, rows: usize) -> Census {
+    let size_of = |(column, field): (Option<&Column>, &FieldRef)| match column {
+        Some(Column::Array(array)) => plain_size(array, field.data_type()),
         _ => rows as u64 * fixed_width(field.data_type()).unwrap_or(0),
     };
-    Census { rows: rows as u64, bytes: columns.iter().zip(fields).map(size_of).sum() }
+    Census { rows: rows as u64, bytes: columns.map(size_of).sum() }
+}
+
+/// The size that a frame's rows will have, as it starts its last wait.
+pub(super) fn early_size(context: &Context, frame: &Frame) -> Option<Size> {
+    let plan = context.plan();
+    let columns = plan.slots.iter().map(|&slot| frame.slots[slot].as_ref()).zip(plan.sinks.schema.fields());
+    context.job().files[frame.part.file]
+        .written
+        .then(|| (LotKey::new(frame.part.split, None), frame.number, plain_census(columns, frame.rows)))
 }
 
 /// Here a value that does not fit can still be traced to its file.

@@ -109,6 +109,8 @@ struct Wiring<'scope> {
     jobs: Flow<'scope, Arc<Job>>,
     reports: Vec<Flow<'scope, Report>>,
     row_groups: Vec<Flow<'scope, write::RowGroup>>,
+    /// Those of the finished rows, if a stage can tell them.
+    sizes: Option<Flow<'scope, finish::Size>>,
 }
 
 impl<'scope> Wiring<'scope> {
@@ -137,7 +139,7 @@ pub(super) fn build(worker: &mut Worker, setup: &Setup, leader: Sender<Report>) 
         });
         // No worker starts until all have noted the job, so any operator may consult it.
         let jobs = noted.per_epoch("StartJob", |_, jobs| jobs.into_iter());
-        let mut wiring = Wiring { context, jobs, reports: Vec::new(), row_groups: Vec::new() };
+        let mut wiring = Wiring { context, jobs, reports: Vec::new(), row_groups: Vec::new(), sizes: None };
 
         let (mut frames, mut stored) = scan::scan(&mut wiring);
         for stage in 0..setup.plan.program.fitting_stages() {

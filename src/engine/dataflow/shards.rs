@@ -17,14 +17,18 @@ const BLOCK_BYTES: u64 = 32 << 20;
 
 pub(super) fn encode<'scope>(wiring: &mut Wiring<'scope>, rows: Flow<'scope, Rows<LotKey>>) {
     let context = wiring.context.clone();
-    let pieces = rows.shuffle(move |lot, Census { rows, bytes }| {
+    let layout = move |lot: &LotKey, Census { rows, bytes }| {
         let SplitOrder { name, sharding, part_size, .. } = &context.job().splits[lot.split];
         let rows_in = |size: u64| size / bytes.div_ceil(rows).max(1);
         let block_rows = part_size.map_or(rows_in(BLOCK_BYTES).min(Layout::BLOCK_ROWS), rows_in);
         let seed = sharding.seed_for(name).filter(|_| context.plan().ordering.is_none());
         let seed = seed.map(|seed| seed ^ lot.partition.unwrap_or(0) as u64);
         Layout::new(rows, sharding.shards(rows, bytes), seed).with_block_rows(block_rows)
-    });
+    };
+    let pieces = match wiring.sizes.take() {
+        Some(sizes) => rows.shuffle_counted(sizes, layout),
+        None => rows.shuffle(layout),
+    };
     let encoded =
         wiring.step(pieces.assemble_blocks(), "EncodeBlock", |context, block: Block<LotKey>, encoded, reports| {
             let lot = block.group;

@@ -12,6 +12,7 @@ use shardmill_operators::{Column, Encoded, Epochs, GroupBatch, GroupEntries, Key
 use timely::dataflow::operators::Concatenate;
 use timely::dataflow::operators::vec::Map;
 
+use super::finish::early_size;
 use super::frame::Frame;
 use super::scan::Loaded;
 use super::{Context, Flow, Wiring, groups, vocabularies};
@@ -61,10 +62,17 @@ pub(super) fn fit<'scope>(
         batches.extend(own);
         rest.push((frame, moments));
     });
-    let (frames, moments) = rest.fork("SortFrames", |(frame, own): (Frame, _), frames, moments| {
-        frames.push(frame.hold());
+    let (frames, moments) = rest.fork("SortFrames", |(frame, own), frames, moments| {
+        frames.push(frame);
         moments.extend(own);
     });
+    let context = wiring.context.clone();
+    let is_sized_here = stage + 1 == context.plan().program.fitting_stages() && context.plan().is_sized_early();
+    let (frames, sizes) = frames.fork("HoldFrames", move |frame: Frame, frames, sizes| {
+        sizes.extend(is_sized_here.then(|| early_size(&context, &frame)).flatten());
+        frames.push(frame.hold());
+    });
+    wiring.sizes = is_sized_here.then_some(sizes);
     let (encoded, later) = vocabularies::encode(wiring, stage, keys, loaded);
     let (summarized, later) = groups::summarize(wiring, stage, batches, later);
     let learnt = frames.scope().concatenate([
