@@ -22,7 +22,7 @@ mod steps;
 mod store;
 mod tools;
 
-pub use engine::{Cluster, Event, Options, Rewrite, Summary, Transformed, fit, run, transform, watch};
+pub use engine::{Cluster, Device, Event, Options, Rewrite, Summary, Transformed, fit, run, transform, watch};
 pub use model::error::{Error, ErrorKind, Result};
 pub use model::stop::Stop;
 pub use pipeline::Pipeline;

@@ -3,6 +3,9 @@
 use mur3::murmurhash3_x86_32;
 use serde::{Deserialize, Serialize};
 
+use crate::Keys;
+use crate::cuda::{maps, on_gpu};
+
 const SIGN: u64 = 1 << 63;
 
 /// What a key's bytes stand for. A number is a word (see [`Keys::from_words`](crate::Keys::from_words)) that sorts as the
@@ -58,6 +61,17 @@ impl KeyEncoding {
             (Self::Tuple, Some(key)) => crate::tuple::parts(key)
                 .fold(seed, |seed, part| part.map_or(0, |(key, encoding)| encoding.hash(Some(&key), seed))),
             (_, Some(key)) => murmurhash3_x86_32(&self.number_bits(key).to_le_bytes(), seed),
+        }
+    }
+
+    /// Replaces each key's seed by its [`hash`](Self::hash).
+    pub fn hash_all(self, keys: &Keys, hashes: &mut Vec<u32>) {
+        assert_eq!(keys.len(), hashes.len(), "each key has one seed");
+        // In the order of `Encoding` in hash.cu.
+        let code = [Self::Bytes, Self::Signed, Self::Unsigned, Self::Float].iter().position(|&known| known == self);
+        match code.and_then(|code| on_gpu(|session| maps::hash(session, keys, code as u64, hashes))) {
+            Some(hashed) => *hashes = hashed,
+            None => hashes.iter_mut().zip(keys.iter()).for_each(|(hash, key)| *hash = self.hash(key, *hash)),
         }
     }
 

@@ -1,5 +1,8 @@
 //! Rows as small numbers that index a table.
 
+use crate::cuda::{maps, on_gpu};
+use crate::packing::bounds;
+
 /// One index a row, in the narrowest type that holds them all: codes are what waits in memory while ids are ranked.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Codes(Width);
@@ -54,19 +57,44 @@ impl Codes {
 
     /// How often each code below `bound` occurs.
     pub fn count(&self, bound: usize) -> Vec<u32> {
-        let mut counts = vec![0u32; bound];
-        with_codes!(&self.0, codes => codes.iter().for_each(|&code| counts[code as usize] += 1));
-        counts
+        on_gpu(|session| maps::count(session, self.below(bound), bound)).unwrap_or_else(|| {
+            let mut counts = vec![0u32; bound];
+            with_codes!(&self.0, codes => codes.iter().for_each(|&code| counts[code as usize] += 1));
+            counts
+        })
     }
 
     /// `table[code]` for every row.
-    pub fn gather<T: Copy>(&self, table: &[T]) -> Vec<T> {
-        with_codes!(&self.0, codes => codes.iter().map(|&code| table[code as usize]).collect())
+    pub fn gather(&self, table: &[i32]) -> Vec<i32> {
+        on_gpu(|session| maps::gather(session, self.below(table.len()), table))
+            .unwrap_or_else(|| with_codes!(&self.0, codes => codes.iter().map(|&code| table[code as usize]).collect()))
     }
 
-    /// `table[code]` for the given rows.
-    pub fn gather_rows<T: Copy>(&self, table: &[T], rows: &[u32]) -> Vec<T> {
-        with_codes!(&self.0, codes => rows.iter().map(|&row| table[codes[row as usize] as usize]).collect())
+    /// `table[code]` for each of several choices of rows.
+    pub fn gather_parts(&self, table: &[i32], parts: &[&[u32]]) -> Vec<Vec<i32>> {
+        let gathered = on_gpu(|session| {
+            assert!(
+                parts.iter().filter_map(|rows| bounds(rows)).all(|(_, last)| (last as usize) < self.len()),
+                "no such row"
+            );
+            maps::gather_parts(session, self.below(table.len()), table, parts)
+        });
+        let part = |rows: &&[u32]| with_codes!(&self.0, codes => rows.iter().map(|&row| table[codes[row as usize] as usize]).collect());
+        gathered.unwrap_or_else(|| parts.iter().map(part).collect())
+    }
+
+    /// A GPU checks no index itself.
+    fn below(&self, bound: usize) -> &Self {
+        assert!(
+            with_codes!(&self.0, codes => bounds(codes).is_none_or(|(_, last)| (last as usize) < bound)),
+            "no such code"
+        );
+        self
+    }
+
+    /// The codes' bytes, and how many each has.
+    pub(crate) fn raw(&self) -> (&[u8], u64) {
+        with_codes!(&self.0, codes => (bytemuck::cast_slice(codes), codes.first().map_or(1, size_of_val) as u64))
     }
 }
 
@@ -84,12 +112,12 @@ mod tests {
     #[test]
     fn the_largest_code_fits_at_every_width() {
         for bound in [2u32, 256, 257, 65_536, 65_537] {
-            let table: Vec<u32> = (0..bound).map(|code| code * 2).collect();
+            let table: Vec<i32> = (0..bound as i32).map(|code| code * 2).collect();
             let mut codes = Codes::new(&[bound - 1, 0, 0, bound - 1], table.len());
             codes.replace_invalid([0b1011].into_iter(), bound - 1);
-            let last = 2 * (bound - 1);
+            let last = 2 * (bound as i32 - 1);
             assert_eq!(codes.gather(&table), [last, 0, last, last]);
-            assert_eq!(codes.gather_rows(&table, &[3, 1]), [last, 0]);
+            assert_eq!(codes.gather_parts(&table, &[&[3], &[1]]), [[last], [0]]);
             let counts = codes.count(table.len());
             assert_eq!((counts[0], counts[table.len() - 1]), (1, 3));
         }

@@ -11,6 +11,9 @@ const NULL: u8 = 0x40;
 const LONG: u8 = 0x80;
 const LENGTH_BYTES: usize = size_of::<u64>();
 
+/// Their keys share the 32 bits of hash that a table's bucket keeps.
+pub(crate) const WORDS_WITH_ONE_HASH: [u64; 2] = [47_943, 137_975];
+
 /// The last byte is a tag. Up to 15 it is the length of a value held inline, padded with zeros. A `LONG` cell holds its
 /// value's hash and its place in the arena.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
@@ -56,7 +59,7 @@ pub struct Keys {
     #[serde(with = "crate::as_bytes")]
     pub(crate) cells: Vec<Cell>,
     #[serde(with = "serde_bytes")]
-    arena: Vec<u8>,
+    pub(crate) arena: Vec<u8>,
 }
 
 impl Keys {
@@ -101,6 +104,11 @@ impl Keys {
     /// Appends a value, or a null.
     pub fn push(&mut self, value: Option<&[u8]>) {
         self.cells.push(value.map_or(Cell::new(0, NULL), |value| make_cell(value, &mut self.arena)));
+    }
+
+    /// Appends a long value as if it had that hash, to check that tables compare values.
+    pub(crate) fn push_with_hash(&mut self, value: &[u8], hash: u64) {
+        self.cells.push(store_long(value, hash, &mut self.arena));
     }
 
     /// Turns the key at `index` into a null.
@@ -284,6 +292,12 @@ mod tests {
 
     use super::*;
     use crate::testing::{seeded, value};
+
+    #[test]
+    fn the_words_with_one_hash_have_it() {
+        let cells = Keys::from_words(WORDS_WITH_ONE_HASH.into_iter()).cells;
+        assert_eq!(cells[0].hash() >> 32, cells[1].hash() >> 32);
+    }
 
     proptest! {
         #![proptest_config(seeded())]

@@ -1,13 +1,15 @@
 //! The batched work of shardmill, as functions over slices.
 //!
 //! Nothing here knows of dataflows or files. Each tuned kernel is judged in its tests by a plain twin, and loops that
-//! gain from SIMD pick their instruction set at run time.
+//! gain from SIMD pick their instruction set at run time. [`cuda`] moves a thread's work to a GPU.
 
 #![warn(missing_docs)]
 
 pub mod as_bytes;
 mod bucket;
 mod codes;
+mod counter;
+pub mod cuda;
 mod exact;
 pub mod groups;
 mod intern;
@@ -19,16 +21,19 @@ pub mod packing;
 mod permute;
 mod prefetch;
 mod rank;
+mod sums;
 pub mod tuple;
 
 pub use bucket::KeyEncoding;
 pub use codes::{Codes, scatter};
+pub use counter::{Counter, distinct};
 pub use intern::Interner;
 pub use keys::Keys;
 pub use marks::Marks;
 pub use moments::Moments;
 pub use permute::Permutation;
 pub use rank::{merge_ranked, rank};
+pub use sums::Sums;
 
 #[cfg(test)]
 mod testing {

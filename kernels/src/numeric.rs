@@ -3,9 +3,97 @@
 use multiversion::multiversion;
 pub use num_traits::AsPrimitive;
 
+use crate::cuda::{maps, on_gpu};
+
+/// An integer of up to 64 bits, or a float.
+pub trait Number: bytemuck::Pod + Default + PartialOrd + AsPrimitive<f32> + AsPrimitive<f64> + Sync {
+    /// What numeric.cu calls the type.
+    #[doc(hidden)]
+    const CODE: u64;
+}
+
+macro_rules! numbers {
+    ($($number:ty = $code:literal),*) => { $(impl Number for $number { const CODE: u64 = $code; })* };
+}
+numbers!(i8 = 0, i16 = 1, i32 = 2, i64 = 3, u8 = 4, u16 = 5, u32 = 6, u64 = 7, f32 = 8, f64 = 9);
+
+/// Steps over one column, each optional, in this order. A GPU takes them in one pass.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Chain<T> {
+    /// Replaces NaN, and the values that are not valid.
+    pub fill: Option<T>,
+    /// Moves each value into `[low, high]`. NaN stays NaN.
+    pub clip: Option<(T, T)>,
+    /// `ln(x + offset)`, with `x` and the sum rounded to `f32`.
+    pub log: Option<f32>,
+    /// Shifts and divides.
+    pub scale: Option<Scale>,
+}
+
+/// `(x - origin) / unit`, worked out in `f64`.
+#[derive(Clone, Copy, Debug)]
+pub struct Scale {
+    /// What becomes 0.
+    pub origin: f64,
+    /// The distance that becomes 1.
+    pub unit: f64,
+    /// Whether the result stays `f64`, or is rounded to `f32`.
+    pub is_wide: bool,
+}
+
+/// What a [`Chain`] gives.
+#[derive(Debug, PartialEq)]
+pub enum Mapped<T> {
+    /// After nothing but `fill` and `clip`.
+    Same(Vec<T>),
+    /// After `log`, or a narrow `scale`.
+    Single(Vec<f32>),
+    /// After a wide `scale`.
+    Double(Vec<f64>),
+}
+
+impl<T: Number> Chain<T> {
+    /// `valid` has a bit for each value, 64 a word, or is empty if all are valid.
+    pub fn apply(&self, values: &[T], valid: &[u64]) -> Mapped<T> {
+        assert!(valid.is_empty() || valid.len() * 64 >= values.len(), "each value has a bit");
+        on_gpu(|session| maps::numbers(session, self, values, valid)).unwrap_or_else(|| self.on_cpu(values, valid))
+    }
+
+    /// Step by step, since a batch fits the cache and simple loops vectorise.
+    fn on_cpu(&self, values: &[T], valid: &[u64]) -> Mapped<T> {
+        let mut values = std::borrow::Cow::Borrowed(values);
+        if let Some(fill) = self.fill {
+            fill_invalid(values.to_mut(), valid.iter().copied(), fill);
+            if any_nan(&values) {
+                values
+                    .to_mut()
+                    .iter_mut()
+                    .filter(|value| value.partial_cmp(value).is_none())
+                    .for_each(|value| *value = fill);
+            }
+        }
+        self.clip.inspect(|&(low, high)| clip(values.to_mut(), low, high));
+        match (self.log.map(|offset| log(&values, offset)), self.scale) {
+            (None, None) => Mapped::Same(values.into_owned()),
+            (None, Some(scale)) => scale.apply(&values),
+            (Some(logs), None) => Mapped::Single(logs),
+            (Some(logs), Some(scale)) => scale.apply(&logs),
+        }
+    }
+}
+
+impl Scale {
+    fn apply<T: Number, Same>(self, values: &[T]) -> Mapped<Same> {
+        match self.is_wide {
+            true => Mapped::Double(standardize(values, self.origin, self.unit)),
+            false => Mapped::Single(standardize(values, self.origin, self.unit)),
+        }
+    }
+}
+
 /// Writes `fill` where the bit in `valid` is clear, 64 values a word.
 #[multiversion(targets = "simd")]
-pub fn fill_invalid<T: Copy, V: Iterator<Item = u64>>(values: &mut [T], valid: V, fill: T) {
+pub(crate) fn fill_invalid<T: Copy, V: Iterator<Item = u64>>(values: &mut [T], valid: V, fill: T) {
     for (values, word) in values.chunks_mut(64).zip(valid) {
         if let Ok(values) = <&mut [T; 64]>::try_from(&mut *values) {
             for (bit, value) in values.iter_mut().enumerate() {
@@ -23,20 +111,16 @@ pub fn any_nan<T: Copy + PartialOrd>(values: &[T]) -> bool {
     values.iter().fold(false, |found, value| found | value.partial_cmp(value).is_none())
 }
 
-/// Each value moved into `[low, high]`. NaN stays NaN.
 #[multiversion(targets = "simd")]
-pub fn clip<T: Copy + PartialOrd>(values: &[T], low: T, high: T) -> Vec<T> {
-    let mut clipped = values.to_vec();
-    for value in &mut clipped {
+fn clip<T: Copy + PartialOrd>(values: &mut [T], low: T, high: T) {
+    for value in values {
         let raised = if *value < low { low } else { *value };
         *value = if raised > high { high } else { raised };
     }
-    clipped
 }
 
-/// `ln(x + offset)`, with `x` and the sum rounded to `f32`.
 #[multiversion(targets = "simd")]
-pub fn log<T: AsPrimitive<f32>>(values: &[T], offset: f32) -> Vec<f32> {
+fn log<T: AsPrimitive<f32>>(values: &[T], offset: f32) -> Vec<f32> {
     let mut logs = vec![0.0; values.len()];
     for (log, value) in logs.iter_mut().zip(values) {
         *log = ln(value.as_() + offset);
@@ -44,9 +128,8 @@ pub fn log<T: AsPrimitive<f32>>(values: &[T], offset: f32) -> Vec<f32> {
     logs
 }
 
-/// `(x - mean) / scale`, worked out in `f64`.
 #[multiversion(targets = "simd")]
-pub fn standardize<T: AsPrimitive<f64>, U: Copy + Default + 'static>(values: &[T], mean: f64, scale: f64) -> Vec<U>
+fn standardize<T: AsPrimitive<f64>, U: Copy + Default + 'static>(values: &[T], mean: f64, scale: f64) -> Vec<U>
 where
     f64: AsPrimitive<U>,
 {
@@ -112,7 +195,8 @@ mod tests {
 
         #[test]
         fn maps_match_their_twins(values in vec(-50..50i32, 0..200), valid: [u64; 4]) {
-            prop_assert!(clip(&values, -3, 9).into_iter().eq(values.iter().map(|value| *value.clamp(&-3, &9))));
+            let clipped = Chain { clip: Some((-3, 9)), ..Chain::default() }.apply(&values, &[]);
+            prop_assert_eq!(clipped, Mapped::Same(values.iter().map(|value| *value.clamp(&-3, &9)).collect()));
             let scaled: Vec<f32> = standardize(&values, 0.3, 7.0);
             prop_assert!(scaled.into_iter().eq(values.iter().map(|&value| ((f64::from(value) - 0.3) / 7.0) as f32)));
             let mut filled = values.clone();

@@ -5,6 +5,8 @@ use std::ops::Range;
 use multiversion::multiversion;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::cuda::{maps, on_gpu};
+
 const ROUNDS: usize = 6;
 
 /// A seeded permutation of `0..len`, which any worker can evaluate at any point, in either direction.
@@ -13,10 +15,10 @@ const ROUNDS: usize = 6;
 /// Stored datasets find a row's file by running it backwards, so its results never change.
 #[derive(Clone, Debug)]
 pub struct Permutation {
-    len: u64,
-    column_bits: u32,
-    grid_rows: u32,
-    keys: [[u32; 2]; ROUNDS],
+    pub(crate) len: u64,
+    pub(crate) column_bits: u32,
+    pub(crate) grid_rows: u32,
+    pub(crate) keys: [[u32; 2]; ROUNDS],
 }
 
 impl Permutation {
@@ -44,6 +46,9 @@ impl Permutation {
 
     fn walk<const BACK: bool>(&self, range: Range<u64>) -> Vec<u64> {
         assert!(range.end <= self.len, "{range:?} lies outside a permutation of {}", self.len);
+        if !BACK && let Some(positions) = on_gpu(|session| maps::positions(session, self, range.clone())) {
+            return positions;
+        }
         let mut points: Vec<u64> = range.collect();
         step_all::<BACK>(self, &mut points);
         for point in &mut points {

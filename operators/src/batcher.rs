@@ -1,6 +1,8 @@
 //! Forms differential's batches from counts by slot, without its general sort and merge.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use differential_dataflow::batcher::{Batcher, Extract};
 use differential_dataflow::trace::Builder;
@@ -8,71 +10,71 @@ use differential_dataflow::trace::implementations::KeyBuilder;
 use timely::progress::Antichain;
 use timely::progress::frontier::AntichainRef;
 
-use crate::Epoch;
+use shardmill_kernels::{Keys, Sums};
 
-/// Changes to the counts of some slots of one vocabulary.
-#[derive(Clone)]
-pub(crate) struct SlotCounts {
-    pub vocabulary: u32,
-    pub slots: Vec<u32>,
-    pub diffs: Vec<i64>,
-    /// How many slots the vocabulary has.
-    pub bound: usize,
-    /// How many it has room for.
-    pub room: usize,
-}
+use crate::Epoch;
+use crate::vocabulary::Tables;
 
 /// The arrangement's key.
 pub(crate) fn count_key(vocabulary: u32, slot: u32) -> u64 {
     u64::from(vocabulary) << 32 | u64::from(slot)
 }
 
-/// A list while few slots are touched, so that a small epoch costs little beside a large vocabulary; then an array.
-#[derive(Default)]
-struct Sums {
-    sparse: Vec<(u32, i64)>,
-    dense: Vec<i64>,
-}
-
-impl Sums {
-    fn add(&mut self, counts: &SlotCounts) {
-        let updates = counts.slots.iter().copied().zip(counts.diffs.iter().copied());
-        if self.dense.is_empty() && (self.sparse.len() + counts.slots.len()) * 16 < counts.bound {
-            return self.sparse.extend(updates);
-        }
-        self.dense.reserve_exact(counts.room.saturating_sub(self.dense.len()));
-        self.dense.resize(counts.bound, 0);
-        let dense = &mut self.dense[..];
-        self.sparse.drain(..).for_each(|(slot, diff)| dense[slot as usize] += diff);
-        updates.for_each(|(slot, diff)| dense[slot as usize] += diff);
-    }
-
-    fn len(&self) -> usize {
-        self.sparse.len() + self.dense.len()
-    }
-
-    fn into_sorted(mut self) -> impl Iterator<Item = (u32, i64)> {
-        differential_dataflow::consolidation::consolidate(&mut self.sparse);
-        self.sparse.into_iter().chain((0..).zip(self.dense).filter(|&(_, diff)| diff != 0))
-    }
-}
-
-pub(crate) struct SlotBatcher<T> {
+/// One worker's changes to counts, until their epochs are complete.
+pub(crate) struct Tally<T> {
+    tables: Tables,
     epochs: BTreeMap<T, BTreeMap<u32, Sums>>,
+    /// By vocabulary, the epoch whose changes its counter may still hold.
+    unflushed: BTreeMap<u32, T>,
+}
+
+impl<T: Epoch> Tally<T> {
+    pub fn new(tables: Tables) -> Rc<RefCell<Self>> {
+        Rc::new(RefCell::new(Self { tables, epochs: BTreeMap::new(), unflushed: BTreeMap::new() }))
+    }
+
+    /// Returns the keys' slots.
+    pub fn add(&mut self, time: &T, vocabulary: u32, keys: &Keys, changes: &[i64]) -> Vec<u32> {
+        if let Some(other) = self.unflushed.insert(vocabulary, time.clone()).filter(|other| other != time) {
+            self.flush(vocabulary, other);
+        }
+        let sums = self.epochs.entry(time.clone()).or_default().entry(vocabulary).or_default();
+        self.tables.borrow_mut()[vocabulary as usize].add(keys, changes, sums)
+    }
+
+    fn flush(&mut self, vocabulary: u32, time: T) {
+        let sums = self.epochs.entry(time).or_default().entry(vocabulary).or_default();
+        self.tables.borrow_mut()[vocabulary as usize].counter.flush(sums);
+    }
+
+    fn take_before(&mut self, end: Option<&T>) -> BTreeMap<T, BTreeMap<u32, Sums>> {
+        for (vocabulary, time) in std::mem::take(&mut self.unflushed) {
+            match end.is_none_or(|end| time < *end) {
+                true => self.flush(vocabulary, time),
+                false => _ = self.unflushed.insert(vocabulary, time),
+            }
+        }
+        let open = end.map(|end| self.epochs.split_off(end)).unwrap_or_default();
+        std::mem::replace(&mut self.epochs, open)
+    }
+}
+
+/// Its input says only which epochs have changes. Those wait in the tally, or on a GPU.
+pub(crate) struct SlotBatcher<T> {
+    tally: Rc<RefCell<Tally<T>>>,
+    announced: BTreeSet<T>,
     earliest: Antichain<T>,
 }
 
-impl<T> Default for SlotBatcher<T> {
-    fn default() -> Self {
-        Self { epochs: BTreeMap::new(), earliest: Antichain::new() }
+impl<T> SlotBatcher<T> {
+    pub fn new(tally: Rc<RefCell<Tally<T>>>) -> Self {
+        Self { tally, announced: BTreeSet::new(), earliest: Antichain::new() }
     }
 }
 
-impl<T: Epoch> Batcher<Vec<(T, SlotCounts)>> for SlotBatcher<T> {
-    fn insert(&mut self, container: &mut Vec<(T, SlotCounts)>) {
-        for (time, counts) in container.drain(..) {
-            self.epochs.entry(time).or_default().entry(counts.vocabulary).or_default().add(&counts);
-        }
+impl<T: Epoch> Batcher<Vec<T>> for SlotBatcher<T> {
+    fn insert(&mut self, times: &mut Vec<T>) {
+        self.announced.extend(times.drain(..));
     }
 }
 
@@ -81,12 +83,12 @@ impl<T: Epoch> Extract for SlotBatcher<T> {
     type Output = <KeyBuilder<u64, T, i64> as Builder>::Output;
 
     fn extract<'a>(&'a mut self, upper: AntichainRef<'_, T>) -> (Option<Self::Output>, AntichainRef<'a, T>) {
-        let open = upper.first().map(|time| self.epochs.split_off(time)).unwrap_or_default();
-        let complete = std::mem::replace(&mut self.epochs, open);
-        self.earliest = self.epochs.keys().take(1).cloned().collect();
+        let complete = self.tally.borrow_mut().take_before(upper.first());
+        self.announced.retain(|time| upper.less_equal(time));
+        self.earliest = self.announced.first().into_iter().cloned().collect();
 
         let several = complete.len() > 1;
-        let keys = complete.values().flat_map(BTreeMap::values).map(Sums::len).sum();
+        let keys = complete.values().flat_map(BTreeMap::values).map(Sums::bound).sum();
         let mut builder = KeyBuilder::with_capacity(keys, 0, keys);
         let mut chunk = Vec::new();
         for (time, vocabularies) in complete {

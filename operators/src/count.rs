@@ -12,9 +12,9 @@ use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Operator;
 use timely::progress::frontier::AntichainRef;
 
-use crate::batcher::{SlotBatcher, SlotCounts, count_key};
+use crate::batcher::{SlotBatcher, Tally, count_key};
 use crate::route::{Asker, Delivery};
-use crate::vocabulary::{NO_ID, NULL_ID, Table, Tables, bytes_for};
+use crate::vocabulary::{NO_ID, Tables};
 use crate::{Batches, Epoch, Epochs, Held};
 
 pub(crate) type CountTrace<T> = TraceAgent<KeySpine<u64, T, i64>>;
@@ -55,33 +55,30 @@ impl Changes {
 }
 
 pub(crate) fn count<'scope, T: Epoch>(deliveries: Batches<'scope, T, Delivery>, tables: Tables) -> Counted<'scope, T> {
-    let (questions, counts) = deliveries.fork("Intern", move |delivery, questions, updates| match delivery {
+    let tally = Tally::new(tables.clone());
+    let batcher = SlotBatcher::new(tally.clone());
+    let timed = deliveries.with_epoch("Stamp", |time, delivery, timed| timed.push((time.clone(), delivery)));
+    let (questions, changed) = timed.fork("Intern", move |(time, delivery), questions, changed| match delivery {
         Delivery::Batch { asker, vocabulary, keys, counts: None } => {
             let bytes = keys.bytes();
             questions.push(Question { asker, vocabulary, values: Held::new(Asked::Keys(keys), bytes) });
         }
         Delivery::Batch { asker, vocabulary, keys, counts: Some(counts) } => {
-            let table = &mut tables.borrow_mut()[vocabulary as usize];
-            let update = intern(table, vocabulary, &keys, counts.into_iter().map(i64::from).collect());
-            questions.push(Question {
-                asker,
-                vocabulary,
-                values: Held::new(Asked::Slots(update.slots.clone()), 4 * update.slots.len()),
-            });
-            updates.push(update);
+            let changes: Vec<i64> = counts.into_iter().map(i64::from).collect();
+            let slots = tally.borrow_mut().add(&time, vocabulary, &keys, &changes);
+            questions.push(Question { asker, vocabulary, values: Held::new(Asked::Slots(slots), 4 * keys.len()) });
+            changed.push(time);
         }
         Delivery::Update(entries) => {
+            let slots = tally.borrow_mut().add(&time, entries.vocabulary, &entries.keys, &entries.counts);
             let table = &mut tables.borrow_mut()[entries.vocabulary as usize];
-            let update = intern(table, entries.vocabulary, &entries.keys, entries.counts);
-            for (&slot, id) in update.slots.iter().zip(entries.ids).filter(|&(_, id)| id != NO_ID) {
+            for (slot, id) in slots.into_iter().zip(entries.ids).filter(|&(_, id)| id != NO_ID) {
                 table.ids[slot as usize] = id;
             }
-            updates.push(update);
+            changed.push(time);
         }
     });
-    let timed = counts.with_epoch("Stamp", |time, update, timed| timed.push((time.clone(), update)));
-    let arranged =
-        arrange_core::<_, _, _, KeySpine<u64, T, i64>>(timed, Pipeline, "Counts", |_, _| SlotBatcher::<T>::default());
+    let arranged = arrange_core::<_, _, _, KeySpine<u64, T, i64>>(changed, Pipeline, "Counts", |_, _| batcher);
 
     let mut trace = arranged.trace.clone();
     let changes = arranged.stream.unary(Pipeline, "Changes", |_, _| {
@@ -98,15 +95,6 @@ pub(crate) fn count<'scope, T: Epoch>(deliveries: Batches<'scope, T, Delivery>, 
         }
     });
     (questions, changes, arranged.trace)
-}
-
-fn intern(table: &mut Table, vocabulary: u32, keys: &Keys, diffs: Vec<i64>) -> SlotCounts {
-    let slots = table.interner.intern(keys);
-    let known = table.interner.keys();
-    table.account.grow_to(bytes_for(known));
-    let new_slots = table.ids.len()..known.len();
-    table.ids.extend(new_slots.map(|slot| if known.is_null(slot) { NULL_ID } else { NO_ID }));
-    SlotCounts { vocabulary, slots, diffs, bound: known.len(), room: table.ids.capacity() }
 }
 
 fn epochs_of<T: Epoch>(batch: &CountBatch<T>) -> Vec<T> {

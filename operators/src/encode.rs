@@ -47,9 +47,9 @@ impl Encoded {
         self.ids.codes.gather(&self.ids.table)
     }
 
-    /// The ids of the given rows.
-    pub fn ids_of(&self, rows: &[u32]) -> Vec<i32> {
-        self.ids.codes.gather_rows(&self.ids.table, rows)
+    /// The ids of each of several choices of rows.
+    pub fn ids_of(&self, parts: &[&[u32]]) -> Vec<Vec<i32>> {
+        self.ids.codes.gather_parts(&self.ids.table, parts)
     }
 
     /// How many rows have a value.
@@ -89,7 +89,7 @@ pub(crate) fn answer<'scope, T: Epoch>(
         questions.sort_by_key(|question| question.vocabulary);
         let (tables, ends) = (tables.clone(), ends.clone());
         questions.into_iter().map(move |Question { asker, vocabulary, values }| {
-            let table = &tables.borrow()[vocabulary as usize];
+            let table = &mut tables.borrow_mut()[vocabulary as usize];
             let ids = look_up(table, ends.0[vocabulary as usize], &values.take());
             Answer { asker, owner, first_id: table.spec.first_id(), ids }
         })
@@ -97,19 +97,19 @@ pub(crate) fn answer<'scope, T: Epoch>(
     answers.deliver(|answer| (answer.asker.worker.into(), 4 * answer.ids.len()))
 }
 
-fn look_up(table: &Table, end: u32, values: &Asked) -> Vec<u32> {
+fn look_up(table: &mut Table, end: u32, values: &Asked) -> Vec<u32> {
     let id_of = |slot: u32| Some(table.ids[slot as usize]).filter(|&id| id != NO_ID && id < end);
     match values {
         Asked::Slots(slots) if table.spec.buckets == 1 => {
             slots.iter().map(|&slot| id_of(slot).unwrap_or(NULL_ID + 1)).collect()
         }
         Asked::Slots(slots) => {
-            let fallback = |slot: u32| table.spec.fallback_id(table.interner.keys().get(slot as usize));
+            let fallback = |slot: u32| table.spec.fallback_id(table.counter.keys().get(slot as usize));
             slots.iter().map(|&slot| id_of(slot).unwrap_or_else(|| fallback(slot))).collect()
         }
         Asked::Keys(keys) => {
             let slots =
-                table.interner.find(keys).into_iter().map(|slot| Some(slot).filter(|&slot| slot != Interner::ABSENT));
+                table.counter.find(keys).into_iter().map(|slot| Some(slot).filter(|&slot| slot != Interner::ABSENT));
             slots
                 .zip(keys.iter())
                 .map(|(slot, key)| slot.and_then(id_of).unwrap_or_else(|| table.spec.fallback_id(key)))

@@ -1,7 +1,7 @@
 //! Reduces each batch to its distinct values.
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::{Codes, Interner, Keys};
+use shardmill_kernels::{Codes, Keys, distinct};
 
 use crate::{Batches, Epoch, Epochs};
 
@@ -68,15 +68,14 @@ impl Distinct {
 
 impl From<KeyBatch> for Distinct {
     fn from(KeyBatch { tag, vocabulary, counted, keys, codes }: KeyBatch) -> Self {
-        let (keys, codes) = match codes {
-            Some(codes) => (keys, codes),
-            None => {
-                let mut interner = Interner::default();
-                let codes = Codes::new(&interner.intern(&keys), interner.keys().len());
-                (interner.into_keys(), codes)
+        let (keys, counts, codes) = match codes {
+            Some(codes) => {
+                let counts = codes.count(keys.len());
+                (keys, counts, codes)
             }
+            None => distinct(&keys),
         };
-        Self { tag, vocabulary, counted, counts: codes.count(keys.len()), keys, codes }
+        Self { tag, vocabulary, counted, counts, keys, codes }
     }
 }
 

@@ -219,7 +219,7 @@ impl Reader {
     fn entries(&self, slots: &[u32], counts: Vec<i64>) -> Entries {
         let table = self.table();
         let ids = slots.iter().map(|&slot| self.id(&table, slot)).collect();
-        Entries { vocabulary: self.vocabulary, keys: table.interner.keys().take(slots), counts, ids }
+        Entries { vocabulary: self.vocabulary, keys: table.counter.keys().take(slots), counts, ids }
     }
 
     fn shares(self, counts: Rc<Vec<i64>>) -> impl Iterator<Item = Share> {
@@ -235,7 +235,7 @@ impl Reader {
         drop(table);
         let of = pages.len() as u64;
         (0..).zip(pages).map(move |(index, (slots, offsets))| {
-            let data = Page { size, keys: self.table().interner.keys().take(&slots), counts: take(&counts, &slots) };
+            let data = Page { size, keys: self.table().counter.keys().take(&slots), counts: take(&counts, &slots) };
             Share { page: Part::new(self.vocabulary, index, of, data), offsets }
         })
     }

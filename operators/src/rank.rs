@@ -101,7 +101,7 @@ fn nominate(table: &mut Table, changes: &Changes, owner: usize) -> Option<Nomine
             counts.push(count as u64);
         }
     }
-    let keys = table.interner.keys();
+    let keys = table.counter.keys();
     let mut order = shardmill_kernels::rank(keys, &slots, &counts);
     order.truncate(room);
     let (slots, counts) = (take(&slots, &order), take(&counts, &order));

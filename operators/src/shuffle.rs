@@ -57,11 +57,20 @@ impl Column {
 
     /// The given rows, each at most once.
     pub fn take(&self, rows: &UInt32Array) -> ArrayRef {
+        self.take_parts(std::slice::from_ref(rows)).remove(0)
+    }
+
+    fn take_parts(&self, parts: &[UInt32Array]) -> Vec<ArrayRef> {
         match self {
             Self::Array(array) => {
-                arrow_select::take::take(array, rows, None).expect("a subset of an array fits its type")
+                let take =
+                    |rows| arrow_select::take::take(array, rows, None).expect("a subset of an array fits its type");
+                parts.iter().map(|rows| take(rows)).collect()
             }
-            Self::Ids(encoded) => Arc::new(Int32Array::from(encoded.ids_of(rows.values()))),
+            Self::Ids(encoded) => {
+                let parts: Vec<&[u32]> = parts.iter().map(|rows| &rows.values()[..]).collect();
+                encoded.ids_of(&parts).into_iter().map(|ids| Arc::new(Int32Array::from(ids)) as ArrayRef).collect()
+            }
         }
     }
 }
@@ -218,11 +227,10 @@ fn cut<G: Clone>(rows: &Rows<G>, placement: &Placement, peers: usize) -> Vec<Pie
         })
     };
     let mut pieces: Vec<Piece<G>> = shares.iter().map(piece).collect();
+    let parts: Vec<UInt32Array> = shares.iter().map(|share| order.slice(share.rows.start, share.rows.len())).collect();
     // Column by column, so that each is fetched from memory once.
     for column in &rows.columns {
-        for (piece, share) in pieces.iter_mut().zip(&shares) {
-            piece.0.columns.push(column.take(&order.slice(share.rows.start, share.rows.len())));
-        }
+        pieces.iter_mut().zip(column.take_parts(&parts)).for_each(|(piece, part)| piece.0.columns.push(part));
     }
     pieces
 }

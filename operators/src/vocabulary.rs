@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::{Interner, KeyEncoding, Keys};
+use shardmill_kernels::{Counter, KeyEncoding, Keys, Sums};
 use timely::dataflow::operators::vec::Map;
 
 use crate::count::{Changes, CountTrace, count};
@@ -82,10 +82,22 @@ pub struct Entries {
 /// One worker's share of a vocabulary: the values that hash to it.
 pub(crate) struct Table {
     pub spec: VocabularySpec,
-    pub interner: Interner,
-    pub account: Account,
+    pub counter: Counter,
+    account: Account,
     /// By slot. An operator that lags behind may find ids from later epochs here, and tells them by their size.
     pub ids: Vec<u32>,
+}
+
+impl Table {
+    /// As [`Counter::add`]. New values have no id.
+    pub fn add(&mut self, keys: &Keys, changes: &[i64], sums: &mut Sums) -> Vec<u32> {
+        let slots = self.counter.add(keys, changes, sums);
+        let known = self.counter.keys();
+        self.account.grow_to(bytes_for(known));
+        let new_slots = self.ids.len()..known.len();
+        self.ids.extend(new_slots.map(|slot| if known.is_null(slot) { NULL_ID } else { NO_ID }));
+        slots
+    }
 }
 
 /// What a value of up to 15 bytes takes at the most: its cell, bucket, id and count, and its share of ranking and listing.
@@ -150,11 +162,9 @@ impl<'scope, T: Epoch> Categorify<'scope, T> for Batches<'scope, T, Distinct> {
     ) -> (Batches<'scope, T, Encoded>, Vocabularies<'scope, T>) {
         let peers = self.scope().peers();
         let table = |spec: VocabularySpec| {
-            let (share, mut interner) = (spec.expected as usize / peers * 9 / 8, Interner::default());
-            let mut account = Account::new(&spec.name);
+            let (share, mut account) = (spec.expected as usize / peers * 9 / 8, Account::new(&spec.name));
             account.grow_to(spec.expected as usize / peers * VALUE_BYTES);
-            interner.reserve(share);
-            Table { spec, interner, account, ids: Vec::with_capacity(share) }
+            Table { counter: Counter::new(&spec.name, share), spec, account, ids: Vec::with_capacity(share) }
         };
         let tables: Tables = Rc::new(RefCell::new(specs.into_iter().map(table).collect()));
         let (deliveries, kept) = route(self, updates);

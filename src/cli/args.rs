@@ -66,8 +66,8 @@ pub(super) struct Shared {
     /// How long a peer may take to come, or stay silent [default: 45s]
     #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration)]
     pub peer_timeout: Option<Duration>,
-    /// Where the batched work runs
-    #[arg(long, global = true, default_value = "cpu", value_parser = ["cpu"])]
+    /// Where the batched work runs; the result does not depend on it
+    #[arg(long, global = true, default_value = "cpu", value_parser = ["cpu", "cuda"])]
     pub device: String,
     /// Print each result as one line of JSON
     #[arg(long, global = true)]
@@ -116,6 +116,12 @@ pub(super) enum Command {
     },
     #[command(flatten)]
     Tool(Tool),
+    /// Check every GPU kernel against the CPU's, and time them and the whole job on both
+    GpuCheck {
+        /// How many rows each kernel and the job take; with 0, only the self-test runs
+        #[arg(long, value_name = "N", default_value_t = 4_000_000, value_parser = clap::value_parser!(u32).range(..=100_000_000))]
+        rows: u32,
+    },
     /// Make some click logs, run, add a day, run again, and show that no id moved
     Demo {
         /// Where to keep the files [default: a temporary folder]

@@ -1,11 +1,12 @@
 //! Made-up click logs, for the demo.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, IoContext, Result};
 use crate::sink::parquet::{Compression, Format};
 
 pub(super) const PIPELINE: &str = "\
@@ -23,8 +24,20 @@ output:
   shards: 2
 ";
 
+/// Returns the file's path.
+pub(super) fn write_pipeline(folder: &Path) -> Result<PathBuf> {
+    let file = folder.join("pipeline.yaml");
+    std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&file, PIPELINE)).doing("write", &file).map(|()| file)
+}
+
+pub(super) fn write_day(folder: &Path, number: u64, rows: u64) -> Result<()> {
+    let (logs, bytes) = (folder.join("clicks"), day(number, rows)?);
+    let file = logs.join(format!("day_{number}.parquet"));
+    std::fs::create_dir_all(&logs).and_then(|()| std::fs::write(&file, bytes)).doing("write", &file)
+}
+
 /// A day as a Parquet file. A few users and items are very common, and each day brings new ones.
-pub(super) fn day(day: u64, rows: u64) -> Result<Vec<u8>> {
+fn day(day: u64, rows: u64) -> Result<Vec<u8>> {
     let draws = |column: u64| {
         (0..rows).map(move |row| {
             (xxh3_64_with_seed(&row.to_le_bytes(), day << 8 | column) >> 11) as f64 / (1u64 << 53) as f64

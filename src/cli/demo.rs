@@ -28,17 +28,12 @@ pub(super) fn demo(kept: Option<PathBuf>, options: &Options, console: &Console) 
             temporary.path()
         }
     };
-    let (file, logs) = (folder.join("pipeline.yaml"), folder.join("clicks"));
-    if let Some(taken) = [&file, &logs, &folder.join("out")].into_iter().find(|path| path.symlink_metadata().is_ok()) {
+    let needed = ["pipeline.yaml", "clicks", "out"].map(|name| folder.join(name));
+    if let Some(taken) = needed.iter().find(|path| path.symlink_metadata().is_ok()) {
         return Err(Error::output("the demo would overwrite this; remove it, or give the demo a new folder")
             .within(taken.display()));
     }
-    std::fs::create_dir_all(&logs).doing("create", &logs)?;
-    std::fs::write(&file, clicks::PIPELINE).doing("write", &file)?;
-    let add_day = |day: u64| {
-        let path = logs.join(format!("day_{day}.parquet"));
-        std::fs::write(&path, clicks::day(day, ROWS_A_DAY)?).doing("write", &path)
-    };
+    let (file, add_day) = (clicks::write_pipeline(folder)?, |day: u64| clicks::write_day(folder, day, ROWS_A_DAY));
     let pipeline = Pipeline::load(&file)?;
     let run = || {
         console.say(format!("$ shardmill run {}", file.display()));

@@ -5,6 +5,7 @@ mod clicks;
 mod console;
 mod demo;
 mod endpoint;
+mod gpu_check;
 mod hosts;
 mod metrics;
 mod signals;
@@ -21,7 +22,7 @@ use self::args::{Arguments, Command, RewriteFlags, Shared, Update};
 use self::console::Console;
 use self::signals::Signals;
 use crate::model::error::silence_caught_panics;
-use crate::{Error, ErrorKind, Options, Pipeline, Result, Rewrite, Stop};
+use crate::{Device, Error, ErrorKind, Options, Pipeline, Result, Rewrite, Stop};
 
 /// Runs the command, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -51,6 +52,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn with_resources(options: Options, shared: &Shared, command: &Command) -> Result<Options> {
+    let options = options.device(if shared.device == "cuda" { Device::Cuda } else { Device::Cpu });
     let options = shared
         .scratch
         .iter()
@@ -86,6 +88,7 @@ fn execute(command: Command, options: Options, console: &Console) -> Result<()> 
             console.transformed(&output, &crate::transform(dataset, &inputs, &output, &options)?)
         }
         Command::Tool(tool) => tools::execute(tool, &options, console)?,
+        Command::GpuCheck { rows } => gpu_check::gpu_check(rows, &options, console)?,
         Command::Demo { folder } => demo::demo(folder, &options, console)?,
     }
     Ok(())

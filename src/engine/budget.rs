@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use shardmill_operators::{Exhausted, Limits};
 
+use super::device::Device;
 use super::machine::free_disk;
 use super::options::{Event, Options};
 use crate::model::error::{Error, ErrorKind, IoContext, Result};
@@ -22,6 +23,7 @@ pub(super) struct Budget {
     limit: u64,
     workers: u64,
     scratch: PathBuf,
+    pub device: Device,
 }
 
 /// Decoded, hashed and on its way, a batch takes several times this.
@@ -33,11 +35,12 @@ impl Budget {
     /// Without `--scratch`, spill files go to `fallback`.
     pub fn new(options: &Options, fallback: &Path) -> Self {
         let scratch = options.scratch.as_deref().unwrap_or(fallback).to_owned();
-        Self { limit: options.memory(), workers: options.worker_count() as u64, scratch }
+        Self { limit: options.memory(), workers: options.worker_count() as u64, scratch, device: options.device }
     }
 
-    /// Makes the folder that the user has given, so that a wrong one shows before any work is done.
-    pub fn prepare_scratch(options: &Options) -> Result<()> {
+    /// Tries the device and the folder that the user has given, so that a wrong one shows before any work is done.
+    pub fn prepare(options: &Options) -> Result<()> {
+        options.device.gpus(options.worker_count())?;
         let Some(folder) = &options.scratch else { return Ok(()) };
         let made = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
         made.map(drop).doing("write to this `--scratch` folder", folder)

@@ -93,7 +93,7 @@ impl Conversion<'_> {
         }
         self.files.iter().for_each(|file| assigner.scan(Reading::of(file), None));
 
-        let budget = Budget::prepare_scratch(options).map(|()| Budget::new(options, staging.folder()))?;
+        let budget = Budget::prepare(options).map(|()| Budget::new(options, staging.folder()))?;
         if assigner.job.streamed.is_empty() {
             budget.forecast(&self.plan, assigner.input(), options);
         }
@@ -102,7 +102,7 @@ impl Conversion<'_> {
         let restore =
             self.fitted.map(|(root, state)| orders::restore(root, state, &self.plan, Load::RestorePublished, count));
         for job in restore.into_iter().chain([assigner.job]) {
-            workers.execute(job, &options.stop, |report| collector.receive(report)).map_err(|failure| failure.error)?;
+            workers.execute(job, options, |report| collector.receive(report)).map_err(|failure| failure.error)?;
         }
         self.files.iter().try_for_each(|file| file.found.check_unchanged()).map(|()| collector.outcome)
     }

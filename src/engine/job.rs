@@ -247,6 +247,8 @@ pub(super) enum Report {
         id: i32,
     },
     Warning(String),
+    /// From a worker of this process, at any time.
+    DeviceWarning(String),
     /// Category cells of those rows: how many are not null, and how many have no id of their own.
     Cells {
         part: Part,

@@ -8,6 +8,7 @@ mod checks;
 mod cluster;
 mod convert;
 mod dataflow;
+pub(crate) mod device;
 mod draft;
 mod entries;
 #[cfg(test)]
@@ -35,6 +36,7 @@ mod writer;
 mod writing;
 
 pub use self::cluster::Cluster;
+pub use self::device::Device;
 pub use self::options::{Event, Options, Rewrite, Summary};
 pub(crate) use self::options::{LEAST_MEMORY, MOST_WORKERS};
 pub use self::transform::{Transformed, transform};

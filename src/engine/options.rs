@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::budget::{LEAST_SHARE, batch_bytes};
 use super::cluster::{Cluster, Crew};
+use super::device::Device;
 use super::machine;
 use crate::model::stop::Stop;
 use crate::source::Hints;
@@ -25,6 +26,7 @@ pub struct Options {
     workers: Option<NonZeroUsize>,
     memory_limit: Option<u64>,
     pub(super) scratch: Option<PathBuf>,
+    pub(super) device: Device,
     pub(super) cluster: Option<Cluster>,
     /// The followers, once this process leads them.
     pub(super) crew: Option<Arc<Crew>>,
@@ -83,6 +85,11 @@ impl Options {
     /// Where those rows go. The default is the output's own disk.
     pub fn scratch(self, folder: impl Into<PathBuf>) -> Self {
         Self { scratch: Some(folder.into()), ..self }
+    }
+
+    /// Where the batched work runs. The result does not depend on it.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
     }
 
     /// Shares [`run`](crate::run), [`fit`](crate::fit) or [`watch`](crate::watch) with other processes, which make the

@@ -127,7 +127,7 @@ impl<'a> Collector<'a> {
                 let largest = outcome.parts.entry(part).or_default().largest_ids.entry(column).or_insert(id);
                 *largest = id.max(*largest);
             }
-            Report::Warning(warning) => _ = outcome.warnings.insert(warning),
+            Report::Warning(warning) | Report::DeviceWarning(warning) => _ = outcome.warnings.insert(warning),
             Report::Cells { part, vocabulary, present, out_of_vocabulary } => {
                 outcome.cells += present;
                 outcome.out_of_vocabulary += out_of_vocabulary;

@@ -13,9 +13,10 @@ use timely::worker::Worker;
 use super::budget::Budget;
 use super::cluster::Mesh;
 use super::dataflow::{self, Setup};
+use super::device;
 use super::job::{Failure, Job, Report};
+use super::options::Options;
 use crate::model::error::{Error, ErrorKind, Result, panic_message};
-use crate::model::stop::Stop;
 
 /// How often a waiting thread looks whether it has been asked to stop.
 pub(super) const STOP_CHECK: Duration = Duration::from_millis(100);
@@ -23,7 +24,7 @@ pub(super) const STOP_CHECK: Duration = Duration::from_millis(100);
 /// One long-lived dataflow. An epoch cannot be taken back, so after a failure the workers are dropped.
 pub(super) struct Workers {
     jobs: Sender<Job>,
-    /// The first worker's are those of the whole cluster. Any other reports here only that it has failed.
+    /// The first worker's are those of the whole cluster. Any other reports here only its failure, and its GPU's warnings.
     pub reports: Receiver<Report>,
     dismissed: Arc<AtomicBool>,
     mesh: Option<Mesh>,
@@ -40,10 +41,16 @@ impl Workers {
             Some(mesh) => mesh.allocators(count, &sent_reports),
             None => channels(count).try_build(),
         };
-        let seen = dismissed.clone();
+        let (seen, gpus) = (dismissed.clone(), budget.device.gpus(count)?);
         let work = move |worker: &mut Worker| {
             memory.join();
-            let serve = std::panic::AssertUnwindSafe(|| serve(worker, &setup, &waiting_jobs, &sent_reports, &seen));
+            let (gpu, warnings) = (gpus.iter().cycle().nth(worker.index()), sent_reports.clone());
+            let joined =
+                gpu.map(|gpu| gpu.join(move |warning| _ = warnings.send(Report::DeviceWarning(warning)))).transpose();
+            let serve = std::panic::AssertUnwindSafe(|| match &joined {
+                Ok(_) => serve(worker, &setup, &waiting_jobs, &sent_reports, &seen),
+                Err(fault) => _ = sent_reports.send(device::explain(fault).into()),
+            });
             if let Err(payload) = std::panic::catch_unwind(serve) {
                 _ = sent_reports.send(explain(&*payload, &budget).into());
             }
@@ -61,16 +68,17 @@ impl Workers {
     pub fn execute(
         &mut self,
         job: Job,
-        stop: &Stop,
+        options: &Options,
         mut receive: impl FnMut(Report) -> Result<()>,
     ) -> Result<(), Failure> {
         _ = self.jobs.send(job);
         self.wake();
         loop {
-            stop.check()?;
+            options.stop.check()?;
             match self.reports.recv_timeout(STOP_CHECK) {
                 Ok(Report::Done) => return Ok(()),
                 Ok(Report::Failed(failure)) => return Err(failure),
+                Ok(Report::DeviceWarning(warning)) => options.warn(warning),
                 Ok(report) => receive(report)?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::internal("the workers have ended").into()),
@@ -93,9 +101,10 @@ impl Drop for Workers {
 }
 
 fn explain(payload: &(dyn Any + Send), budget: &Budget) -> Error {
-    payload
-        .downcast_ref()
-        .map_or_else(|| Error::internal(panic_message(payload)), |exhausted| budget.explain(exhausted))
+    let known = payload.downcast_ref().map(|exhausted| budget.explain(exhausted));
+    known
+        .or_else(|| payload.downcast_ref().map(device::explain))
+        .unwrap_or_else(|| Error::internal(panic_message(payload)))
 }
 
 /// Unit tests serialize every message, which shows that nothing depends on the workers' sharing memory.

@@ -362,7 +362,7 @@ impl<'a> Writer<'a> {
             let read = &orders.draft.reads[file];
             (orders.draft.survey.members[read.member].input, read.opened.found.clone(), error)
         };
-        match workers.execute(assigner.job, &self.options.stop, |report| collector.receive(report)) {
+        match workers.execute(assigner.job, &self.options, |report| collector.receive(report)) {
             Err(Failure { error, file: Some(file) }) => return Err(Setback::Files(vec![blame(file, error)])),
             other => other.map_err(|failure| failure.error)?,
         }
@@ -391,7 +391,7 @@ impl<'a> Writer<'a> {
         let mut workers = Workers::start(setup, self.budget(), mesh.transpose()?)?;
         if let Some((state, load)) = stored {
             let job = orders::restore(&self.pipeline.output.folder, state, &plan, load, count);
-            workers.execute(job, &self.options.stop, |_| Ok(())).map_err(|failure| failure.error)?;
+            workers.execute(job, &self.options, |_| Ok(())).map_err(|failure| failure.error)?;
         }
         Ok(Warm { workers, plan, logged: 0 })
     }

@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Memory,
     /// A peer did not come, was lost, or does not match.
     Cluster,
+    /// There is no GPU that can be used, or one has failed.
+    Device,
     /// The caller asked for the work to stop.
     Stopped,
     /// A fault in shardmill.

@@ -64,7 +64,7 @@ impl Plan {
         }
         let selections = pipeline.inputs.iter().map(select).collect::<Result<Vec<_>>>()?;
         pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder))?;
-        let (program, all) = builder.finish();
+        let (mut program, all) = builder.finish();
         let written = match &pipeline.output.columns {
             Some(selector) => match selector.columns(&all)? {
                 none if none.is_empty() => {
@@ -78,6 +78,7 @@ impl Plan {
         let ordering = key.filter(|_| output.orders_by_key);
         let counted_as = counted_as(pipeline, &selections, &program);
         let slots: Vec<Slot> = written.iter().map(|column| column.slot).collect();
+        program.fuse(&slots);
         Ok(Self {
             uses: uses(&input, &program, &slots),
             last_reader: program.last_readers(&[&slots, ordering.map(|_| program.row_identity).as_slice()].concat()),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Schema};
 
+use super::chain::Chain;
 use super::program::{Action, BucketPlan, Known, Node, Program, Slot, StatisticPlan, signature};
 use super::{Column, GroupPlan, Made, Role, Tables, VocabularyPlan};
 use crate::model::config::Node as ConfigNode;
@@ -102,6 +103,10 @@ impl<'a> Builder<'a> {
         map: impl Fn(&[ArrayRef], &Known) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Column {
         self.push(inputs, self.stage_of(inputs).max(ready), made, Action::Map(Arc::new(map)))
+    }
+
+    pub(super) fn chain(&mut self, input: &Column, made: Made, chain: Chain) -> Column {
+        self.push(&[input], self.stage_of(&[input]), made, Action::Chain(chain))
     }
 
     /// Drops the rows where `keep` is not true, once every fitted step so far has seen them.

@@ -1,15 +1,11 @@
 //! `clip`: moves values into `[min, max]`.
 
-use arrow_array::ArrayRef;
-use arrow_array::cast::AsArray;
-use arrow_schema::DataType;
-use shardmill_kernels::numeric;
-
-use super::numbers::{cast, integer_range, number_type, result_of, type_holding, with_number_type};
+use super::chain::Chain;
+use super::numbers::{integer_range, number_type, type_holding};
 use super::{Builder, Role, Selector, Step};
 use crate::model::config::{Number, Setting};
 use crate::model::error::Result;
-use crate::model::lists::map_elements;
+
 use crate::model::schema::with_element_type;
 
 #[derive(Debug)]
@@ -48,23 +44,9 @@ impl Step for Clip {
             let element = type_holding(&type_holding(&input_type, min), max);
             let data_type = with_element_type(&column.data_type, element.clone());
             let made = column.remade("clip", format!("{} {}", self.min, self.max), data_type, Role::Continuous);
-            let clipped = builder.map(&[&column], made, move |inputs| {
-                map_elements(&inputs[0], |values| clip(values, &element, min, max))
-            });
+            let clipped = builder.chain(&column, made, Chain { clip: Some((min, max)), ..Chain::of(element) });
             builder.replace(clipped);
         }
         Ok(())
     }
-}
-
-#[allow(clippy::unnecessary_cast, reason = "one body serves every type")]
-fn clip(values: &ArrayRef, data_type: &DataType, min: Number, max: Number) -> Result<ArrayRef> {
-    let values = cast(values, data_type)?;
-    with_number_type!(data_type, Kind => {
-        let bound = |number| match number {
-            Number::Whole(whole) => whole as _,
-            Number::Real(real) => real as _,
-        };
-        result_of::<Kind>(&values, numeric::clip(values.as_primitive::<Kind>().values(), bound(min), bound(max)))
-    })
 }

@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, PrimitiveArray, Scalar, StringArray};
-use arrow_buffer::BooleanBuffer;
-use arrow_schema::DataType;
-use shardmill_kernels::numeric;
-
 use super::Made;
-use super::numbers::{cast, nan_as_null, type_holding, with_number_type};
+use super::chain::Chain;
+use super::numbers::{cast, nan_as_null, type_holding};
 use super::{Builder, Column, Role, Selector, Step};
 use crate::model::config::{Node, Number, Setting};
 use crate::model::error::Result;
 use crate::model::lists::{arrow_error, map_elements};
 use crate::model::schema::{element_type, type_name, with_element_type};
+use arrow_array::{Array, ArrayRef, BooleanArray, Scalar, StringArray};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::DataType;
 
 #[derive(Debug)]
 struct FillMissing {
@@ -85,8 +83,12 @@ impl Step for FillMissing {
                 with_element_type(&column.data_type, value.data_type().clone()),
                 role,
             );
-            let filled =
-                builder.map(&[&column], made, move |inputs| map_elements(&inputs[0], |values| fill(values, &value)));
+            let filled = match Chain::filling(&value) {
+                Some(chain) => builder.chain(&column, made, chain),
+                None => {
+                    builder.map(&[&column], made, move |inputs| map_elements(&inputs[0], |values| fill(values, &value)))
+                }
+            };
             builder.replace(filled);
         }
         Ok(())
@@ -108,15 +110,11 @@ pub(super) fn add_filled_column(builder: &mut Builder, column: &Column, at: &Nod
 }
 
 pub(super) fn fill(values: &ArrayRef, value: &ArrayRef) -> Result<ArrayRef> {
-    let values = nan_as_null(&cast(values, value.data_type())?);
-    let Some(nulls) = values.nulls().filter(|nulls| nulls.null_count() > 0) else { return Ok(values) };
-    if !value.data_type().is_integer() && !value.data_type().is_floating() {
-        let valid = BooleanArray::from(nulls.inner().clone());
-        return arrow_select::zip::zip(&valid, &values, &Scalar::new(value)).map_err(arrow_error);
+    if let Some(chain) = Chain::filling(value) {
+        return chain.apply(values);
     }
-    with_number_type!(value.data_type(), Kind => {
-        let mut filled = values.as_primitive::<Kind>().values().to_vec();
-        numeric::fill_invalid(&mut filled, nulls.inner().bit_chunks().iter_padded(), value.as_primitive::<Kind>().value(0));
-        Ok(Arc::new(PrimitiveArray::<Kind>::new(filled.into(), None)) as ArrayRef)
-    })
+    let values = cast(values, value.data_type())?;
+    let Some(nulls) = values.nulls().filter(|nulls| nulls.null_count() > 0) else { return Ok(values) };
+    arrow_select::zip::zip(&BooleanArray::from(nulls.inner().clone()), &values, &Scalar::new(value))
+        .map_err(arrow_error)
 }

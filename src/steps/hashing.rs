@@ -85,7 +85,7 @@ pub(crate) fn hashes(parts: &[ArrayRef], seed: u32) -> Result<Vec<u32>> {
     let mut hashes = vec![seed; parts[0].len()];
     for part in parts {
         let encoding = KeyType::of(part.data_type()).map(|key_type| key_type.encoding()).unwrap_or_default();
-        hashes.iter_mut().zip(row_keys(part)?.iter()).for_each(|(hash, key)| *hash = encoding.hash(key, *hash));
+        encoding.hash_all(&row_keys(part)?, &mut hashes);
     }
     Ok(hashes)
 }

@@ -4,6 +4,7 @@ mod bucketize;
 mod builder;
 mod cast;
 mod categorify;
+mod chain;
 mod clip;
 mod column;
 mod conditions;

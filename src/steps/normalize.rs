@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::types::Float64Type;
 use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::DataType;
-use shardmill_kernels::numeric::standardize;
+use shardmill_kernels::numeric::Scale;
 
+use super::chain::Chain;
 use super::fitted::{GivenNumbers, spelled};
-use super::numbers::{as_numbers, cast, float_dtype, nan_as_null, number_type, result_of, with_number_type};
+use super::numbers::{as_numbers, cast, float_dtype, nan_as_null, number_type};
 use super::{Builder, Role, Selector, Step};
 use crate::model::config::Setting;
 use crate::model::error::Result;
@@ -95,13 +96,8 @@ impl Step for Normalize {
 
 fn scale(values: &ArrayRef, origin: f64, unit: f64, dtype: &DataType) -> Result<ArrayRef> {
     let values = as_numbers(values)?;
-    with_number_type!(values.data_type(), Kind => {
-        let numbers = values.as_primitive::<Kind>().values();
-        match dtype {
-            DataType::Float32 => result_of::<Float32Type>(&values, standardize(numbers, origin, unit)),
-            _ => result_of::<Float64Type>(&values, standardize(numbers, origin, unit)),
-        }
-    })
+    let scale = Some(Scale { origin, unit, is_wide: *dtype == DataType::Float64 });
+    Chain { scale, ..Chain::of(values.data_type().clone()) }.apply(&values)
 }
 
 fn halves(values: &ArrayRef, dtype: &DataType) -> Result<ArrayRef> {

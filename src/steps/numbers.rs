@@ -109,11 +109,6 @@ pub(super) fn nan_as_null(array: &ArrayRef) -> ArrayRef {
     }
 }
 
-/// New values under the nulls of the array that they were made from.
-pub(super) fn result_of<P: ArrowPrimitiveType>(input: &dyn Array, values: Vec<P::Native>) -> Result<ArrayRef> {
-    Ok(without_nan(PrimitiveArray::<P>::new(values.into(), input.nulls().cloned())))
-}
-
 /// The summary of a numeric column, or of its lists' elements.
 pub(crate) fn moments_of(array: &ArrayRef) -> Result<Moments> {
     let mut values = as_numbers(&elements(array)?.0)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
+use super::chain::Chain;
 use super::{GroupPlan, VocabularyPlan};
 use crate::model::config::Node as ConfigNode;
 use crate::model::error::Result;
@@ -27,6 +28,8 @@ pub(crate) type MapFn = Arc<dyn Fn(&[ArrayRef], &Known) -> Result<ArrayRef> + Se
 #[derive(Clone)]
 pub(crate) enum Action {
     Map(MapFn),
+    /// A map of numbers, which may be joined with the next.
+    Chain(Chain),
     /// Keeps the rows for which its slot is true.
     Filter,
     /// Feeds a statistic.
@@ -45,7 +48,7 @@ pub(crate) enum Action {
 
 impl Action {
     pub fn is_fitted(&self) -> bool {
-        !matches!(self, Self::Map(_) | Self::Filter)
+        !matches!(self, Self::Map(_) | Self::Chain(_) | Self::Filter)
     }
 }
 
@@ -98,6 +101,26 @@ impl Program {
     /// How many rounds of fitting there are.
     pub fn fitting_stages(&self) -> usize {
         self.nodes.iter().filter(|node| node.action.is_fitted()).map(|node| node.stage + 1).max().unwrap_or(0)
+    }
+
+    /// Joins each chain to the one before it, if nothing else needs what lies between them. `kept` are needed anyway.
+    pub fn fuse(&mut self, kept: &[Slot]) {
+        let (mut readers, mut writers) = (vec![0; self.slots], vec![None; self.slots]);
+        self.nodes.iter().flat_map(|node| &node.reads).chain(kept).for_each(|&slot| readers[slot] += 1);
+        let mut nodes: Vec<Option<Node>> = Vec::new();
+        for mut node in std::mem::take(&mut self.nodes) {
+            if let (Action::Chain(second), &[slot]) = (&node.action, &node.reads[..])
+                && let Some::<usize>(writer) = writers[slot].filter(|_| readers[slot] == 1)
+                && let Some(Node { action: Action::Chain(first), stage, reads, label, .. }) = &nodes[writer]
+                && let Some(both) = first.then(second).filter(|_| *stage == node.stage)
+            {
+                node = Node { action: Action::Chain(both), reads: reads.clone(), label: label.clone(), ..node };
+                nodes[writer] = None;
+            }
+            writers[node.writes] = Some(nodes.len());
+            nodes.push(Some(node));
+        }
+        self.nodes = nodes.into_iter().flatten().collect();
     }
 
     pub fn nodes_at(&self, stage: usize) -> impl Iterator<Item = (usize, &Node)> {

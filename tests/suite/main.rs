@@ -8,6 +8,8 @@ mod crashes;
 mod dense;
 mod edits;
 mod finding;
+#[cfg(target_os = "linux")]
+mod gpu;
 mod groups;
 mod histories;
 mod joins;

@@ -53,6 +53,7 @@ pub(super) fn follow(lobby: Lobby, pipeline: &Pipeline, options: &Options) -> Re
             },
             recv(reports) -> report => match report {
                 Ok(Report::Failed(failure)) => line.send(&Message::Failed(round, failure.error)),
+                Ok(Report::DeviceWarning(warning)) => options.warn(warning),
                 Ok(_) => {}
                 Err(_) => std::thread::sleep(STOP_CHECK),
             },

@@ -113,7 +113,7 @@ pub(super) fn together(
     mode: Mode,
     work: impl FnOnce(&Pipeline, &Options) -> Result<Summary>,
 ) -> Result<Summary> {
-    Budget::prepare_scratch(options)?;
+    Budget::prepare(options)?;
     let Some(cluster) = options.cluster.as_ref().filter(|cluster| cluster.hosts.len() > 1) else {
         return work(pipeline, options);
     };

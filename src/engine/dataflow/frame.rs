@@ -67,13 +67,15 @@ impl Frame {
         for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| !node.action.is_fitted()) {
             let inputs = self.arrays(&node.reads)?;
             self.free_after(plan, index);
-            match &node.action {
-                Action::Map(map) => {
-                    self.slots[node.writes] =
-                        Some(Column::Array(map(&inputs, &known).map_err(|error| error.within(&node.label))?));
+            let mapped = match &node.action {
+                Action::Map(map) => map(&inputs, &known),
+                Action::Chain(chain) => chain.apply(&inputs[0]),
+                _ => {
+                    self.retain(inputs[0].as_boolean().values());
+                    continue;
                 }
-                _ => self.retain(inputs[0].as_boolean().values()),
-            }
+            };
+            self.slots[node.writes] = Some(Column::Array(mapped.map_err(|error| error.within(&node.label))?));
         }
         Ok(())
     }
