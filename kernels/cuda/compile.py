@@ -1,4 +1,4 @@
-"""Compiles the kernels to all.ptx, and assembles that for two generations of GPU. It needs requirements.txt, and no GPU."""
+"""Compiles the kernels to all.ptx, and assembles that. It needs requirements.txt, and no GPU."""
 
 import argparse
 import ctypes

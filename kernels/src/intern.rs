@@ -74,6 +74,12 @@ impl Interner {
         slots
     }
 
+    /// The slot of one key.
+    pub fn get(&self, key: Option<&[u8]>) -> Option<u32> {
+        let (cell, holder) = Keys::lone_cell(key);
+        self.probe((cell.hash() >> 32) as u32, &holder, cell).ok()
+    }
+
     /// Hashes a group, and starts fetching its buckets and the values that they point to.
     #[inline(always)]
     fn prepare(&self, cells: &[Cell]) -> [u32; GROUP] {
@@ -164,6 +170,7 @@ mod tests {
             for batch in batches {
                 let keys: Keys = batch.iter().cloned().collect();
                 let known: Vec<u32> = batch.iter().map(|key| *twin.get(key).unwrap_or(&Interner::ABSENT)).collect();
+                prop_assert!(keys.iter().map(|key| interner.get(key).unwrap_or(Interner::ABSENT)).eq(known.iter().copied()));
                 prop_assert_eq!(interner.find(&keys), known);
                 let slot = |key| {
                     let next = twin.len() as u32;

@@ -106,6 +106,12 @@ impl Keys {
         self.cells.push(value.map_or(Cell::new(0, NULL), |value| make_cell(value, &mut self.arena)));
     }
 
+    /// A key's cell, and what holds its arena. A short one needs no allocation.
+    pub(crate) fn lone_cell(value: Option<&[u8]>) -> (Cell, Self) {
+        let mut holder = Self::default();
+        (value.map_or(Cell::new(0, NULL), |value| make_cell(value, &mut holder.arena)), holder)
+    }
+
     /// Appends a long value as if it had that hash, to check that tables compare values.
     pub(crate) fn push_with_hash(&mut self, value: &[u8], hash: u64) {
         self.cells.push(store_long(value, hash, &mut self.arena));

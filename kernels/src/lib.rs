@@ -21,6 +21,7 @@ pub mod packing;
 mod permute;
 mod prefetch;
 mod rank;
+mod spread;
 mod sums;
 pub mod tuple;
 
@@ -33,6 +34,7 @@ pub use marks::Marks;
 pub use moments::Moments;
 pub use permute::Permutation;
 pub use rank::{merge_ranked, rank};
+pub use spread::Spread;
 pub use sums::Sums;
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ Examples:
   shardmill run pipeline.yaml --memory-limit 8GiB --scratch /scratch
   shardmill run pipeline.yaml --hosts node0:7400,node1:7400 --process 0
   shardmill status out --html status.html
+  shardmill export out -o encoder
   shardmill transform out new/*.parquet -o encoded
 
 Exit status: 0 done, 1 the data or the machine failed, 2 the command or the pipeline file is wrong."
@@ -114,8 +115,28 @@ pub(super) enum Command {
         #[arg(long, short, value_name = "DIR")]
         output: PathBuf,
     },
+    /// Write a self-contained encoder for serving, join tables included
+    Export {
+        /// The output folder of a pipeline that has been run; it is only read
+        #[arg(value_name = "OUT")]
+        dataset: PathBuf,
+        /// A version that is still within the output's `retain` [default: the latest]
+        #[arg(long, value_name = "N")]
+        version: Option<u64>,
+        /// The folder to write to; an earlier export there is replaced
+        #[arg(long, short, value_name = "DIR")]
+        output: PathBuf,
+    },
     #[command(flatten)]
     Tool(Tool),
+    /// Build a gridded dataset as one Zarr store, from a config of mllam-data-prep
+    #[cfg(feature = "grid")]
+    Grid(super::grid::Grid),
+    /// Print a script that completes commands and flags in a shell
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
     /// Check every GPU kernel against the CPU's, and time them and the whole job on both
     GpuCheck {
         /// How many rows each kernel and the job take; with 0, only the self-test runs

@@ -21,27 +21,51 @@ pub(super) struct Console {
     bar: Arc<Mutex<Option<ProgressBar>>>,
     /// Why a result could not be printed.
     unprinted: Arc<OnceLock<Error>>,
+    /// A program that takes the warnings and the results in place of the terminal.
+    caller: Option<Arc<dyn Fn(Told) + Send + Sync>>,
+}
+
+/// What a command hands to a program that calls it.
+pub enum Told {
+    /// Something that does not stop the work.
+    Warning(String),
+    /// What `--json` would print.
+    Result(String),
 }
 
 impl Console {
     pub fn new(shared: &Shared) -> Self {
-        Self { json: shared.json, quiet: shared.quiet, bar: Arc::default(), unprinted: Arc::default() }
+        Self { json: shared.json, quiet: shared.quiet, bar: Arc::default(), unprinted: Arc::default(), caller: None }
+    }
+
+    pub fn telling(self, caller: impl Fn(Told) + Send + Sync + 'static) -> Self {
+        Self { json: true, caller: Some(Arc::new(caller)), ..self }
     }
 
     pub fn event(&self, event: &Event) {
         match event {
-            Event::Warning(warning) => self.message(format!("warning: {warning}")),
+            Event::Warning(warning) => match &self.caller {
+                Some(caller) => caller(Told::Warning(warning.clone())),
+                None => self.message(format!("warning: {warning}")),
+            },
             Event::Note(note) => self.note(note),
             &Event::Progress { read, written } if !self.quiet => {
                 let mut bar = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
-                let bar = bar.get_or_insert_with(new_bar);
+                let bar = bar.get_or_insert_with(|| new_bar("rows"));
                 let (verb, (done, total)) =
                     if read.0 < read.1 || written.1 == 0 { ("reading", read) } else { ("writing", written) };
                 bar.set_message(format!("{verb} {} of {} rows", grouped(done), grouped(total)));
                 bar.set_length(read.1 + written.1);
                 bar.set_position(read.0 + written.0);
             }
-            Event::Progress { .. } => {}
+            &Event::Values(done, total) if !self.quiet => {
+                let mut bar = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
+                let bar = bar.get_or_insert_with(|| new_bar("values"));
+                bar.set_message(format!("{}%", 100 * done / total.max(1)));
+                bar.set_length(total);
+                bar.set_position(done);
+            }
+            Event::Progress { .. } | Event::Values(..) => {}
         }
     }
 
@@ -71,7 +95,10 @@ impl Console {
     /// A result for programs, if they asked for it.
     pub fn record(&self, result: &impl Serialize) {
         if let Some(line) = self.json.then(|| serde_json::to_string(result).ok()).flatten() {
-            self.print(line);
+            match &self.caller {
+                Some(caller) => caller(Told::Result(line)),
+                None => self.print(line),
+            }
         }
     }
 
@@ -105,15 +132,15 @@ impl Console {
         self.unprinted.get().cloned().map_or(Ok(()), Err)
     }
 
-    fn clear_bar(&self) {
+    pub fn clear_bar(&self) {
         if let Some(bar) = self.bar.lock().unwrap_or_else(PoisonError::into_inner).take() {
             bar.finish_and_clear();
         }
     }
 }
 
-fn new_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} {msg}, {rate} rows/s, {eta} left")
+fn new_bar(unit: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{wide_bar}} {{msg}}, {{rate}} {unit}/s, {{eta}} left"))
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     let rate = |state: &indicatif::ProgressState, text: &mut dyn std::fmt::Write| {
         _ = text.write_str(&grouped(state.per_sec() as u64))

@@ -6,6 +6,8 @@ mod console;
 mod demo;
 mod endpoint;
 mod gpu_check;
+#[cfg(feature = "grid")]
+mod grid;
 mod hosts;
 mod metrics;
 mod signals;
@@ -16,13 +18,14 @@ mod watch;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::args::{Arguments, Command, RewriteFlags, Shared, Update};
 use self::console::Console;
+pub use self::console::Told;
 use self::signals::Signals;
 use crate::model::error::silence_caught_panics;
-use crate::{Device, Error, ErrorKind, Options, Pipeline, Result, Rewrite, Stop};
+use crate::{Device, Encoder, Error, ErrorKind, Options, Pipeline, Result, Rewrite, Stop};
 
 /// Runs the command, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -34,14 +37,10 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     silence_caught_panics();
-    let console = Console::new(&shared);
-    let listener = console.clone();
-    let options =
-        Options::default().workers(shared.workers.map_or(0, usize::from)).on_event(move |event| listener.event(event));
-    let stop = Stop::default();
+    let (console, stop) = (Console::new(&shared), Stop::default());
     let signals = Signals::forward_to(stop.clone());
-    let options = with_resources(options.stop(stop), &shared, &command);
-    match options.and_then(|options| execute(command, options, &console)).and_then(|()| console.check_printed()) {
+    let options = options(&shared, &command, &console, stop);
+    match options.and_then(|options| execute(command, None, options, &console)).and_then(|()| console.check_printed()) {
         Ok(()) => 0,
         Err(error) => {
             console.error(&error);
@@ -51,7 +50,31 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
-fn with_resources(options: Options, shared: &Shared, command: &Command) -> Result<Options> {
+/// Runs a command for another program. `pipeline` is the text to take in place of the pipeline file that it names.
+pub fn call(
+    arguments: Vec<OsString>,
+    pipeline: Option<&str>,
+    stop: Stop,
+    caller: impl Fn(Told) + Send + Sync + 'static,
+) -> Result<()> {
+    let Arguments { command, shared } = Arguments::try_parse_from(arguments).map_err(|error| {
+        let text = error.to_string();
+        let lines = text.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+        Error::usage(lines.map(str::trim).collect::<Vec<_>>().join(" ").trim_start_matches("error: ").trim_end())
+    })?;
+    let console = Console::new(&shared).telling(caller);
+    let outcome =
+        options(&shared, &command, &console, stop).and_then(|options| execute(command, pipeline, options, &console));
+    console.clear_bar();
+    outcome
+}
+
+fn options(shared: &Shared, command: &Command, console: &Console, stop: Stop) -> Result<Options> {
+    let listener = console.clone();
+    let options = Options::default()
+        .workers(shared.workers.map_or(0, usize::from))
+        .stop(stop)
+        .on_event(move |event| listener.event(event));
     let options = options.device(if shared.device == "cuda" { Device::Cuda } else { Device::Cpu });
     let options = shared
         .scratch
@@ -68,9 +91,10 @@ fn with_resources(options: Options, shared: &Shared, command: &Command) -> Resul
     }
 }
 
-fn execute(command: Command, options: Options, console: &Console) -> Result<()> {
+fn execute(command: Command, pipeline: Option<&str>, options: Options, console: &Console) -> Result<()> {
     let prepare = |update: Update, options: Options| {
-        Pipeline::load(&update.pipeline)
+        pipeline
+            .map_or_else(|| Pipeline::load(&update.pipeline), |text| Pipeline::parse(text, ""))
             .map(|pipeline| (pipeline, options.dry_run(update.dry_run).drop_missing(update.drop_missing)))
     };
     match command {
@@ -87,7 +111,20 @@ fn execute(command: Command, options: Options, console: &Console) -> Result<()> 
         Command::Transform { dataset, inputs, output } => {
             console.transformed(&output, &crate::transform(dataset, &inputs, &output, &options)?)
         }
+        Command::Export { dataset, version, output } => {
+            let encoding = Encoder::open(dataset, version)?.current();
+            encoding.export(&output)?;
+            console.record(&serde_json::json!({"version": encoding.version(), "generation": encoding.generation()}));
+            console.say(format!("{}: exported the encoder of version {}", output.display(), encoding.version()));
+        }
         Command::Tool(tool) => tools::execute(tool, &options, console)?,
+        #[cfg(feature = "grid")]
+        Command::Grid(arguments) => grid::grid(arguments, options, console)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "shardmill", &mut script);
+            console.print(String::from_utf8_lossy(&script).trim_end());
+        }
         Command::GpuCheck { rows } => gpu_check::gpu_check(rows, &options, console)?,
         Command::Demo { folder } => demo::demo(folder, &options, console)?,
     }

@@ -3,20 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use arrow_array::RecordBatch;
-use arrow_ipc::reader::StreamReader;
-use arrow_ipc::writer::StreamWriter;
-use arrow_schema::ArrowError;
-
 use super::options::Options;
 use crate::model::error::{Error, Result};
 use crate::model::ledger::Stamp;
 use crate::model::secrets::bare_url;
 use crate::model::state::{State, StoredTable};
 use crate::pipeline::Pipeline;
+use crate::published::tables::{self, to_ipc};
 use crate::source::{Found, Lister, ReadOptions, read_table};
 use crate::steps::{Tables, signature};
 use crate::store::{PackWriter, Staging, Store, read_frames};
+use arrow_array::RecordBatch;
 
 /// By their paths as written.
 #[derive(Clone, Default)]
@@ -64,11 +61,6 @@ impl Attachments {
             all.insert(path.to_owned(), attachment);
         }
         Ok(Self(all))
-    }
-
-    pub fn stored(root: &Path, state: &State) -> Result<Self> {
-        let load = |(path, stored): (&String, _)| Ok((path.clone(), Attachment::stored(root, stored)?));
-        state.attached.iter().map(load).collect::<Result<_>>().map(Self)
     }
 
     pub fn tables(&self) -> Tables {
@@ -122,18 +114,6 @@ fn read(files: &[Found], pipeline: &Pipeline, options: &Options, text_keys: &[St
 
 impl Attachment {
     fn stored(root: &Path, stored: &StoredTable) -> Result<Self> {
-        let frame = read_frames(root, &stored.extent)?.next().transpose()?.unwrap_or_default();
-        Ok(Self { rows: from_ipc(&frame)?, digest: stored.digest.clone(), stamps: Vec::new() })
+        Ok(Self { rows: tables::read(root, stored)?, digest: stored.digest.clone(), stamps: Vec::new() })
     }
-}
-
-pub(super) fn from_ipc(bytes: &[u8]) -> Result<RecordBatch> {
-    let rows = StreamReader::try_new(bytes, None).and_then(|mut reader| reader.next().transpose());
-    rows.map_err(Error::internal)?.ok_or_else(|| Error::internal("a stored table has no rows"))
-}
-
-pub(super) fn to_ipc(rows: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
-    let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
-    writer.write(rows)?;
-    writer.into_inner()
 }

@@ -9,7 +9,8 @@ use crate::model::error::{Error, Result};
 use crate::model::lot::ShardFormat;
 use crate::model::state::{State, packs_of};
 use crate::model::text::counted;
-use crate::sink::{categories, manifest};
+use crate::published::check_state_is_current;
+use crate::sink::categories;
 use crate::store::{Store, check_packs};
 
 /// An error, before any work is done, if the commit would build on something that is gone.
@@ -22,23 +23,6 @@ pub(super) fn check_output(root: &Path, state: Option<&State>, draft: &Draft) ->
         (true, false) => {}
     }
     if draft.rewrite { Ok(()) } else { check_shards(root, state) }
-}
-
-/// Going on from a state that is older than what has been published would give ids out twice.
-pub(super) fn check_state_is_current(root: &Path, state: Option<&State>) -> Result<()> {
-    let (Some(published), known) = (manifest::version_in(root), state.map_or(0, |state| state.version)) else {
-        return Ok(());
-    };
-    // A writer may have published since the state was read.
-    if published <= known || crate::store::read_latest::<State>(root)?.is_some_and(|now| published <= now.version) {
-        return Ok(());
-    }
-    let problem = if known == 0 { "is missing".to_owned() } else { format!("ends at version {known}") };
-    Err(Error::output(format!(
-        "this state {problem}, though version {published} has been published; restore it from a backup, or move the output folder \
-         away and run again. That ranks the ids afresh, unless `vocabs` names the old `categories/` with `extend: true`"
-    ))
-    .within(root.join("_state").display()))
 }
 
 pub(super) fn check_shards(root: &Path, state: &State) -> Result<()> {

@@ -121,18 +121,3 @@ impl Conversion<'_> {
         names.iter().enumerate().map(place).collect()
     }
 }
-
-/// Whether a path is in a folder, or would be once it has been created.
-pub(super) fn lies_in(path: &Path, folder: &Path) -> bool {
-    let real = |path: &Path| {
-        std::path::absolute(path).unwrap_or_default().components().fold(PathBuf::new(), |mut real, part| {
-            if part == std::path::Component::ParentDir {
-                _ = real.pop()
-            } else {
-                real.push(part)
-            }
-            real.canonicalize().unwrap_or(real)
-        })
-    };
-    real(path).starts_with(real(folder))
-}

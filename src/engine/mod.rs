@@ -10,7 +10,6 @@ mod convert;
 mod dataflow;
 pub(crate) mod device;
 mod draft;
-mod entries;
 #[cfg(test)]
 mod fault_tests;
 mod fitted;

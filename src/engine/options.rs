@@ -63,6 +63,9 @@ pub enum Event {
         /// Rows written so far, and in all.
         written: (u64, u64),
     },
+    /// A gridded dataset has advanced: its values so far, and in all.
+    #[doc(hidden)]
+    Values(u64, u64),
     /// Something that does not stop the work, but that the user should know.
     Warning(String),
     /// Something that is good to know, such as how much disk the work will need.
@@ -134,7 +137,7 @@ impl Options {
         self.crew.as_ref().map_or(1, |crew| crew.processes())
     }
 
-    pub(super) fn memory(&self) -> u64 {
+    pub(crate) fn memory(&self) -> u64 {
         self.memory_limit.or_else(|| machine::MEMORY.map(|bytes| bytes / 5 * 4)).unwrap_or(1 << 50)
     }
 

@@ -63,6 +63,9 @@ pub(super) fn settle(
     history.drain(..history.len().saturating_sub(HISTORY));
 
     let mut state = State {
+        identity: before
+            .map_or_else(|| getrandom::u64().map(|drawn| format!("{drawn:016x}")), |state| Ok(state.identity.clone()))
+            .map_err(crate::Error::internal)?,
         generation: before.map_or(1, |state| state.generation + u64::from(!draft.keeps_ids())),
         version,
         pipeline: pipeline.text.clone(),

@@ -6,10 +6,10 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::checks::check_shards;
-use super::transform::published_state;
 use crate::model::error::Result;
 use crate::model::state::{CommitNote, Fitted, GroupTable, State, Vocabulary, embedding_dim};
 use crate::model::text::{counted, grouped};
+use crate::published::latest_state;
 use crate::sink::categories;
 use crate::sink::dense::dlrm;
 use crate::store::{check_packs, is_changing};
@@ -79,12 +79,12 @@ pub(crate) struct Finding {
 }
 
 pub(crate) fn status(dataset: &Path) -> Result<Status> {
-    let state = published_state(dataset)?;
+    let state = latest_state(dataset)?;
     let mut status = Status::of(&state);
     let damage = check_shards(dataset, &state).and_then(|()| check_packs(dataset, &state.packs())).err();
     // A writer that has gone on since then has retired what looks lost.
-    if let Some(damage) = damage
-        .filter(|_| !is_changing(dataset) && published_state(dataset).is_ok_and(|now| now.version == state.version))
+    if let Some(damage) =
+        damage.filter(|_| !is_changing(dataset) && latest_state(dataset).is_ok_and(|now| now.version == state.version))
     {
         status
             .findings

@@ -7,18 +7,17 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::attachments::Attachments;
-use super::checks::check_state_is_current;
-use super::convert::{Conversion, Converted, check_destination, lies_in};
+use super::convert::{Conversion, Converted, check_destination};
 use super::job::SplitOrder;
 use super::options::Options;
 use crate::model::error::{Error, Result};
-use crate::model::state::State;
+
+use crate::model::paths::lies_in;
 use crate::model::text::quoted_list;
 use crate::pipeline::{Pipeline, Plan};
+use crate::published::{compile, latest_state, tables};
 use crate::sink::{ShardCount, Sharding};
 use crate::source::{Found, InputFile, Lister, ReadOptions, check_columns, open_all};
-use crate::store::read_latest;
 
 /// What [`transform`] did.
 #[derive(Clone, Debug, Serialize)]
@@ -38,15 +37,6 @@ pub struct Transformed {
     pub seconds: f64,
 }
 
-/// The latest commit in a dataset's folder.
-pub(super) fn published_state(dataset: &Path) -> Result<State> {
-    let state = read_latest(dataset)?;
-    check_state_is_current(dataset, state.as_ref())?;
-    let nothing =
-        || Error::output("nothing has been published here; give the `output.path` of a pipeline that has been run");
-    state.ok_or_else(|| nothing().within(dataset.display()))
-}
-
 /// Encodes `inputs` (files, folders, globs or URLs) as the dataset in `dataset` is encoded, and writes their rows to
 /// `destination` as Parquet, in order. The dataset is only read.
 pub fn transform(
@@ -56,14 +46,8 @@ pub fn transform(
     options: &Options,
 ) -> Result<Transformed> {
     let (started, dataset, destination) = (Instant::now(), dataset.as_ref(), destination.as_ref());
-    let state = published_state(dataset)?;
-    let mut pipeline = Pipeline::parse_named(
-        &state.pipeline,
-        &format!("the pipeline stored in {}", dataset.display()),
-        Path::new(""),
-    )?;
-    pipeline.output.make_plain();
-    let plan = Arc::new(Plan::new(&pipeline, state.schema.clone(), &Attachments::stored(dataset, &state)?.tables())?);
+    let state = latest_state(dataset)?;
+    let (pipeline, plan) = compile(dataset, &state.pipeline, &state.schema, &tables::read_all(dataset, &state)?)?;
     if lies_in(destination, dataset) {
         return Err(Error::usage("it lies in the dataset, which `transform` does not change; choose another folder")
             .within(destination.display()));
@@ -73,7 +57,7 @@ pub fn transform(
 
     let (files_read, order) =
         (files.len() as u64, SplitOrder::alone(Sharding { seed: None, count: ShardCount::Automatic }));
-    let conversion = Conversion { plan, fitted: Some((dataset, &state)), files, order };
+    let conversion = Conversion { plan: Arc::new(plan), fitted: Some((dataset, &state)), files, order };
     let Converted { files, rows_read, rows_written } = conversion.write(destination, options)?;
     Ok(Transformed {
         version: state.version,

@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Cluster,
     /// There is no GPU that can be used, or one has failed.
     Device,
+    /// The ids have been ranked afresh since an encoder was opened.
+    Generation,
     /// The caller asked for the work to stop.
     Stopped,
     /// A fault in shardmill.

@@ -61,7 +61,7 @@ pub(crate) fn nanoseconds(time: SystemTime) -> i64 {
 }
 
 /// Whole frames of a state file.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Extent {
     pub pack: String,
     pub offset: u64,

@@ -6,6 +6,7 @@ pub(crate) mod error;
 pub(crate) mod ledger;
 pub(crate) mod lists;
 pub(crate) mod lot;
+pub(crate) mod paths;
 pub(crate) mod schema;
 pub(crate) mod secrets;
 pub(crate) mod state;

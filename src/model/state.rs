@@ -11,6 +11,8 @@ use super::lot::{FileKind, Lot, Naming, Shard, ShardFile};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct State {
+    /// Drawn at the first commit. It tells this dataset from one that is later made in its place.
+    pub identity: String,
     pub generation: u64,
     pub version: u64,
     /// The pipeline file's text, from which readers rebuild the steps.

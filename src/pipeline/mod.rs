@@ -6,10 +6,10 @@ mod output;
 mod plan;
 mod pruning;
 mod sinks;
-mod yaml;
+pub(crate) mod yaml;
 
 use std::collections::BTreeSet;
-use std::io::Read;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub(crate) use self::output::Output;
 pub(crate) use self::plan::Plan;
 pub(crate) use self::sinks::left_out;
 use crate::model::config::Setting;
-use crate::model::error::{Error, IoContext, Result};
+use crate::model::error::Result;
 use crate::model::secrets::{bare_url, without_secrets};
 use crate::steps::{self, Conditions, NamedStep, signature};
 
@@ -42,11 +42,10 @@ pub struct Pipeline {
 impl Pipeline {
     /// Reads a pipeline file. Its relative paths start at its folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let read = std::fs::File::open(path).and_then(|file| file.take(yaml::LARGEST_FILE + 1).read_to_end(&mut bytes));
-        read.doing("read the pipeline file", path).map_err(Error::usage)?;
+        let path = path.as_ref();
         let folder = path.parent().unwrap_or(Path::new(""));
-        let pipeline = Self::parse_named(&yaml::decode(&bytes), &path.display().to_string(), folder)?;
+        let pipeline =
+            Self::parse_named(&yaml::read(path, "read the pipeline file")?, &path.display().to_string(), folder)?;
         Ok(Self { file: Some(path.to_owned()), ..pipeline })
     }
 
@@ -67,11 +66,6 @@ impl Pipeline {
     }
 
     pub(crate) fn parse_named(text: &str, name: &str, folder: &Path) -> Result<Self> {
-        if text.len() as u64 > yaml::LARGEST_FILE {
-            return Err(Error::usage(format!(
-                "{name} is larger than 16 MiB, the limit for a pipeline file; is it the right file?"
-            )));
-        }
         let document = yaml::parse(text, name)?;
         let top =
             Setting { key: "the pipeline", node: &document }.table(&["version", "inputs", "fit", "steps", "output"])?;

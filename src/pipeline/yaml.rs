@@ -6,12 +6,20 @@ use std::sync::Arc;
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput};
 
 use crate::model::config::{Node, Value};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, IoContext, Result};
 
-pub(super) const LARGEST_FILE: u64 = 16 << 20;
+const LARGEST_FILE: u64 = 16 << 20;
 const DEEPEST: usize = 32;
 /// Counted with aliases expanded, which is how a small file can describe a huge one.
 const LARGEST_EXPANSION: usize = 256 << 20;
+
+/// `action` is for the message if it cannot be read.
+pub(crate) fn read(path: &std::path::Path, action: &str) -> Result<String> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    read.doing(action, path).map_err(Error::usage).map(|_| decode(&bytes))
+}
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark, or else Windows-1252.
 pub(super) fn decode(bytes: &[u8]) -> String {
@@ -19,15 +27,18 @@ pub(super) fn decode(bytes: &[u8]) -> String {
     fallback.decode(bytes).0.into_owned()
 }
 
-pub(super) fn parse(text: &str, file: &str) -> Result<Node> {
+pub(crate) fn parse(text: &str, file: &str) -> Result<Node> {
+    if text.len() as u64 > LARGEST_FILE {
+        return Err(Error::usage(format!(
+            "{file} is larger than 16 MiB, the limit for a pipeline file or a config; is it the right file?"
+        )));
+    }
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mut loader =
         Loader { text, file: file.into(), parser: Parser::new_from_str(text), anchors: HashMap::new(), size: 0 };
     // The parser takes a NUL for the end, and would drop the rest without a word.
     if let Some(at) = text.find('\0') {
-        return Err(loader
-            .at(text[..at].split('\n').count())
-            .error("this is not a text file; save the pipeline as UTF-8"));
+        return Err(loader.at(text[..at].split('\n').count()).error("this is not a text file; save it as UTF-8"));
     }
     // Text that is copied from a page has these, and YAML takes them for part of a word.
     let is_stray = |line: &str| {

@@ -60,6 +60,6 @@ pub(crate) fn column<'a>(values: impl IntoIterator<Item = Option<&'a str>>, fiel
     })
 }
 
-pub(super) fn repeated(value: Option<&str>, field: &Field, rows: usize) -> Result<ArrayRef> {
+pub(crate) fn repeated(value: Option<&str>, field: &Field, rows: usize) -> Result<ArrayRef> {
     arrow_select::take::take(&column([value], field)?, &UInt32Array::from(vec![0; rows]), None).map_err(arrow_error)
 }

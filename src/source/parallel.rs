@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 /// `work` for each item, in their order. Threads take the next item as they become free, so few are held at once.
-pub(super) fn map<T, R: Send>(
+pub(crate) fn map<T, R: Send>(
     threads: usize,
     items: impl Iterator<Item = T> + Send,
     work: impl Fn(T) -> R + Sync,

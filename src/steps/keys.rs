@@ -102,7 +102,7 @@ pub(crate) fn to_keys(array: &ArrayRef) -> Result<(Keys, Option<Codes>)> {
     Ok((keys, Some(codes)))
 }
 
-pub(super) fn row_keys(array: &ArrayRef) -> Result<Keys> {
+pub(crate) fn row_keys(array: &ArrayRef) -> Result<Keys> {
     let mut array = array.clone();
     let mut keys = match array.data_type() {
         DataType::Null => Keys::from_words((0..array.len()).map(|_| 0)),

@@ -44,12 +44,12 @@ pub(crate) use self::conditions::{Conditions, Predicate};
 pub(crate) use self::groups::GroupPlan;
 pub(crate) use self::hashing::hashes;
 pub(crate) use self::key_shape::KeyShape;
-pub(crate) use self::keys::to_keys;
-pub(crate) use self::numbers::moments_of;
-pub(crate) use self::program::{Action, Known, Program, Slot, StatisticPlan, signature};
+pub(crate) use self::keys::{row_keys, to_keys};
+pub(crate) use self::numbers::{integer_range, moments_of};
+pub(crate) use self::program::{Action, Known, Node, Program, Slot, StatisticPlan, signature};
 pub(crate) use self::select::Selector;
 pub(crate) use self::vocabulary::VocabularyPlan;
-use crate::model::config::{Node, Setting};
+use crate::model::config::{self, Setting};
 use crate::model::error::{Error, Result};
 use crate::model::text::suggestion;
 
@@ -59,7 +59,7 @@ pub(crate) type Tables = BTreeMap<String, RecordBatch>;
 /// A step with its options read, not yet checked against any columns.
 pub(crate) trait Step: Debug + Send + Sync {
     /// The paths of the tables that it needs.
-    fn files(&self) -> Vec<&Node> {
+    fn files(&self) -> Vec<&config::Node> {
         Vec::new()
     }
 

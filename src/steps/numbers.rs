@@ -65,6 +65,9 @@ pub(super) fn as_numbers(array: &ArrayRef) -> Result<ArrayRef> {
 }
 
 pub(super) fn cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    if array.data_type() == data_type {
+        return Ok(array.clone());
+    }
     arrow_cast::cast_with_options(array, data_type, &arrow_cast::CastOptions { safe: false, ..Default::default() })
         .map_err(arrow_error)
 }

@@ -8,7 +8,7 @@ use arrow_array::ArrayRef;
 use super::chain::Chain;
 use super::{GroupPlan, VocabularyPlan};
 use crate::model::config::Node as ConfigNode;
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::state::Fitted;
 
 /// A column of a batch at one point of the pipeline. The first slots are the input columns, in the schema's order.
@@ -61,6 +61,23 @@ pub(crate) struct Node {
     pub action: Action,
     /// The step and the column, for messages.
     pub label: String,
+}
+
+impl Node {
+    /// What a map or a chain makes. Training and serving both come here.
+    pub fn map(&self, inputs: &[ArrayRef], known: &Known) -> Result<ArrayRef> {
+        let made = match &self.action {
+            Action::Map(map) => map(inputs, known),
+            Action::Chain(chain) => chain.apply(&inputs[0]),
+            _ => Err(Error::internal("it is no map")),
+        };
+        made.map_err(|error| error.within(&self.label))
+    }
+
+    /// What it reads of rows that are not fitted on.
+    pub fn reads_to_apply(&self) -> &[Slot] {
+        if matches!(self.action, Action::Group { .. }) { &self.reads[..1] } else { &self.reads }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -129,11 +146,10 @@ impl Program {
 
     /// For each slot but those in `kept`, the node that reads it last.
     pub fn last_readers(&self, kept: &[Slot]) -> Vec<Option<usize>> {
-        // Within a stage, the fitted nodes run last.
-        let mut order: Vec<usize> = (0..self.nodes.len()).collect();
-        order.sort_by_key(|&index| (self.nodes[index].stage, self.nodes[index].action.is_fitted()));
         let mut last = vec![None; self.slots];
-        order.into_iter().for_each(|index| self.nodes[index].reads.iter().for_each(|&slot| last[slot] = Some(index)));
+        self.in_running_order((0..self.nodes.len()).collect())
+            .into_iter()
+            .for_each(|index| self.nodes[index].reads.iter().for_each(|&slot| last[slot] = Some(index)));
         kept.iter().for_each(|&slot| last[slot] = None);
         last
     }
@@ -142,18 +158,29 @@ impl Program {
         self.nodes.iter().filter(move |node| node.reads.contains(&slot))
     }
 
-    /// For each slot, whether a node needs it on the way to `written`. A label that is only fitted on is not needed.
-    pub fn needed_to_apply(&self, written: &[Slot]) -> Vec<bool> {
-        let mut needed = vec![false; self.slots];
-        for node in self.nodes.iter().rev() {
-            let reads = match node.action {
-                Action::Filter => &node.reads[..],
-                _ if !needed[node.writes] && !written.contains(&node.writes) => &[],
-                Action::Group { .. } => &node.reads[..1],
-                _ => &node.reads,
-            };
-            reads.iter().for_each(|&slot| needed[slot] = true);
+    /// Within a stage, the fitted nodes run last.
+    fn in_running_order(&self, mut nodes: Vec<usize>) -> Vec<usize> {
+        nodes.sort_by_key(|&index| (self.nodes[index].stage, self.nodes[index].action.is_fitted(), index));
+        nodes
+    }
+
+    /// The nodes on the way to `written` for rows that are not fitted on, with or without those that drop rows.
+    pub fn applying(&self, written: &[Slot], filters: bool) -> Vec<usize> {
+        let (mut needed, mut nodes) = (vec![false; self.slots], Vec::new());
+        written.iter().for_each(|&slot| needed[slot] = true);
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            if needed[node.writes] || (filters && matches!(node.action, Action::Filter)) {
+                node.reads_to_apply().iter().for_each(|&slot| needed[slot] = true);
+                nodes.push(index);
+            }
         }
+        self.in_running_order(nodes)
+    }
+
+    /// For each slot, whether one of those nodes reads it. A label that is only fitted on is not needed.
+    pub fn needed_to_apply(&self, written: &[Slot]) -> Vec<bool> {
+        let (mut needed, nodes) = (vec![false; self.slots], self.applying(written, true));
+        nodes.into_iter().flat_map(|index| self.nodes[index].reads_to_apply()).for_each(|&slot| needed[slot] = true);
         needed
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::STATE;
 use crate::model::error::{Error, ErrorKind, IoContext, Result};
 
-pub(super) struct Lock {
+pub(crate) struct Lock {
     path: PathBuf,
     /// The folders that taking the lock made, innermost first.
     made: Vec<PathBuf>,

@@ -17,10 +17,11 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::lock::Lock;
-pub(crate) use self::pack::{PackWriter, check_packs, read_frames};
+pub(crate) use self::lock::Lock;
+pub(crate) use self::pack::{Frames, PackWriter, check_packs, read_frames, read_frames_beside};
+pub(crate) use self::publish::open_published;
 use self::record::Record;
-pub(crate) use self::record::read_latest;
+pub(crate) use self::record::{read_earlier, read_latest};
 pub(crate) use self::staging::{StagedFile, Staging};
 pub(crate) use self::storage::{Disk, Storage};
 use crate::model::error::{Error, IoContext, Result};
@@ -33,6 +34,11 @@ const RETIRED: &str = "_state/retired";
 /// Whether a commit is under way, or was cut off.
 pub(crate) fn is_changing(root: &Path) -> bool {
     root.join(STAGE).exists()
+}
+
+/// The folders in one of the state's own.
+fn folders_in(root: &Path, folder: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    root.join(folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// What a commit changes.

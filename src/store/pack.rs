@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{PACKS, RETIRED, STAGE, Staging};
+use super::{PACKS, RETIRED, STAGE, Staging, folders_in};
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::ledger::Extent;
 
@@ -47,15 +47,30 @@ fn checksum(frame: &[u8], pack: &str, offset: u64) -> u64 {
     xxh3_64_with_seed(frame, xxh3_64(pack.as_bytes()) ^ offset)
 }
 
-/// The frames of an extent, each checked.
-pub(crate) fn read_frames(root: &Path, extent: &Extent) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<>> {
-    let (mut file, path) = open(root, &extent.pack)?;
+/// Each is checked.
+pub(crate) type Frames = Box<dyn Iterator<Item = Result<Vec<u8>>>>;
+
+/// The frames of an extent of a dataset's state.
+pub(crate) fn read_frames(root: &Path, extent: &Extent) -> Result<Frames> {
+    frames_in(open(root, &extent.pack)?, extent)
+}
+
+/// Those of a pack that lies in `folder` itself.
+pub(crate) fn read_frames_beside(folder: &Path, extent: &Extent) -> Result<Frames> {
+    let path = folder.join(Path::new(&extent.pack).file_name().unwrap_or_default());
+    match File::open(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(damaged(&path, "missing")),
+        file => frames_in((file.doing("read", &path)?, path), extent),
+    }
+}
+
+fn frames_in((mut file, path): (File, PathBuf), extent: &Extent) -> Result<Frames> {
     let (pack, mut offset, end) = (extent.pack.clone(), extent.offset, extent.offset + extent.bytes);
     if file.metadata().doing("read", &path)?.len() < end {
         return Err(damaged(&path, "cut short"));
     }
     file.seek(SeekFrom::Start(offset)).doing("read", &path)?;
-    Ok(std::iter::from_fn(move || {
+    Ok(Box::new(std::iter::from_fn(move || {
         let start = std::mem::replace(&mut offset, end);
         (start < end).then(|| {
             let mut header = [[0; 8]; 2];
@@ -69,7 +84,7 @@ pub(crate) fn read_frames(root: &Path, extent: &Extent) -> Result<impl Iterator<
             offset = start + HEADER + length;
             Ok(frame)
         })
-    }))
+    })))
 }
 
 /// An error if a pack is missing, or shorter than is needed.
@@ -82,8 +97,7 @@ pub(crate) fn check_packs(root: &Path, packs: &BTreeMap<String, u64>) -> Result<
 /// A reader may come before a writer has moved a pack into place, or after a later commit has retired it.
 fn open(root: &Path, pack: &str) -> Result<(File, PathBuf)> {
     let home = root.join(PACKS).join(pack);
-    let inside =
-        |folder: &'static str| root.join(folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let inside = |folder: &'static str| folders_in(root, folder);
     let staged = std::iter::once(STAGE).flat_map(inside).map(|folder| folder.join(pack));
     let retired = std::iter::once(RETIRED).flat_map(inside).map(|folder| folder.join("packs").join(pack));
     for path in [home.clone()].into_iter().chain(staged).chain([home.clone()]).chain(retired) {
@@ -98,6 +112,7 @@ fn open(root: &Path, pack: &str) -> Result<(File, PathBuf)> {
 fn damaged(path: &Path, how: &str) -> Error {
     let is = |kind: &str| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
     let remedy = match is("-ids") || is("-groups") {
+        _ if is("encoder-") => "`shardmill export`",
         true => "`shardmill run --rebuild`, which ranks the ids afresh",
         false => "`shardmill run --reshuffle`, which counts the inputs again and moves no id",
     };

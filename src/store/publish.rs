@@ -1,12 +1,27 @@
 //! Moves a commit's files into place, and what it replaces out of the way.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::record::{self, Record};
-use super::{PACKS, RETIRED, STAGE, STATE, Store};
+use super::{PACKS, RETIRED, STAGE, STATE, Store, folders_in};
 use crate::model::error::{Error, IoContext, Result};
+
+/// Opens a shard, even if a later commit has retired it.
+pub(crate) fn open_published(root: &Path, path: &str) -> Result<File> {
+    let retired = std::iter::once(RETIRED).flat_map(|folder| folders_in(root, folder));
+    for place in std::iter::once(root.to_owned()).chain(retired).map(|folder| folder.join(path)) {
+        match File::open(&place) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+            file => return file.doing("read", &place),
+        }
+    }
+    let problem =
+        "this shard has gone; read the latest version, and make `output.retain` longer than a reader keeps to one";
+    Err(Error::output(problem).within(root.join(path).display()))
+}
 
 impl Store {
     /// An error if something that shardmill did not write is at `path`.

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Commit, PACKS, STATE, Staging};
+use super::{Commit, PACKS, RETIRED, STATE, Staging, folders_in};
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::ledger::nanoseconds;
 
@@ -75,6 +75,34 @@ pub(super) fn to_bytes(record: &Record, state: &impl Serialize) -> Result<Vec<u8
 /// The latest commit's state, for those who only read. They take no lock and repair nothing.
 pub(crate) fn read_latest<S: DeserializeOwned>(root: &Path) -> Result<Option<S>> {
     Ok(read_head(root)?.map(|(_, state)| state))
+}
+
+/// The state of the last commit that is still kept and has that `version`. Versions never fall.
+pub(crate) fn read_earlier<S: DeserializeOwned>(
+    root: &Path,
+    version: u64,
+    version_of: impl Fn(&S) -> u64,
+) -> Result<Option<S>> {
+    let number = |path: &Path| path.file_name()?.to_str()?.split('-').next()?.parse::<u64>().ok();
+    // A commit retires the record before it into a folder that has its own number.
+    let retired: BTreeMap<u64, _> =
+        folders_in(root, RETIRED).filter_map(|folder| Some((number(&folder)?.checked_sub(1)?, folder))).collect();
+    let read = |sequence: u64| -> Result<Option<S>> {
+        let places = [
+            Some(root.join(path(sequence))),
+            retired.get(&sequence).map(|folder| folder.join(format!("commit-{sequence}"))),
+        ];
+        let found = places.into_iter().flatten().find_map(|file| Some((std::fs::read(&file).ok()?, file)));
+        found
+            .map(|(bytes, file)| {
+                parse(&bytes, sequence).map(|(_, state)| state).map_err(|error| error.within(file.display()))
+            })
+            .transpose()
+    };
+    let sequences: Vec<u64> = retired.keys().copied().chain(latest_sequence(root)?).collect();
+    let is_no_later = |&sequence: &u64| read(sequence).ok().flatten().is_none_or(|state| version_of(&state) <= version);
+    let last = sequences[..sequences.partition_point(is_no_later)].last();
+    Ok(last.map_or(Ok(None), |&sequence| read(sequence))?.filter(|state| version_of(state) == version))
 }
 
 pub(super) fn read_head<S: DeserializeOwned>(root: &Path) -> Result<Option<(Record, S)>> {

@@ -102,7 +102,8 @@ int allocate(Regions& regions, void** address, size_t bytes) {
 
 int release(Regions& regions, void* address) {
     for (Stream* stream : streams) {
-        if (stream->owner == std::this_thread::get_id()) stream->drain();
+        bool is_idle = stream->owner != std::this_thread::get_id() || stream->queue.empty();
+        require(is_idle || is_removed("cuStreamSynchronize"), "memory is freed only after a wait");
     }
     require(regions.erase((uintptr_t)address), "only an allocation is freed");
     free(address);

@@ -7,7 +7,6 @@ use crossbeam_channel::{never, select, unbounded};
 use super::line::{Line, Message, Start};
 use super::lobby::Lobby;
 use super::mesh::Mesh;
-use crate::engine::attachments::from_ipc;
 use crate::engine::budget::Budget;
 use crate::engine::dataflow::Setup;
 use crate::engine::job::Report;
@@ -16,6 +15,7 @@ use crate::engine::workers::{STOP_CHECK, Workers};
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::stop::Stop;
 use crate::pipeline::{Pipeline, Plan};
+use crate::published::tables::from_ipc;
 use crate::store::Disk;
 
 pub(super) fn follow(lobby: Lobby, pipeline: &Pipeline, options: &Options) -> Result<Summary> {

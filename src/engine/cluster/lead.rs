@@ -10,11 +10,11 @@ use crossbeam_channel::Sender;
 use super::line::{Line, Message, Start};
 use super::lobby::Lobby;
 use super::mesh::Mesh;
-use crate::engine::attachments::to_ipc;
 use crate::engine::dataflow::Setup;
 use crate::engine::job::Report;
 use crate::engine::options::{Options, Summary};
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::published::tables::to_ipc;
 
 /// How long the followers get to take in how it has ended.
 const FAREWELL: Duration = Duration::from_secs(2);

@@ -67,15 +67,10 @@ impl Frame {
         for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| !node.action.is_fitted()) {
             let inputs = self.arrays(&node.reads)?;
             self.free_after(plan, index);
-            let mapped = match &node.action {
-                Action::Map(map) => map(&inputs, &known),
-                Action::Chain(chain) => chain.apply(&inputs[0]),
-                _ => {
-                    self.retain(inputs[0].as_boolean().values());
-                    continue;
-                }
-            };
-            self.slots[node.writes] = Some(Column::Array(mapped.map_err(|error| error.within(&node.label))?));
+            match node.action {
+                Action::Filter => self.retain(inputs[0].as_boolean().values()),
+                _ => self.slots[node.writes] = Some(Column::Array(node.map(&inputs, &known)?)),
+            }
         }
         Ok(())
     }

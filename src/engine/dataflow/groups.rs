@@ -12,10 +12,10 @@ use super::packs::{Packed, write_pack};
 use super::scan::Loaded;
 use super::write::{RowGroup, format_of};
 use super::{Context, Flow, Wiring};
-use crate::engine::entries::{Stored, groups_to_frame};
 use crate::engine::job::{Owner, Report, Target};
 use crate::model::error::Result;
 use crate::pipeline::Plan;
+use crate::published::entries::{Stored, groups_to_frame};
 
 /// A table's index among those of its stage.
 pub(super) fn local_index(plan: &Plan, table: usize) -> u32 {

@@ -7,16 +7,17 @@ use std::sync::Arc;
 use arrow_array::UInt64Array;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use shardmill_operators::{Column, Deliver, Epochs};
+use shardmill_kernels::groups::Terms;
+use shardmill_operators::{Column, Deliver, Epochs, NULL_ID};
 use timely::dataflow::operators::Concat;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::frame::{Frame, frame_number};
 use super::{Context, Flow, Wiring};
-use crate::engine::entries::{Stored, from_frame};
 use crate::engine::job::{Load, Part, Reading, Report, Task};
 use crate::model::error::Result;
 use crate::model::ledger::Extent;
+use crate::published::entries::{Stored, from_frame, with_ids};
 use crate::source::Chunk;
 use crate::store::read_frames;
 
@@ -153,11 +154,24 @@ fn divide(context: &Context, reading: &Reading, mut frame: Frame, numbers: Range
     Ok(scanned)
 }
 
+/// `None` if there is nothing in them for that.
+fn prepared_for(purpose: Load, mut stored: Stored) -> Option<Stored> {
+    match (&mut stored, purpose) {
+        (_, Load::Restore) => {}
+        (Stored::Values(entries), Load::Retract) => entries.counts.iter_mut().for_each(|count| *count = -*count),
+        (Stored::Values(entries), _) => *entries = with_ids(std::mem::take(entries), |id| id > NULL_ID),
+        (Stored::Groups(entries), Load::Retract) => entries.terms.negate(),
+        (Stored::Groups(entries), Load::RestorePublished) => entries.terms = Terms::default(),
+        (Stored::Groups(_), Load::RestoreIds | Load::Remap) => return None,
+    }
+    Some(stored)
+}
+
 fn load(context: &Rc<Context>, extent: &Extent, purpose: Load, only: Option<String>) -> Result<Items> {
     let context = context.clone();
     Ok(Box::new(read_frames(&context.job().root, extent)?.filter_map(move |frame| {
         match frame.and_then(|frame| from_frame(frame, &context.plan().program, only.as_deref())).transpose()? {
-            Ok(stored) => stored.prepared_for(purpose).map(|stored| Scanned::Loaded((purpose, stored))),
+            Ok(stored) => prepared_for(purpose, stored).map(|stored| Scanned::Loaded((purpose, stored))),
             Err(error) => Some(Scanned::Report(error.into())),
         }
     })))

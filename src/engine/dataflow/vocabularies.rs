@@ -14,11 +14,11 @@ use super::packs::{Packed, write_pack};
 use super::scan::Loaded;
 use super::write::{RowGroup, format_of};
 use super::{Context, Flow, Wiring, remap};
-use crate::engine::entries::{Stored, to_frame};
 use crate::engine::job::{Job, Load, Owner, Report, Target};
 use crate::model::error::Result;
 use crate::model::ledger::{Cells, Notes};
 use crate::pipeline::Plan;
+use crate::published::entries::{Stored, to_frame};
 
 /// A vocabulary's index among those of its stage.
 pub(super) fn local_index(plan: &Plan, vocabulary: usize) -> u32 {

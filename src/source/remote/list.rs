@@ -13,6 +13,8 @@ use crate::source::{Found, Location};
 
 const SCHEMES: [&str; 9] = ["s3", "gs", "az", "https", "http", "s3a", "azure", "abfs", "abfss"];
 
+const IN_PATH: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
+
 pub(crate) fn is_url(written: &str) -> bool {
     written
         .split_once("://")
@@ -57,6 +59,21 @@ impl Url {
             start: Object { store, key: plain.join("/") },
             pattern: (!wild.is_empty()).then(|| wild.join("/")),
         })
+    }
+
+    /// One object in the folder that `written` names.
+    pub fn below(written: &str, key: &str) -> Result<Object> {
+        let (scheme, rest) = written.split_once("://").unwrap_or_default();
+        let (folder, query) = split_query(scheme, rest);
+        let (folder, query) =
+            (folder.trim_end_matches('/'), query.map(|query| format!("?{query}")).unwrap_or_default());
+        if scheme.starts_with("http") {
+            let escaped: Vec<_> =
+                key.split('/').map(|part| percent_encoding::utf8_percent_encode(part, IN_PATH).to_string()).collect();
+            return Self::parse(&format!("{scheme}://{folder}/{}{query}", escaped.join("/"))).map(|url| url.start);
+        }
+        let Object { store, key: folder } = Self::parse(&format!("{scheme}://{folder}{query}"))?.start;
+        Ok(Object { store, key: format!("{folder}/{key}").trim_start_matches('/').to_owned() })
     }
 
     /// The `root` that its objects have if it names a folder, and if it names one object.

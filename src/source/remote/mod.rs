@@ -32,7 +32,7 @@ pub(super) struct Fetched {
 
 impl Object {
     /// `None` if there is no such object.
-    pub(super) fn stamp(&self) -> Result<Option<Stamp>> {
+    pub(crate) fn stamp(&self) -> Result<Option<Stamp>> {
         let (store, path) = (store(&self.store)?, self.path()?);
         // A signed link is good for GET alone, and not every server sends ranges.
         let (first, plain) = match self.key.is_empty() {
@@ -77,6 +77,21 @@ impl Object {
             }
         })?;
         fetched.map_err(|error| describe(&error, "read").within(self))
+    }
+
+    /// All of it, in one request. `None` if there is no such object.
+    pub(crate) fn whole(&self) -> Result<Option<Bytes>> {
+        let (store, path) = (store(&self.store)?, self.path()?);
+        match wait_for(async { store.get_opts(&path, GetOptions::default()).await?.bytes().await })? {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            bytes => bytes.map(Some).map_err(|error| describe(&error, "read").within(self)),
+        }
+    }
+
+    pub(crate) fn part(&self, range: Range<u64>) -> Result<Bytes> {
+        let Fetched { bytes, stamp } = self.fetch(range.clone())?;
+        let within = |end: u64| end.min(stamp.bytes) as usize;
+        Ok(if bytes.len() as u64 == stamp.bytes { bytes.slice(within(range.start)..within(range.end)) } else { bytes })
     }
 
     fn path(&self) -> Result<Path> {

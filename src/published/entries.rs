@@ -17,11 +17,10 @@ use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, DataType, Field, Schema};
 use shardmill_kernels::Keys;
-use shardmill_kernels::groups::{Term, Terms};
+use shardmill_kernels::groups::Term;
 use shardmill_kernels::packing::bounds;
-use shardmill_operators::{Entries, GroupEntries, NULL_ID};
+use shardmill_operators::{Entries, GroupEntries};
 
-use super::job::Load;
 use crate::model::error::{Error, Result};
 use crate::steps::Program;
 
@@ -30,37 +29,24 @@ const VOCABULARY: &str = "vocabulary";
 const TABLE: &str = "table";
 
 /// With the index that the program has for their vocabulary or table.
-pub(super) enum Stored {
+pub(crate) enum Stored {
     Values(Entries),
     Groups(GroupEntries),
 }
 
-impl Stored {
-    /// `None` if there is nothing in them for that.
-    pub fn prepared_for(mut self, purpose: Load) -> Option<Self> {
-        match (&mut self, purpose) {
-            (_, Load::Restore) => {}
-            (Self::Values(entries), Load::Retract) => entries.counts.iter_mut().for_each(|count| *count = -*count),
-            (Self::Values(entries), _) => {
-                let with_ids: Vec<u32> =
-                    (0..).zip(&entries.ids).filter(|&(_, &id)| id > NULL_ID).map(|(index, _)| index).collect();
-                entries.ids.retain(|&id| id > NULL_ID);
-                (entries.keys, entries.counts) = (entries.keys.take(&with_ids), vec![0; with_ids.len()]);
-            }
-            (Self::Groups(entries), Load::Retract) => entries.terms.negate(),
-            (Self::Groups(entries), Load::RestorePublished) => entries.terms = Terms::default(),
-            (Self::Groups(_), Load::RestoreIds | Load::Remap) => return None,
-        }
-        Some(self)
-    }
+/// Those whose ids are `wanted`, with counts of 0.
+pub(crate) fn with_ids(mut entries: Entries, wanted: impl Fn(u32) -> bool) -> Entries {
+    let places: Vec<u32> = (0..).zip(&entries.ids).filter(|&(_, &id)| wanted(id)).map(|(place, _)| place).collect();
+    entries.ids.retain(|&id| wanted(id));
+    Entries { keys: entries.keys.take(&places), counts: vec![0; places.len()], ..entries }
 }
 
-pub(super) fn to_frame(name: &str, keys: &Keys, counts: &[i64], ids: &[u32]) -> Result<Vec<u8>> {
+pub(crate) fn to_frame(name: &str, keys: &Keys, counts: &[i64], ids: &[u32]) -> Result<Vec<u8>> {
     let ids = (!ids.is_empty()).then(|| ("id", Arc::new(UInt32Array::from(ids.to_vec())) as ArrayRef));
     write((VOCABULARY, name), keys, [("count", narrowest(counts))].into_iter().chain(ids)).map_err(Error::internal)
 }
 
-pub(super) fn groups_to_frame(
+pub(crate) fn groups_to_frame(
     signature: &str,
     GroupEntries { keys, terms, in_use, .. }: &GroupEntries,
 ) -> Result<Vec<u8>> {
@@ -92,7 +78,7 @@ fn write<'a>(
 }
 
 /// The entries of a frame, if the program has their vocabulary or table, and it is the `only` one or none is given.
-pub(super) fn from_frame(frame: Vec<u8>, program: &Program, only: Option<&str>) -> Result<Option<Stored>> {
+pub(crate) fn from_frame(frame: Vec<u8>, program: &Program, only: Option<&str>) -> Result<Option<Stored>> {
     let batch = read(frame)?;
     let name =
         |kind: &str| batch.schema_ref().metadata().get(kind).filter(|&name| only.is_none_or(|only| only == name));

@@ -1,0 +1,40 @@
+"""Turns files, as they arrive, into training-ready datasets whose category ids never move."""
+
+from shardmill._batches import Batches, batches
+from shardmill._commands import export, fit, run
+from shardmill._encoder import Encoder
+from shardmill._errors import (
+    BusyError,
+    ClusterError,
+    DeviceError,
+    GenerationError,
+    InputError,
+    MemoryLimitError,
+    OutputError,
+    ShardmillError,
+    ShardmillWarning,
+    StorageError,
+    UsageError,
+)
+from shardmill._native import VERSION
+
+__version__ = VERSION
+__all__ = [
+    "Batches",
+    "BusyError",
+    "ClusterError",
+    "DeviceError",
+    "Encoder",
+    "GenerationError",
+    "InputError",
+    "MemoryLimitError",
+    "OutputError",
+    "ShardmillError",
+    "ShardmillWarning",
+    "StorageError",
+    "UsageError",
+    "batches",
+    "export",
+    "fit",
+    "run",
+]

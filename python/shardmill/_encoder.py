@@ -1,0 +1,129 @@
+"""Encodes records and tables as the shards were encoded."""
+
+import os
+from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+from typing import Any, SupportsIndex, TypeVar, cast
+
+from shardmill import _native
+from shardmill._errors import GenerationError, InputError, count
+
+Table = TypeVar("Table")
+
+
+class Encoder:
+    """The steps and fitted values of a dataset or an export. Any thread may use it, also during `refresh`.
+
+    With a `version` it stays at that one.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], version: int | None = None) -> None:
+        self._arguments = (os.path.abspath(path), None if version is None else count("version", version))
+        self._native = _native.Encoder(*self._arguments)
+
+    @property
+    def version(self) -> int:
+        return self._native.commit()[1]
+
+    @property
+    def generation(self) -> int:
+        """Ids are comparable within a generation."""
+        return self._native.commit()[0]
+
+    def encode(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """A raw record's row. An absent field is null, and steps that drop rows are skipped."""
+        return self._native.encode(record if isinstance(record, dict) else dict(record))
+
+    def transform(self, table: Table) -> Table:
+        """Raw rows as the shards would hold them, less those that a step drops.
+
+        It takes a table of pyarrow, Polars or pandas, or a dict of lists, and returns the same kind.
+        """
+        libraries = {kind.__module__.partition(".")[0] for kind in type(table).__mro__}
+        kinds = {"pandas": self._of_pandas, "polars": self._of_polars, "pyarrow": self._of_pyarrow}
+        transform = next((own for library, own in kinds.items() if library in libraries), self._of_other)
+        return cast(Table, transform(table))
+
+    def decode(self, column: str, ids: Iterable[SupportsIndex]) -> list[Any]:
+        """The values that ids stand for: a tuple for a combo, and `None` for padding, null and out of vocabulary."""
+        values = self._native.decode(column, [count("ids", id) for id in ids])
+        return [tuple(value) if isinstance(value, list) else value for value in values]
+
+    def embedding_sizes(self) -> dict[str, tuple[int, int]]:
+        """For each column of ids, how many rows its embedding table needs, and a width to start from."""
+        return dict(self._native.embedding_sizes())
+
+    def refresh(self) -> bool:
+        """Reads the new commits, and says whether there was any. After a rebuild it raises `GenerationError`."""
+        return self._native.refresh()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (*self._arguments, self.generation)
+
+    def __repr__(self) -> str:
+        return f"<shardmill.Encoder of {self._arguments[0]!r}, generation {self.generation}, version {self.version}>"
+
+    def _known(self, names: Iterable[Any]) -> list[str]:
+        """Other columns are not converted, since they may hold anything."""
+        inputs = set(self._native.inputs())
+        return list(dict.fromkeys(name for name in names if name in inputs))
+
+    def _of_pyarrow(self, table: Any) -> Any:
+        import pyarrow as pa
+
+        result = pa.table(self._native.transform(table))
+        if isinstance(table, pa.RecordBatch):
+            return pa.record_batch([column.combine_chunks() for column in result.columns], schema=result.schema)
+        return result.to_reader() if isinstance(table, pa.RecordBatchReader) else result
+
+    def _of_polars(self, table: Any) -> Any:
+        import polars as pl
+
+        if isinstance(table, pl.LazyFrame):
+            return self._of_polars(table.collect()).lazy()
+        # Polars exports a column of no type in a form that Arrow refuses.
+        known = table.select(table[name] for name in self._known(table.columns)).cast({pl.Null: pl.Boolean})
+        return pl.DataFrame(self._native.transform(known if known.width else table))
+
+    def _of_pandas(self, table: Any) -> Any:
+        import pandas as pd
+
+        in_index = [name for name in self._known(table.index.names) if name not in table.columns]
+        whole = table.assign(**{name: table.index.get_level_values(name) for name in in_index})
+        known = whole[self._known(whole.columns)]
+        if known.columns.has_duplicates:
+            raise InputError(
+                f"the table has two columns named `{known.columns[known.columns.duplicated()][0]}`; drop one"
+            )
+        result = self._through_arrow(known) if find_spec("pyarrow") else None
+        if result is None:
+            result = pd.DataFrame(self._of_other({name: known[name].tolist() for name in known.columns}))
+        return result.set_axis(table.index) if len(result) == len(table) else result
+
+    def _through_arrow(self, frame: Any) -> Any:
+        """`None` if some column has mixed types, which Arrow cannot hold."""
+        import pyarrow as pa
+
+        try:
+            table = pa.Table.from_pandas(frame, preserve_index=False)
+        except (pa.ArrowException, OverflowError):
+            return None
+        return self._of_pyarrow(table).to_pandas()
+
+    def _of_other(self, table: Any) -> Any:
+        if hasattr(table, "__arrow_c_stream__"):
+            return self._native.transform(table)
+        if not isinstance(table, Mapping):
+            raise TypeError(f"a {type(table).__name__} is no table; give one of pyarrow, Polars or pandas, or a dict")
+        columns = [(name, table[name]) for name in self._known(table)]
+        for name, cells in columns:
+            if isinstance(cells, str | bytes) or not isinstance(cells, Iterable):
+                raise InputError(f"column `{name}` is one value and not a list; `encode` takes a single record")
+        return self._native.transform_lists([(name, list(cells)) for name, cells in columns]).to_dict()
+
+
+def _reopen(path: str, version: int | None, generation: int) -> Encoder:
+    encoder = Encoder(path, version)
+    if encoder.generation != generation:
+        raise GenerationError(f"{path}: its ids have been ranked afresh since this encoder was pickled; open a new one")
+    return encoder

@@ -1,0 +1,28 @@
+//! `shardmill._native`: carries calls and data between Python and the library, and decides nothing.
+
+mod arrays;
+mod commands;
+mod encoder;
+mod errors;
+mod loader;
+mod tables;
+mod values;
+mod waiting;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::commands::{call, main};
+    #[pymodule_export]
+    use super::encoder::Encoder;
+    #[pymodule_export]
+    use super::loader::{Batches, plan_batches};
+    #[pymodule_export]
+    use super::tables::Table;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

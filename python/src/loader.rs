@@ -1,0 +1,50 @@
+//! [`shardmill::loader`]. A plan crosses as JSON, so that it can be pickled for a loader's workers.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use shardmill::ErrorKind;
+use shardmill::loader::{self, Loader};
+
+use crate::arrays::Arrays;
+use crate::errors::{OrRaise, raised};
+use crate::waiting::in_background;
+
+fn refused(cause: serde_json::Error) -> PyErr {
+    raised(ErrorKind::Usage, cause)
+}
+
+/// The plan, its version, and how many batches an epoch has.
+#[pyfunction]
+pub fn plan_batches(py: Python, dataset: PathBuf, request: &str) -> PyResult<(String, u64, u64)> {
+    let request = serde_json::from_str(request).map_err(refused)?;
+    let loader = in_background(py, move || Loader::open(&dataset, request))?.or_raise()?;
+    Ok((serde_json::to_string(&loader).map_err(refused)?, loader.version, loader.batch_count()))
+}
+
+#[pyclass(frozen, module = "shardmill._native")]
+pub struct Batches {
+    batches: Mutex<loader::Batches>,
+    arrays: Arrays,
+}
+
+#[pymethods]
+impl Batches {
+    #[new]
+    fn new(py: Python, plan: &str, epoch: u64, start_batch: u64, worker: (u64, u64)) -> PyResult<Self> {
+        let loader: Loader = serde_json::from_str(plan).map_err(refused)?;
+        Ok(Self { batches: Mutex::new(loader.read(epoch, start_batch, worker)), arrays: Arrays::new(py)? })
+    }
+
+    fn __iter__(own: PyRef<Self>) -> PyRef<Self> {
+        own
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        py.check_signals()?;
+        let batch = py.detach(|| self.batches.lock().unwrap_or_else(PoisonError::into_inner).next());
+        batch.map(|batch| self.arrays.of_batch(py, &batch.or_raise()?)).transpose()
+    }
+}

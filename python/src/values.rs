@@ -1,0 +1,93 @@
+//! Python's values and the library's. `shardmill._values` deals with the rarer types.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use shardmill::{ErrorKind, TimeKind, Value};
+
+use crate::errors::raised;
+
+/// That of a column's nesting.
+const DEEPEST: usize = 32;
+const HELPERS: &str = "shardmill._values";
+/// In the order of their numbers there.
+const TIME_KINDS: [TimeKind; 5] =
+    [TimeKind::Date, TimeKind::Local, TimeKind::Instant, TimeKind::OfDay, TimeKind::Duration];
+
+pub fn from_python(object: &Bound<PyAny>, column: &str) -> PyResult<Value> {
+    convert(object, 0).map_err(|cause| match cause.is_instance_of::<pyo3::exceptions::PyException>(object.py()) {
+        true => raised(ErrorKind::Input, format!("column `{column}`: {}", cause.value(object.py()))),
+        false => cause,
+    })
+}
+
+fn convert(object: &Bound<PyAny>, depth: usize) -> PyResult<Value> {
+    if depth > 2 * DEEPEST {
+        return Err(raised(
+            ErrorKind::Input,
+            format!("its value is nested more than {DEEPEST} levels deep; flatten it"),
+        ));
+    }
+    let inner = |item: Bound<PyAny>| convert(&item, depth + 1);
+    Ok(if let Ok(text) = object.cast::<PyString>() {
+        text.to_str()?.into()
+    } else if object.is_none() {
+        Value::Null
+    } else if let Ok(flag) = object.cast::<PyBool>() {
+        flag.is_true().into()
+    } else if object.is_instance_of::<PyInt>() {
+        object.extract::<i64>().map(i128::from).or_else(|_| object.extract()).map(Value::Int)?
+    } else if let Ok(real) = object.cast::<PyFloat>() {
+        real.value().into()
+    } else if let Ok(bytes) = object.cast::<PyBytes>() {
+        bytes.as_bytes().into()
+    } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+        Value::List(object.try_iter()?.map(|item| inner(item?)).collect::<PyResult<_>>()?)
+    } else if let Ok(fields) = object.cast::<PyDict>() {
+        match fields.keys().extract::<Vec<String>>() {
+            Ok(names) => Value::Struct(
+                names
+                    .into_iter()
+                    .zip(fields.values())
+                    .map(|(name, field)| Ok((name, inner(field)?)))
+                    .collect::<PyResult<_>>()?,
+            ),
+            Err(_) => inner(fields.items().into_any())?,
+        }
+    } else {
+        let (kind, plain): (Option<usize>, Bound<PyAny>) =
+            object.py().import(HELPERS)?.call_method1("to_plain", (object,))?.extract()?;
+        match kind.map(|kind| TIME_KINDS.get(kind)) {
+            Some(Some(&kind)) => Value::Time(kind, plain.extract()?),
+            Some(None) => Value::Decimal(plain.extract()?),
+            None => inner(plain)?,
+        }
+    })
+}
+
+pub fn to_python<'py>(py: Python<'py>, value: Value) -> PyResult<Bound<'py, PyAny>> {
+    match value {
+        Value::Int(whole) => {
+            i64::try_from(whole).map_or_else(|_| whole.into_bound_py_any(py), |whole| whole.into_bound_py_any(py))
+        }
+        Value::Float(real) => real.into_bound_py_any(py),
+        Value::Bool(flag) => flag.into_bound_py_any(py),
+        Value::Text(text) => text.into_bound_py_any(py),
+        Value::Bytes(bytes) => Ok(PyBytes::new(py, &bytes).into_any()),
+        Value::List(items) => {
+            items.into_iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
+        Value::Struct(fields) => {
+            let dict = PyDict::new(py);
+            fields
+                .into_iter()
+                .try_for_each(|(name, field)| dict.set_item(name, to_python(py, field)?))
+                .map(|()| dict.into_any())
+        }
+        Value::Decimal(digits) => py.import("decimal")?.call_method1("Decimal", (digits,)),
+        Value::Time(kind, nanoseconds) => {
+            py.import(HELPERS)?.call_method1("to_time", (TIME_KINDS.iter().position(|&own| own == kind), nanoseconds))
+        }
+        _ => Ok(py.None().into_bound(py)),
+    }
+}

@@ -1,0 +1,34 @@
+//! Long calls run on a thread of their own, so that the caller's can let go of the GIL and hear Ctrl-C.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use shardmill::ErrorKind;
+
+use crate::errors::raised;
+
+const SIGNAL_CHECK: Duration = Duration::from_millis(50);
+
+/// The next message, or `None` once there is no sender. An exception from a signal's handler ends the wait.
+pub fn receive<T: Send>(py: Python, receiver: &mut Receiver<T>) -> PyResult<Option<T>> {
+    loop {
+        py.check_signals()?;
+        let receiver = &mut *receiver;
+        match py.detach(move || receiver.recv_timeout(SIGNAL_CHECK)) {
+            Err(RecvTimeoutError::Timeout) => {}
+            message => return Ok(message.ok()),
+        }
+    }
+}
+
+/// For work that changes no file. After Ctrl-C it ends by itself.
+pub fn in_background<T: Send + 'static>(py: Python, work: impl FnOnce() -> T + Send + 'static) -> PyResult<T> {
+    let (sender, mut receiver) = channel();
+    std::thread::Builder::new().spawn(move || sender.send(work()).is_ok())?;
+    receive(py, &mut receiver)?.ok_or_else(failed)
+}
+
+pub fn failed() -> PyErr {
+    raised(ErrorKind::Internal, "internal error, please report it: a thread failed")
+}

@@ -1,0 +1,369 @@
+"""`shardmill grid`, judged by xarray."""
+
+import functools
+import http.server
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+DERIVE = "mllam_data_prep.ops.derive_variable."
+OPS = ["mean", "std", "diff_mean", "diff_std", "min", "max", "var", "sum", "count"]
+
+
+def weather(steps=23):
+    draw, (y, x) = np.random.default_rng(0), np.meshgrid(np.arange(5.0), np.arange(7.0), indexing="ij")
+    u, t = draw.normal(size=(40, 3, 5, 7)).astype("f4"), draw.normal(280, 5, size=(40, 5, 7)).astype("f4")
+    t[3, 1, 1] = np.nan
+    return xr.Dataset(
+        {
+            "u": (("time", "z", "y", "x"), u, {"units": "m/s", "long_name": "vent d'été"}),
+            "v": (("time", "z", "y", "x"), -2 * u),
+            "t": (("time", "y", "x"), t),
+            "land": (("y", "x"), (x > y).astype("i2")),
+        },
+        {
+            "time": pd.date_range("2020-02-28", periods=40, freq="3h"),
+            "z": ("z", [10, 50, 100], {"units": "m"}),
+            "y": 10 - y[:, 0],
+            "x": x[0],
+            "lat": (("y", "x"), 52 + y),
+            "lon": (("y", "x"), 4 + x),
+        },
+    ).isel(time=slice(steps))
+
+
+def source(target, variables, dims, path="w.zarr", **more):
+    mapping = {"time": {"method": "rename", "dim": "time"}} if "time" in dims else {}
+    mapping["grid_index"] = {"method": "stack", "dims": ["x", "y"]}
+    level = {"name_format": "{var_name}{z:03d}", "dims": ["z"]} if "z" in dims else {"name_format": "{var_name}"}
+    mapping[f"{target}_feature"] = {"method": "stack_variables_by_var_name", **level}
+    return {
+        "path": path,
+        "dims": dims,
+        "variables": variables,
+        "dim_mapping": mapping,
+        "target_output_variable": target,
+    } | more
+
+
+def config(path="w.zarr", chunking=None, ops=OPS, dims=("grid_index", "time")):
+    train = {"start": "2020-02-28T03:00", "end": "2020-03-01", "compute_statistics": {"ops": ops, "dims": dims}}
+    return {
+        "schema_version": "v0.6.0",
+        "dataset_version": "1",
+        "output": {
+            "variables": {"state": ["time", "grid_index", "state_feature"], "static": ["grid_index", "static_feature"]},
+            "chunking": {"time": 3} if chunking is None else chunking,
+            "splitting": {"dim": "time", "splits": {"train": train}},
+        },
+        "inputs": {
+            "wind": source(
+                "state",
+                {"u": {"z": {"values": [100, 10]}}, "v": {"z": {"values": [50]}}},
+                ["time", "z", "y", "x"],
+                path,
+            ),
+            "ground": source("state", ["t"], ["time", "y", "x"], path),
+            "mask": source("static", ["land"], ["y", "x"], path),
+        },
+    }
+
+
+def start(*flags, **options):
+    return subprocess.Popen(
+        [sys.executable, "-m", "shardmill", "grid", "c.yml", "--json", *flags], text=True, **options
+    )
+
+
+def grid(settings, *flags, status=0):
+    """The result, or with another status the message."""
+    Path("c.yml").write_text(json.dumps(settings, indent=1))
+    process = start(*flags, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    result, said = process.communicate()
+    assert process.returncode == status and "panicked" not in said and "internal error" not in said, said
+    return said if status else json.loads(result) | {"said": said}
+
+
+def opened(path="c.zarr"):
+    return xr.open_zarr(path, consolidated=True, chunks=None).load().drop_attrs(deep=False)
+
+
+def expected_state(data):
+    features = [data.u.sel(z=100, drop=True), data.u.sel(z=10, drop=True), data.v.sel(z=50, drop=True), data.t]
+    stacked = xr.concat(features, "state_feature").stack(grid_index=["x", "y"]).reset_index("grid_index")
+    return stacked.transpose("time", "state_feature", "grid_index")
+
+
+def save(data, path="w.zarr", **options):
+    data.to_zarr(path, mode="w", **({"zarr_format": 2} | options))
+
+
+@pytest.mark.parametrize(
+    "dims", [["grid_index", "time"], ["time"], ["grid_index"], ["time", "grid_index", "state_feature"]]
+)
+@pytest.mark.parametrize(
+    ("flags", "chunking"), [([], {"time": 3}), (["--zarr-format=3"], {"grid_index": 8, "state_feature": 3})]
+)
+def test_values_and_statistics_are_those_of_xarray(project, dims, flags, chunking):
+    save(weather(40), encoding={"u": {"chunks": (5, 2, 3, 4)}})
+    ops = [*OPS, "median", "diff_median", "diff_prod"]
+    said = grid(config(chunking=chunking, ops=ops, dims=dims), *flags)["said"]
+    assert "NaN in `t`" in said and "`diff_std`" in said
+    found, state = opened(), expected_state(weather(40))
+    assert found.identical(xr.open_zarr("c.zarr", consolidated=False, chunks=None).drop_attrs(deep=False))
+    assert (found.state.dims, found.state.dtype, found.static.dtype) == (state.dims, "f4", "i2")
+    np.testing.assert_array_equal(found.state, state)
+    for name in ["x", "y", "lat", "lon", "time"]:
+        np.testing.assert_array_equal(found[name], state[name])
+    assert found.state_feature.values.tolist() == ["u100", "u010", "v050", "t"]
+    assert found.state_feature_long_name.values.tolist() == ["vent d'été"] * 2 + [""] * 2
+    train = state.sel(time=slice("2020-02-28T03:00", "2020-03-01")).astype("f8")
+    for op in ops:
+        statistic = getattr(train.diff("time") if "diff" in op else train, op.removeprefix("diff_"))(dims)
+        statistic = statistic if "time" in dims else statistic.reindex(time=state.time)
+        with np.errstate(over="ignore"):
+            np.testing.assert_allclose(
+                found[f"state__train__{op}"], statistic.astype("f4"), rtol=1e-5, atol=1e-6, err_msg=op
+            )
+    assert "static__train__diff_mean" not in found
+
+
+PACKED = {"dtype": "i2", "scale_factor": 0.01, "add_offset": 280.0, "_FillValue": -32767}
+FORMS = {
+    "v2, not consolidated": lambda data: save(data, consolidated=False, encoding={"t": PACKED, "u": {"dtype": ">f4"}}),
+    "v3 in shards": lambda data: save(
+        data,
+        zarr_format=3,
+        encoding={"t": {"_FillValue": -999.0}, "u": {"chunks": (2, 1, 5, 7), "shards": (8, 3, 5, 7)}},
+    ),
+    "times as fractions of days": lambda data: save(
+        data, encoding={"time": {"units": "days since 1900-1-1", "dtype": "f8"}}
+    ),
+    "NetCDF-3": lambda data: data.to_netcdf("w.zarr", engine="scipy", encoding={"t": PACKED}, unlimited_dims=["time"]),
+    "NetCDF-4": lambda data: data.to_netcdf(
+        "w.zarr",
+        engine="h5netcdf",
+        encoding={
+            "t": PACKED | {"scale_factor": np.float32(0.01), "add_offset": np.float32(280)},
+            "u": {"zlib": True, "shuffle": True, "chunksizes": (4, 2, 5, 3)},
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_sources_decode_as_xarray_decodes_them(project, form):
+    FORMS[form](weather().assign_coords(run="first", height=2.0))
+    engine = {"NetCDF-3": "scipy", "NetCDF-4": "h5netcdf"}.get(form, "zarr")
+    grid(config())
+    found, state = opened(), expected_state(xr.open_dataset("w.zarr", engine=engine))
+    assert (found.state.dtype, found.run.item(), found.height.item()) == (state.dtype, "first", 2.0)
+    np.testing.assert_array_equal(found.state, state)
+    np.testing.assert_array_equal(found.time, weather().time)
+
+
+@pytest.mark.parametrize("form", ["v2, not consolidated", "v3 in shards"])
+def test_a_source_at_a_url(project, form):
+    FORMS[form](weather())
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=Path.cwd())
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        grid(config(f"http://127.0.0.1:{server.server_port}/w.zarr?token=hush"), "-o", "far.zarr")
+        server.shutdown()
+    grid(config())
+    assert opened("far.zarr").identical(opened()) and "hush" not in Path("far.zarr/.zmetadata").read_text()
+
+
+def test_derived_variables_ranges_and_a_calendar(project):
+    times = xr.date_range("2020-02-28", periods=23, freq="3h", calendar="noleap", use_cftime=True)
+    save(weather().assign_coords(time=times))
+    arguments = {name: f"ds_input.{name}" for name in ["time", "lat", "lon"]}
+    derived = {
+        "toa": {"function": DERIVE + "physical_field.calculate_toa_radiation", "kwargs": arguments},
+        "day": {
+            "function": DERIVE + "time_components.calculate_day_of_year",
+            "kwargs": {"time": "ds_input.time", "component": "cos"},
+        },
+    }
+    settings = config()
+    settings["inputs"] = {"sun": source("state", [], ["time", "x", "y"], derived_variables=derived)}
+    settings["inputs"]["sun"]["coord-ranges"] = {"y": {"start": 9.5, "end": 7}}
+    settings["output"]["coord_ranges"] = {"time": {"start": "2020-02-28T06:00", "end": "2020-03-02", "step": "3h"}}
+    assert "`static`" in grid(settings)["said"]
+    found = opened()
+    assert found.time.values.tolist() == times[2:17].tolist() and set(found.y.values) == {9, 8, 7}
+    day, hour, north = found.time.dt.dayofyear, found.time.dt.hour, np.radians(found.lat)
+    tilt, angle = (
+        np.radians(23.45 * np.sin(2 * np.pi * (284 + day) / 365)),
+        np.radians(15 * (hour + found.lon / 15 - 12)),
+    )
+    toa = (1366 * (np.sin(tilt) * np.sin(north) + np.cos(tilt) * np.cos(north) * np.cos(angle))).clip(min=0)
+    np.testing.assert_allclose(found.state[0], toa, atol=1e-9)
+    np.testing.assert_allclose(found.state[1, :, 0], np.cos(2 * np.pi * day / 366))
+
+
+def test_cropping_measures_along_the_sphere_and_comes_before_the_statistics(project):
+    save(weather())
+    save(
+        weather().isel(x=[3, 4], y=[2, 3]).pipe(lambda own: own.assign_coords(lat=own.lat - [[0.1], [0]])), "inner.zarr"
+    )
+    Path("inner.yaml").write_text(json.dumps(config("inner.zarr")))
+    settings = config()
+    settings["output"]["domain_cropping"] = {"margin_width_degrees": 0.7, "interior_dataset_config_path": "inner.yaml"}
+    grid(settings)
+    found = opened()
+    # A degree of longitude is 0.6 of arc here, and one of latitude is a whole one.
+    assert list(zip(found.lon.values, found.lat.values)) == [(6, 54), (6, 55), (9, 54), (9, 55)]
+    assert found.grid_index.values.tolist() == [12, 13, 27, 28]
+    np.testing.assert_allclose(found.state__train__max, found.state[1:].max(["time", "grid_index"]))
+
+
+def files(folder="c.zarr"):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def contents(folder="c.zarr"):
+    """Every file but those that say when it was made."""
+    return {
+        name: content for name, content in files(folder).items() if name not in (".zattrs", ".zmetadata", "zarr.json")
+    }
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        config(),
+        config(chunking={"time": 1}, dims=["time"]),
+        config(chunking={"time": 9}, dims=["grid_index"]),
+        config(ops=["median"]),
+    ],
+)
+def test_three_appends_on_any_workers_give_the_bytes_of_one_build(project, settings):
+    for steps, workers in [(7, 1), (13, 3), (14, 2), (40, 2)]:
+        save(weather(steps))
+        result = grid(settings, "--append", f"--workers={workers}")
+    assert (result["steps_added"], result["chunks_written"]) == (
+        26,
+        len(range(14 - 14 % (size := settings["output"]["chunking"]["time"]), 40, size)),
+    )
+    assert not grid(settings, "--append")["committed"]
+    grid(settings, "-o", "once.zarr", "--workers=5")
+    assert contents() == contents("once.zarr")
+
+
+def test_an_append_reads_only_the_last_steps_and_waits_for_unfinished_ones(project):
+    encoding = {name: {"chunks": (1, *weather()[name].shape[1:])} for name in "uvt"}
+    save(weather(16), encoding=encoding)
+    grid(config(chunking={"time": 1}))
+    Path("c.zarr/notes.txt").write_text("mine")
+    save(weather(20), encoding=encoding)
+    [Path(f"w.zarr/t/{step}.0.0").write_text("damaged") for step in range(15)]
+    Path("w.zarr/t/19.0.0").unlink()
+    result = grid(config(chunking={"time": 1}), "--append")
+    assert result["steps"] == 19 and "`t` is all NaN" in result["said"] and Path("c.zarr/notes.txt").exists()
+    np.testing.assert_array_equal(opened().state, expected_state(weather(19)))
+
+
+def test_a_killed_or_failed_run_leaves_the_old_store(project):
+    data = (
+        weather().isel(time=np.arange(400) % 23).assign_coords(time=pd.date_range("2020-02-28", periods=400, freq="h"))
+    )
+    save(data.isel(time=slice(9)))
+    grid(config(), "--append")
+    before = files()
+    save(data)
+    process = start("--append")
+    while len(list(Path(".c.zarr.shardmill").glob("new/state/*"))) < 6 and process.poll() is None:
+        time.sleep(0.001)
+    process.kill()
+    process.wait()
+    assert files() == before or opened().sizes["time"] == 400
+    before, chunk = files(), next(Path("w.zarr/v").glob("0*"))
+    chunk.write_bytes((whole := chunk.read_bytes())[:40])
+    assert "variable `v`" in grid(config(), status=1) and files() == before
+    chunk.write_bytes(whole)
+    grid(config(), "--append")
+    grid(config(), "-o", "once.zarr")
+    assert contents() == contents("once.zarr") and not Path(".c.zarr.shardmill").exists()
+
+
+def test_watch_appends_holds_the_lock_and_ends_cleanly(project):
+    save(weather(6))
+    Path("c.yml").write_text(json.dumps(config(), indent=1))
+    with start("--watch", "--interval=50ms", stdout=subprocess.PIPE) as process:
+        try:
+            assert json.loads(process.stdout.readline())["steps"] == 6
+            assert "lock" in grid(config(), status=1)
+            weather(9)[["u", "v", "t"]].isel(time=slice(6, None)).to_zarr("w.zarr", append_dim="time")
+            assert json.loads(process.stdout.readline())["steps_added"] == 3
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert process.returncode == 0
+    np.testing.assert_array_equal(opened().state, expected_state(weather(9)))
+
+
+def test_overwrite_and_what_is_never_replaced(project):
+    save(weather(6))
+    on_change = "--overwrite=on_config_change"
+    assert [grid(config(), flag)["committed"] for flag in [on_change, on_change, "--overwrite=never"]] == [
+        True,
+        False,
+        False,
+    ]
+    save(weather(8))
+    assert grid(config(), on_change)["committed"] and grid(config(ops=["mean"]), on_change)["committed"]
+    save(weather(12).isel(time=slice(1, None)))
+    assert "not the first" in grid(config(), "--append", status=1)
+    shutil.copytree("w.zarr/u", "mine")
+    for place, words in [("w.zarr", "input"), ("w.zarr/new", "input"), ("mine", "no Zarr store"), (".", "name")]:
+        assert words in grid(config(), "-o", place, status=2)
+
+
+def edited(path, value):
+    settings = inner = config()
+    *outer, last = path.split()
+    for key in outer:
+        inner = inner[key]
+    inner[last] = value
+    return settings
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "status", "words"),
+    [
+        ("schema_version", "v0.9.0", 2, "v0.6.0"),
+        ("output chunkng", {}, 2, "`chunking`"),
+        ("output chunking", {"tiem": 1}, 2, "`time`"),
+        ("output coord_ranges", {"x": {"start": 0, "end": 1}}, 2, "`x`"),
+        ("output coord_ranges", {"time": {"start": "2020-02-28", "end": "2021-01-01"}}, 1, "no value 2021-01-01"),
+        ("output coord_ranges", {"time": {"start": "2020-02-28", "end": "2020-02-29", "step": "PT1H"}}, 1, "`step`"),
+        ("output splitting splits", {"../a": config()["output"]["splitting"]["splits"]["train"]}, 2, "cannot name"),
+        ("inputs ground path", "none.zarr", 1, "none.zarr"),
+        ("inputs ground variables", ["T"], 1, "`t`"),
+        ("inputs ground variables", ["u"], 1, "`z`"),
+        ("inputs ground attributes", {"centre": "x"}, 1, "`centre`"),
+        ("inputs ground coord_ranges", {"y": {"start": 7, "end": 9}}, 1, "from 10.0 to 6.0"),
+        ("inputs ground coord_ranges", {"x": {"start": 1, "end": 9}}, 1, "differ in coordinate"),
+        ("inputs ground dim_mapping grid_index dims", ["y", "x"], 1, "differ in coordinate"),
+        ("inputs ground derived_variables", {"d": {"function": "my.f", "kwargs": {}}}, 2, "calculate_toa_radiation"),
+        ("inputs wind variables u z", {"values": [11]}, 1, "no value 11"),
+        ("inputs wind variables u z", {"values": [10], "units": "km"}, 1, "`km`"),
+        ("inputs wind dim_mapping state_feature name_format", "{var_name}", 2, "{z}"),
+        ("inputs again", config()["inputs"]["ground"], 2, "two features named `t`"),
+    ],
+)
+def test_mistakes_are_named_and_leave_nothing(project, path, value, status, words):
+    save(weather(12))
+    assert words in grid(edited(path, value), status=status)
+    assert {path.name for path in Path().iterdir()} == {"c.yml", "w.zarr"}

@@ -1,0 +1,97 @@
+//! `shardmill grid`.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use clap::Args;
+
+use super::console::Console;
+use crate::grid::{self, Mode, Request, Summary};
+use crate::model::config::parse_duration;
+use crate::model::text::counted;
+use crate::{Event, Options, Result};
+
+#[derive(Args)]
+pub(super) struct Grid {
+    /// A config of mllam-data-prep; its relative paths start at the working folder
+    config: PathBuf,
+    /// The store to write [default: CONFIG, ending in .zarr]
+    #[arg(long, short, value_name = "OUT.zarr")]
+    output: Option<PathBuf>,
+    /// When to replace a store that is there; `on_config_change` also does if the sources have grown [default: always]
+    #[arg(long, value_name = "WHEN", value_parser = ["always", "never", "on_config_change"], conflicts_with_all = ["append", "watch"])]
+    overwrite: Option<String>,
+    /// Write only the steps that the sources have gained, and update the statistics
+    #[arg(long)]
+    append: bool,
+    /// Append again and again, until SIGINT or SIGTERM
+    #[arg(long)]
+    watch: bool,
+    /// How long `--watch` waits between looks at the sources
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_duration, requires = "watch")]
+    interval: Duration,
+    /// The version of Zarr to write [default: 2, or that of the store to append to]
+    #[arg(long, value_name = "2|3", alias = "zarr-version", value_parser = clap::value_parser!(u8).range(2..=3))]
+    zarr_format: Option<u8>,
+    /// Show progress even where standard error is no terminal
+    #[arg(long)]
+    show_progress: bool,
+    /// mllam-data-prep's own, so that its command lines work.
+    #[arg(long, hide = true)]
+    dask_distributed_local_core_fraction: Option<f64>,
+    #[arg(long, hide = true)]
+    dask_distributed_local_memory_fraction: Option<f64>,
+}
+
+pub(super) fn grid(arguments: Grid, mut options: Options, console: &Console) -> Result<()> {
+    let Grid { config, output, overwrite, append, watch, interval, zarr_format, show_progress, .. } = arguments;
+    if arguments.dask_distributed_local_core_fraction.or(arguments.dask_distributed_local_memory_fraction).is_some() {
+        options.warn("the flags for dask have no effect; `--workers` and `--memory-limit` take their place");
+    }
+    if show_progress && !std::io::stderr().is_terminal() {
+        let (console, shown) = (console.clone(), AtomicU64::new(0));
+        options = options.on_event(move |event| match *event {
+            Event::Values(done, total) if shown.swap(10 * done / total, Ordering::Relaxed) != 10 * done / total => {
+                console.note(format!("{}% done", 100 * done / total))
+            }
+            _ => console.event(event),
+        });
+    }
+    let mode = match overwrite.as_deref() {
+        _ if append || watch => Mode::Append,
+        Some("never") => Mode::Keep,
+        Some("on_config_change") => Mode::ReplaceIfChanged,
+        _ => Mode::Replace,
+    };
+    let request =
+        Request { output: output.unwrap_or_else(|| config.with_extension("zarr")), config, mode, zarr_format };
+    let show = |summary: &Summary| {
+        console.record(summary);
+        console.say(describe(&request.output, mode, summary));
+    };
+    if !watch {
+        return grid::build(&request, &options).map(|summary| show(&summary));
+    }
+    console.note("watching the sources; Ctrl-C stops");
+    grid::watch(&request, &options, interval, |summary| {
+        if summary.committed {
+            show(summary)
+        }
+    })
+}
+
+fn describe(store: &Path, mode: Mode, summary: &Summary) -> String {
+    let (store, steps) = (store.display(), counted(summary.steps as u64, "step"));
+    match summary {
+        Summary { committed: false, .. } if mode == Mode::Keep => {
+            format!("{store}: left as it is, under `--overwrite never`")
+        }
+        Summary { committed: false, .. } => format!("{store}: up to date, with {steps}"),
+        Summary { steps_added, chunks_written, seconds, .. } => format!(
+            "{store}: {steps} in {seconds:.2} s: added {steps_added}, wrote {}",
+            counted(*chunks_written, "chunk")
+        ),
+    }
+}

@@ -1,0 +1,175 @@
+//! One version's steps and fitted values.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int32Array};
+use arrow_schema::SchemaRef;
+use shardmill_kernels::{Interner, Keys};
+use shardmill_operators::VocabularySpec;
+
+use super::from_arrow::value_at;
+use super::layers::Layers;
+use super::recipe::Recipe;
+use super::value::Value;
+use crate::model::error::{Error, Result};
+use crate::model::lists::{elements, list_of};
+use crate::model::state::embedding_dim;
+use crate::model::text::{grouped, suggestion};
+use crate::pipeline::Plan;
+use crate::sink::Ids;
+use crate::steps::{Action, Known, Node, VocabularyPlan, row_keys};
+
+/// The steps of one version of a dataset, with what was fitted for them. Rows are encoded as those of a test split are.
+pub struct Encoding {
+    pub(super) recipe: Recipe,
+    pub(super) plan: Arc<Plan>,
+    /// By vocabulary, its values in the order of their ids.
+    pub(super) ids: Vec<Layers>,
+    /// By table, the summaries in use.
+    pub(super) groups: Vec<Layers>,
+    /// The nodes that a record passes.
+    pub(super) for_records: Vec<usize>,
+    /// By vocabulary: its rules, where its ids start, and how many its table has.
+    specs: Vec<VocabularySpec>,
+    offsets: Vec<u64>,
+    cardinalities: Vec<u64>,
+}
+
+impl Encoding {
+    pub(super) fn new(recipe: Recipe, plan: Arc<Plan>, ids: Vec<Layers>, groups: Vec<Layers>) -> Self {
+        let spec = |vocabulary: &VocabularyPlan| {
+            let mut spec = VocabularySpec::default();
+            (spec.buckets, spec.encoding) = (vocabulary.buckets, vocabulary.key.encoding());
+            spec
+        };
+        let (offsets, cardinalities) = plan.program.id_ranges(&recipe.sizes).into_iter().unzip();
+        let (specs, for_records) =
+            (plan.program.vocabularies.iter().map(spec).collect(), plan.program.applying(&plan.slots, false));
+        Self { recipe, plan, ids, groups, for_records, specs, offsets, cardinalities }
+    }
+
+    /// That of the commit that it is from.
+    pub fn version(&self) -> u64 {
+        self.recipe.version
+    }
+
+    /// Ids are comparable within a generation.
+    pub fn generation(&self) -> u64 {
+        self.recipe.generation
+    }
+
+    /// The raw columns.
+    pub fn inputs(&self) -> &SchemaRef {
+        &self.plan.input
+    }
+
+    /// The shards' columns.
+    pub fn outputs(&self) -> &SchemaRef {
+        &self.plan.sinks.schema
+    }
+
+    /// For each output column of ids: its name, how many rows its embedding table needs, and a width to start from.
+    pub fn embedding_sizes(&self) -> Vec<(&str, u64, u64)> {
+        let sizes = self.plan.sinks.columns.iter().filter_map(|column| {
+            let cardinality = match column.ids? {
+                Ids::Vocabulary(vocabulary) => self.cardinalities[vocabulary],
+                Ids::Buckets(count) => count.into(),
+            };
+            Some((column.field.name().as_str(), cardinality, embedding_dim(cardinality)))
+        });
+        sizes.collect()
+    }
+
+    /// The values that the ids of a column or a vocabulary stand for: a list of its parts for a combo, and null for
+    /// padding, null and the out-of-vocabulary buckets.
+    pub fn decode(&self, column: &str, ids: &[i64]) -> Result<Vec<Value>> {
+        let vocabulary = self.vocabulary_of(column)?;
+        let (about, offset) = (&self.plan.program.vocabularies[vocabulary], self.offsets[vocabulary] as i64);
+        let (first, layers) = (offset + i64::from(about.first_id()), &self.ids[vocabulary]);
+        let end = first + layers.len() as i64;
+        if let Some(id) = ids.iter().find(|&&id| id != 0 && !(offset..end).contains(&id)) {
+            let (last, version) = (grouped(end as u64 - 1), self.version());
+            return Err(Error::usage(format!(
+                "`{column}` has no id {id}: in version {version} they run from {offset} to {last}; if it is a newer one, refresh first"
+            )));
+        }
+        let keys: Keys = ids.iter().filter(|&&id| id >= first).map(|&id| layers.key_at((id - first) as u32)).collect();
+        let (parts, mut rows) = (about.key.to_arrays(&keys)?, 0..);
+        let value = |&id: &i64| match ((id >= first).then(|| rows.next()).flatten(), &parts[..]) {
+            (None, _) => Ok(Value::Null),
+            (Some(row), [only]) => value_at(only, row),
+            (Some(row), parts) => parts.iter().map(|part| value_at(part, row)).collect::<Result<_>>().map(Value::List),
+        };
+        ids.iter().map(value).collect()
+    }
+
+    fn vocabulary_of(&self, name: &str) -> Result<usize> {
+        let (columns, vocabularies) = (&self.plan.sinks.columns, &self.plan.program.vocabularies);
+        match columns.iter().find(|column| column.field.name() == name).and_then(|column| column.ids) {
+            Some(Ids::Vocabulary(vocabulary)) => Ok(vocabulary),
+            Some(Ids::Buckets(_)) => Err(Error::usage(format!(
+                "column `{name}` is hashed, and a hash cannot be decoded; `categorify` keeps the values"
+            ))),
+            None => vocabularies.iter().position(|vocabulary| vocabulary.name == name).ok_or_else(|| {
+                let hint = suggestion(name, self.embedding_sizes().into_iter().map(|(name, ..)| name));
+                Error::usage(format!("there is no column of ids `{name}`{hint}"))
+            }),
+        }
+    }
+
+    pub(super) fn id_of(&self, vocabulary: usize, key: Option<&[u8]>) -> i32 {
+        self.id_at(vocabulary, self.ids[vocabulary].place_of(key), key)
+    }
+
+    fn id_at(&self, vocabulary: usize, place: Option<u32>, key: Option<&[u8]>) -> i32 {
+        let spec = &self.specs[vocabulary];
+        place.map_or_else(|| spec.fallback_id(key), |place| spec.first_id() + place) as i32
+    }
+
+    /// What a node that is no filter makes of its columns.
+    pub(super) fn apply(&self, node: &Node, inputs: &[ArrayRef]) -> Result<ArrayRef> {
+        let made = match node.action {
+            Action::Encode { vocabulary } => self.look_up(vocabulary, &inputs[0]),
+            Action::Group { table } => self.summaries(table, &inputs[0]),
+            _ => {
+                return node.map(
+                    inputs,
+                    &Known { statistics: &self.recipe.statistics, offsets: &self.offsets, in_fitted_split: false },
+                );
+            }
+        };
+        made.map_err(|error| error.within(&node.label))
+    }
+
+    fn look_up(&self, vocabulary: usize, column: &ArrayRef) -> Result<ArrayRef> {
+        let (values, offsets) = elements(column)?;
+        let keys = row_keys(&values)?;
+        let places = self.ids[vocabulary]
+            .places_of(&keys)
+            .into_iter()
+            .map(|place| Some(place).filter(|&place| place != Interner::ABSENT));
+        let ids: ArrayRef = Arc::new(Int32Array::from_iter_values(
+            places.zip(keys.iter()).map(|(place, key)| self.id_at(vocabulary, place, key)),
+        ));
+        Ok(offsets.map_or(ids.clone(), |offsets| list_of(ids, offsets)))
+    }
+
+    fn summaries(&self, table: usize, column: &ArrayRef) -> Result<ArrayRef> {
+        let (about, mut distinct) = (&self.plan.program.tables[table], Interner::default());
+        let (codes, unseen) = (distinct.intern(&row_keys(column)?), vec![0; about.shape.width()]);
+        let words =
+            distinct.keys().iter().flat_map(|key| self.groups[table].words_of(key, unseen.len()).unwrap_or(&unseen));
+        Ok(about.summaries(codes, words.copied().collect()))
+    }
+}
+
+impl fmt::Debug for Encoding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Encoding")
+            .field("generation", &self.generation())
+            .field("version", &self.version())
+            .finish_non_exhaustive()
+    }
+}

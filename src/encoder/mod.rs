@@ -1,0 +1,65 @@
+//! Serving: a dataset's steps and fitted values, applied to records and tables in this process.
+
+mod encoding;
+mod export;
+mod from_arrow;
+mod layers;
+mod load;
+mod recipe;
+mod record;
+mod table;
+mod to_arrow;
+mod value;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+
+pub use self::encoding::Encoding;
+use self::recipe::Origin;
+pub use self::value::{TimeKind, Value};
+use crate::model::error::{IoContext, Result};
+
+/// Follows a dataset or an export. Any number of threads may encode while one refreshes.
+///
+/// ```no_run
+/// use shardmill::{Encoder, Value};
+///
+/// let encoder = Encoder::open("out", None)?;
+/// let encoded = encoder.current().encode([("C1", Value::from("68fd1e64")), ("I1", Value::from(3))])?;
+/// encoder.refresh()?;
+/// # Ok::<(), shardmill::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Encoder {
+    origin: Origin,
+    is_pinned: bool,
+    current: RwLock<Arc<Encoding>>,
+    refreshing: Mutex<()>,
+}
+
+impl Encoder {
+    /// Loads a pipeline's output folder, or an [export](Encoding::export). With a `version` it stays at that one, which
+    /// must be the latest or still be within the output's `retain`.
+    pub fn open(folder: impl AsRef<Path>, version: Option<u64>) -> Result<Self> {
+        let folder = folder.as_ref();
+        // The process may change its working folder between refreshes.
+        let origin = Origin::at(std::path::absolute(Path::new(".").join(folder)).doing("find", folder)?);
+        let current = RwLock::new(Arc::new(load::first(&origin, version)?));
+        Ok(Self { origin, is_pinned: version.is_some(), current, refreshing: Mutex::new(()) })
+    }
+
+    /// The encoding as of the last refresh. It never changes.
+    pub fn current(&self) -> Arc<Encoding> {
+        self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Reads the commits that are new, and says whether there was any. After an error it is as it was.
+    ///
+    /// It refuses, with [`ErrorKind::Generation`](crate::ErrorKind::Generation), to take up ids that have been ranked afresh.
+    pub fn refresh(&self) -> Result<bool> {
+        let _alone = self.refreshing.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = self.current();
+        let next = if self.is_pinned { None } else { load::next(&self.origin, &before)? };
+        Ok(next.map(|next| *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(next)).is_some())
+    }
+}

@@ -1,0 +1,125 @@
+//! What an encoder needs of a commit, and where that is kept: in a dataset's state, or in an export's `encoder.json`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use arrow_schema::SchemaRef;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::model::error::{Error, IoContext, Result};
+use crate::model::ledger::Extent;
+use crate::model::state::{Fitted, State};
+use crate::published::state_at;
+use crate::store::{Frames, read_frames, read_frames_beside};
+
+pub(super) const FILE: &str = "encoder.json";
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Recipe {
+    pub identity: String,
+    pub generation: u64,
+    pub version: u64,
+    pub pipeline: String,
+    #[serde(with = "crate::model::schema")]
+    pub schema: SchemaRef,
+    pub statistics: Vec<Option<Fitted>>,
+    /// By vocabulary, how many values have an id.
+    pub sizes: Vec<u32>,
+    /// The tables that steps name.
+    pub attached: BTreeMap<String, Extent>,
+    /// The entries of vocabularies and groups, oldest first.
+    pub log: Vec<Extent>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<R> {
+    format_version: u64,
+    #[serde(default)]
+    checksum: String,
+    #[serde(default = "Option::default")]
+    encoder: Option<R>,
+}
+
+#[derive(Debug)]
+pub(super) struct Origin {
+    pub folder: PathBuf,
+    is_export: bool,
+}
+
+impl From<State> for Recipe {
+    fn from(state: State) -> Self {
+        Self {
+            statistics: state.statistics.iter().map(|statistic| statistic.in_use).collect(),
+            sizes: state.vocabularies.iter().map(|vocabulary| vocabulary.size).collect(),
+            attached: state.attached.into_iter().map(|(path, table)| (path, table.extent)).collect(),
+            identity: state.identity,
+            generation: state.generation,
+            version: state.version,
+            pipeline: state.pipeline,
+            schema: state.schema,
+            log: state.log.extents,
+        }
+    }
+}
+
+fn checksum(json: &RawValue) -> String {
+    format!("{:016x}", xxh3_64(json.get().as_bytes()))
+}
+
+impl Recipe {
+    pub fn to_file(&self) -> Result<Vec<u8>> {
+        let json = serde_json::value::to_raw_value(self).map_err(Error::internal)?;
+        let envelope = Envelope { format_version: FORMAT_VERSION, checksum: checksum(&json), encoder: Some(json) };
+        serde_json::to_vec(&envelope).map_err(Error::internal)
+    }
+
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let refused = |problem: String| Error::output(problem).within(path.display());
+        let damaged = || {
+            refused(
+                "it is damaged, or is not one that `shardmill export` wrote; export again, to a new folder".to_owned(),
+            )
+        };
+        let bytes = std::fs::read(path).doing("read", path)?;
+        let envelope: Envelope<Box<RawValue>> = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
+        if envelope.format_version > FORMAT_VERSION {
+            let found = envelope.format_version;
+            return Err(refused(format!(
+                "it is in format {found}, and this shardmill reads up to {FORMAT_VERSION}; upgrade shardmill"
+            )));
+        }
+        let intact = envelope.encoder.filter(|json| checksum(json) == envelope.checksum);
+        intact.and_then(|json| serde_json::from_str(json.get()).ok()).ok_or_else(damaged)
+    }
+}
+
+impl Origin {
+    pub fn at(folder: PathBuf) -> Self {
+        Self { is_export: folder.join(FILE).exists() && !folder.join(crate::store::STATE).exists(), folder }
+    }
+
+    /// That of a version, or the latest.
+    pub fn recipe(&self, version: Option<u64>) -> Result<Recipe> {
+        if !self.is_export {
+            return state_at(&self.folder, version).map(Recipe::from);
+        }
+        let recipe = Recipe::from_file(&self.folder.join(FILE))?;
+        match version.filter(|&version| version != recipe.version) {
+            None => Ok(recipe),
+            Some(wanted) => {
+                let problem = format!(
+                    "this is an export of version {}; export version {wanted} from the dataset",
+                    recipe.version
+                );
+                Err(Error::output(problem).within(self.folder.display()))
+            }
+        }
+    }
+
+    pub fn frames(&self, extent: &Extent) -> Result<Frames> {
+        if self.is_export { read_frames_beside(&self.folder, extent) } else { read_frames(&self.folder, extent) }
+    }
+}

@@ -1,0 +1,164 @@
+//! Batches of a split's rows, for training. It serves the Python package, and is not part of the library's interface.
+
+#![allow(missing_docs)]
+
+mod prefetch;
+mod schedule;
+
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use serde::{Deserialize, Serialize};
+use shardmill_kernels::Permutation;
+
+use self::prefetch::{Prefetch, Span};
+use self::schedule::Schedule;
+use crate::model::error::{Error, IoContext, Result};
+use crate::model::lot::FileKind;
+use crate::model::text::suggestion;
+use crate::published::{compile, state_at, tables};
+use crate::source::hive::{Partition, parse_folder};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    split: String,
+    version: Option<u64>,
+    since: Option<u64>,
+    columns: Option<Vec<String>>,
+    batch_size: u64,
+    rank: u64,
+    world_size: u64,
+    drop_last: bool,
+    prefetch: usize,
+}
+
+/// One version's shards. It can be sent to another process, and outlives the record of its commit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Loader {
+    root: PathBuf,
+    pub version: u64,
+    request: Request,
+    #[serde(with = "crate::model::schema")]
+    schema: SchemaRef,
+    shards: Vec<Shard>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Shard {
+    path: String,
+    rows: u64,
+    partition: Partition,
+}
+
+impl Loader {
+    pub fn open(dataset: &Path, request: Request) -> Result<Self> {
+        let Request { split, rank, world_size, .. } = &request;
+        if request.batch_size == 0 || rank >= world_size {
+            return Err(Error::usage("`batch_size` must be at least 1, and `rank` must be from 0 to `world_size` - 1"));
+        }
+        let (state, place) = (state_at(dataset, request.version)?, dataset.display());
+        if !state.split_names().contains(&split.as_str()) {
+            return Err(Error::usage(format!(
+                "there is no split `{split}`{}",
+                suggestion(split, state.split_names().into_iter())
+            ))
+            .within(place));
+        }
+        if state.written_as.is_none() || state.shards_lag {
+            return Err(Error::output(
+                "its shards have not been written for today's pipeline; `shardmill run` writes them",
+            )
+            .within(place));
+        }
+        let lots = || state.lots.iter().filter(|lot| lot.split == *split);
+        let shards = lots().filter(|lot| request.since.is_none_or(|since| lot.version > since)).flat_map(|lot| {
+            let files = lot.shards.iter().flat_map(|shard| shard.files.iter().map(|file| (file, shard.rows)));
+            files.filter(|(file, _)| file.kind == FileKind::Parquet).map(|(file, rows)| Shard {
+                path: file.path.clone(),
+                rows,
+                partition: lot.partition.split('/').filter_map(parse_folder).collect(),
+            })
+        });
+        if state.rows_of(split) > 0 && state.files_of(split, FileKind::Parquet).next().is_none() {
+            return Err(Error::usage(
+                "`batches` reads Parquet shards, and it has none; add `parquet` to `output.format`",
+            )
+            .within(place));
+        }
+        let all = compile(dataset, &state.pipeline, &state.schema, &tables::read_all(dataset, &state)?)?.1.sinks.schema;
+        let place_of = |name: &String| {
+            let hint = || suggestion(name, all.fields().iter().map(|field| field.name().as_str()));
+            all.index_of(name).map_err(|_| Error::usage(format!("the shards have no column `{name}`{}", hint())))
+        };
+        let schema = match &request.columns {
+            Some(names) => {
+                all.project(&names.iter().map(place_of).collect::<Result<Vec<_>>>()?).map_err(Error::internal)?.into()
+            }
+            None => all,
+        };
+        let root = std::path::absolute(Path::new(".").join(dataset)).doing("find", dataset)?;
+        Ok(Self { root, version: state.version, schema, shards: shards.collect(), request })
+    }
+
+    fn schedule(&self) -> Schedule {
+        Schedule::new(self.shards.iter().map(|shard| shard.rows).sum(), &self.request)
+    }
+
+    /// How many batches each rank has in a whole epoch.
+    pub fn batch_count(&self) -> u64 {
+        self.schedule().batches
+    }
+
+    /// The share of this rank's batches that one of so many workers takes, less the first `start` that they gave in turn.
+    pub fn read(&self, epoch: u64, start: u64, (worker, workers): (u64, u64)) -> Batches {
+        let (schedule, count) = (self.schedule(), self.shards.len() as u64);
+        let own = schedule.share(start, worker, workers.max(1));
+        let (wanted, mut first) = (schedule.start_of(own.start)..schedule.start_of(own.end), 0);
+        let order = if epoch == 0 { (0..count).collect() } else { Permutation::new(count, epoch).rows(0..count) };
+        let spans = order.into_iter().filter_map(|index| {
+            let shard = &self.shards[index as usize];
+            let rows = wanted.start.saturating_sub(first)..wanted.end.saturating_sub(first).min(shard.rows);
+            first += shard.rows;
+            (!rows.is_empty()).then(|| Span { shard: shard.clone(), rows })
+        });
+        let prefetch = Prefetch::start(self.root.clone(), self.schema.clone(), spans.collect(), self.request.prefetch);
+        Batches { prefetch, schedule, own, rest: None }
+    }
+}
+
+pub struct Batches {
+    prefetch: Prefetch,
+    schedule: Schedule,
+    own: std::ops::Range<u64>,
+    /// What the last batch left of a decoded piece.
+    rest: Option<RecordBatch>,
+}
+
+impl Batches {
+    fn take(&mut self, mut wanted: usize) -> Result<RecordBatch> {
+        let mut pieces = Vec::new();
+        while wanted > 0 {
+            let piece = self.rest.take().map_or_else(|| self.prefetch.next(), Ok)?;
+            let taken = wanted.min(piece.num_rows());
+            self.rest = (taken < piece.num_rows()).then(|| piece.slice(taken, piece.num_rows() - taken));
+            pieces.push(piece.slice(0, taken));
+            wanted -= taken;
+        }
+        match pieces.len() {
+            1 => Ok(pieces.remove(0)),
+            _ => arrow_select::concat::concat_batches(pieces[0].schema_ref(), &pieces)
+                .map_err(|error| Error::usage(format!("{error}; lower `batch_size`"))),
+        }
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let batch = self.own.next()?;
+        let taken = self.take((self.schedule.start_of(batch + 1) - self.schedule.start_of(batch)) as usize);
+        Some(taken.inspect_err(|_| self.own = 0..0))
+    }
+}

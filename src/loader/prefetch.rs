@@ -1,0 +1,135 @@
+//! Decodes row groups ahead of their use, side by side and in order.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{FieldRef, SchemaRef};
+use crossbeam_channel::{Receiver, Sender, bounded};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+
+use super::Shard;
+use crate::model::conform::conform;
+use crate::model::error::{Error, IoContext, Result, catch_panic};
+use crate::source::hive;
+use crate::store::open_published;
+
+/// Few enough that a column is decoded within the cache.
+const PIECE_ROWS: usize = 32_768;
+
+pub(super) struct Span {
+    pub shard: Shard,
+    pub rows: Range<u64>,
+}
+
+type Decoding = Result<JoinHandle<Result<Vec<RecordBatch>>>>;
+
+/// Its threads end once it has been dropped.
+pub(super) struct Prefetch {
+    decodings: Receiver<Decoding>,
+    ready: std::vec::IntoIter<RecordBatch>,
+}
+
+struct Reader {
+    root: PathBuf,
+    schema: SchemaRef,
+    shard: Shard,
+}
+
+impl Prefetch {
+    /// About `ahead` row groups are under way at a time.
+    pub fn start(root: PathBuf, schema: SchemaRef, spans: Vec<Span>, ahead: usize) -> Self {
+        let (sender, decodings) = bounded(ahead.clamp(1, 256) - 1);
+        std::thread::spawn(move || {
+            let start = |Span { shard, rows }| {
+                Reader { root: root.clone(), schema: schema.clone(), shard }.start(rows, &sender)
+            };
+            if let Err(Some(error)) = spans.into_iter().try_for_each(start) {
+                _ = sender.send(Err(error));
+            }
+        });
+        Self { decodings, ready: Vec::new().into_iter() }
+    }
+
+    pub fn next(&mut self) -> Result<RecordBatch> {
+        loop {
+            if let Some(piece) = self.ready.next() {
+                return Ok(piece);
+            }
+            let decoding = self.decodings.recv().map_err(|_| Error::internal("the shards ended early"))??;
+            self.ready = decoding.join().map_err(|_| Error::internal("a decoder failed"))??.into_iter();
+        }
+    }
+}
+
+impl Reader {
+    /// The error is `None` if nobody wants the rows any more.
+    fn start(self, rows: Range<u64>, decodings: &Sender<Decoding>) -> Result<(), Option<Error>> {
+        let file = open_published(&self.root, &self.shard.path)?;
+        let footer = self.decoding(|| ArrowReaderMetadata::load(&file, Default::default()))?;
+        let counts: Vec<u64> = footer.metadata().row_groups().iter().map(|group| group.num_rows() as u64).collect();
+        if counts.iter().sum::<u64>() != self.shard.rows {
+            return Err(Some(self.damaged("it does not hold the rows that the manifest gives")));
+        }
+        let (reader, mut first) = (Arc::new(self), 0);
+        for (group, count) in counts.into_iter().enumerate() {
+            let own = rows.start.saturating_sub(first) as usize..rows.end.saturating_sub(first).min(count) as usize;
+            first += count;
+            if !own.is_empty() {
+                let (reader, footer) = (reader.clone(), footer.clone());
+                let thread = std::thread::Builder::new().spawn(move || reader.decode(footer, group, own));
+                decodings.send(thread.doing("start a thread to read", Path::new("the shards"))).map_err(|_| None)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn decode(&self, footer: ArrowReaderMetadata, group: usize, rows: Range<usize>) -> Result<Vec<RecordBatch>> {
+        let roots = self.schema.fields().iter().filter_map(|field| footer.schema().index_of(field.name()).ok());
+        let (projection, is_whole) = (
+            ProjectionMask::roots(footer.parquet_schema(), roots),
+            rows.len() as i64 == footer.metadata().row_group(group).num_rows(),
+        );
+        // Handles to one open file would share their position.
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(open_published(&self.root, &self.shard.path)?, footer);
+        let builder = builder.with_row_groups(vec![group]).with_projection(projection).with_batch_size(PIECE_ROWS);
+        let builder = if is_whole { builder } else { builder.with_offset(rows.start).with_limit(rows.len()) };
+        let pieces = self.decoding(|| Ok(builder.build()?.collect::<Result<Vec<_>, _>>()?))?;
+        if pieces.iter().map(RecordBatch::num_rows).sum::<usize>() != rows.len() {
+            return Err(self.damaged("a row group does not hold the rows that the footer gives"));
+        }
+        pieces.iter().map(|piece| self.complete(piece)).collect()
+    }
+
+    /// With the columns of its folders, in the order that was asked for.
+    fn complete(&self, piece: &RecordBatch) -> Result<RecordBatch> {
+        let column = |field: &FieldRef| match (
+            piece.column_by_name(field.name()),
+            self.shard.partition.iter().find(|(name, _)| name == field.name()),
+        ) {
+            (Some(column), _) => conform(column.clone(), field),
+            (_, Some((_, value))) => hive::repeated(value.as_deref(), field, piece.num_rows()),
+            _ => Err(self.damaged(format!("it has no column `{}`", field.name()))),
+        };
+        let (columns, options) = (
+            self.schema.fields().iter().map(column).collect::<Result<_>>()?,
+            RecordBatchOptions::new().with_row_count(Some(piece.num_rows())),
+        );
+        RecordBatch::try_new_with_options(self.schema.clone(), columns, &options).map_err(Error::internal)
+    }
+
+    fn decoding<T>(&self, work: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
+        catch_panic(work)
+            .and_then(|outcome| outcome.map_err(|error| error.to_string()))
+            .map_err(|cause| self.damaged(cause))
+    }
+
+    fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+        Error::output(format!("this shard is damaged ({cause}); `shardmill run --reshuffle` writes it again"))
+            .within(self.root.join(&self.shard.path).display())
+    }
+}
