@@ -1,52 +1,83 @@
-"""Times shardmill, DuckDB and Polars on the job of criteo.yaml, in turn, and checks that their ids agree."""
+"""Times shardmill, its peers and the floor on the job of criteo.yaml, in turn, and checks that the results agree."""
 
 import argparse
+import json
+import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import pyarrow.parquet as pq
-from peers import DENSE, SPARSE
+from shapes import DENSE, SHAPES, SPARSE
 from timing import HERE, SHARDMILL, Command, measure, race
 
 ROWS_PER_FILE = 1_000_000
 
 
-def generate(folder: Path, files: int, rows: int, seed: int, form: str) -> None:
-    flags = [f"--form={form}", f"--files={files}", f"--rows={rows}", f"--seed={seed}"]
+def generate(folder: Path, files: int, rows: int, seed: int, form: str, shape: str = "criteo") -> None:
+    flags = [f"--form={form}", f"--files={files}", f"--rows={rows}", f"--seed={seed}", f"--shape={shape}"]
     subprocess.run([sys.executable, HERE / "criteo_data.py", folder, *flags], check=True)
 
 
-def id_sums(shards: Path) -> list[int]:
-    return [int(pq.read_table(shards, columns=[name])[0].to_numpy().sum()) for name in SPARSE]
+def digest(shards: Path) -> bytes:
+    """In a process of its own, so that this one holds little."""
+    return subprocess.check_output([sys.executable, HERE / "digest.py", shards])
 
 
-def main(peers: list[str], files: int, rounds: int, form: str, folder: Path) -> None:
-    generate(folder / "data", files, ROWS_PER_FILE, 0, form)
+def mebibytes(shards: Path) -> float:
+    return sum(path.stat().st_size for path in shards.glob("*.parquet")) / 2**20
+
+
+def floor(folder: Path, rounds: int) -> float:
+    build = ["cargo", "bench", "--locked", "--quiet", "--no-run", "--bench=floor", "--message-format=json"]
+    messages = map(json.loads, subprocess.check_output(build, cwd=HERE.parent).splitlines())
+    program = next(message["executable"] for message in messages if message.get("target", {}).get("name") == "floor")
+    times = [subprocess.check_output([program, "data", "shardmill", "floor"], cwd=folder) for _ in range(rounds)]
+    return statistics.median(map(float, times))
+
+
+def compare(shape: str, peers: list[str], millions: int, rounds: int, form: str, folder: Path) -> None:
+    files = SHAPES[shape].files or millions
+    generate(folder / "data", files, millions * ROWS_PER_FILE // files, 0, form, shape)
     pipeline = (HERE / "criteo.yaml").read_text()
+    pipeline = pipeline.replace('"C*",', f'"C*", freq_threshold: {SHAPES[shape].freq_threshold},')
     if form != "parquet":
         names = ", ".join(["label", *DENSE, *SPARSE])
         pipeline = pipeline.replace("data/", f"{{path: data/, csv: {{header: false, names: [{names}]}}}}")
     (folder / "criteo.yaml").write_text(pipeline)
+    (folder / "alone.yaml").write_text(pipeline.replace("path: shardmill", "path: one-worker"))
+    is_main = (shape, form) == ("criteo", "parquet")
     commands: dict[str, Command] = {"shardmill": [SHARDMILL, "run", "criteo.yaml", "--quiet"]}
-    commands |= {peer: [sys.executable, HERE / "peers.py", peer, "data", peer] for peer in peers}
+    commands |= {"one-worker": [SHARDMILL, "run", "alone.yaml", "--quiet", "--workers=1"]} if is_main else {}
+    commands |= {peer: [sys.executable, HERE / "peers.py", peer, shape, "data", peer] for peer in peers}
     costs = race(commands, folder, rounds)
+    own, ours = costs["shardmill"].seconds, folder / "shardmill/train"
     for peer in peers:
-        if id_sums(folder / "shardmill/train") != id_sums(folder / peer / "parts"):
-            sys.exit(f"shardmill's ids differ from {peer}'s")
-        print(f"{costs[peer].seconds / costs['shardmill'].seconds:.2f} times as fast as {peer}")
-
-    generate(folder / "data/late", 1, files * ROWS_PER_FILE // 100, 1, form)
-    later = measure(commands["shardmill"], folder).seconds
-    print(f"a run after 1% more rows: {later:.2f} s, {later / costs['shardmill'].seconds:.0%} of the first")
+        if digest(ours) != digest(folder / peer / "parts"):
+            sys.exit(f"shardmill's rows differ from {peer}'s")
+        sizes = f"{mebibytes(ours):.0f} MiB of shards against {mebibytes(folder / peer / 'parts'):.0f}"
+        print(f"{costs[peer].seconds / own:.2f} times as fast as {peer}, with {sizes}")
+    if is_main:
+        least = floor(folder, rounds)
+        print(f"all workers are {costs['one-worker'].seconds / own:.2f} times as fast as one")
+        print(f"the floor is {least:.2f} s, and shardmill takes {own / least:.2f} times that")
+        generate(folder / "data/late", 1, millions * ROWS_PER_FILE // 100, 1, form)
+        later = measure(commands["shardmill"], folder).seconds
+        print(f"a run after 1% more rows: {later:.2f} s, {later / own:.0%} of the first")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shapes", nargs="+", choices=list(SHAPES), default=list(SHAPES))
     parser.add_argument("--peers", nargs="*", choices=["duckdb", "polars"], default=["duckdb", "polars"])
-    parser.add_argument("--files", type=int, default=5, help="of a million rows each")
+    parser.add_argument("--millions", type=int, default=5, help="of rows")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--form", choices=["parquet", "tsv", "tsv.gz"], default="parquet", help="of the input")
-    with tempfile.TemporaryDirectory() as scratch:
-        main(**vars(parser.parse_args()), folder=Path(scratch))
+    parser.add_argument(
+        "--form", choices=["parquet", "tsv", "tsv.gz"], default="parquet", help="text is Criteo's alone"
+    )
+    settings = vars(parser.parse_args())
+    shapes = settings.pop("shapes")
+    for name in shapes if settings["form"] == "parquet" else ["criteo"]:
+        print(f"\n{name}", flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            compare(name, **settings, folder=Path(scratch))

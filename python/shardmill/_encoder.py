@@ -18,8 +18,9 @@ class Encoder:
     """
 
     def __init__(self, path: str | os.PathLike[str], version: int | None = None) -> None:
-        self._arguments = (os.path.abspath(path), None if version is None else count("version", version))
-        self._native = _native.Encoder(*self._arguments)
+        self._path, self._is_pinned = os.path.abspath(path), version is not None
+        wanted = None if version is None else count("version", version)
+        self._native = _native.Encoder(self._path, wanted, self._is_pinned)
 
     @property
     def version(self) -> int:
@@ -32,6 +33,8 @@ class Encoder:
 
     def encode(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """A raw record's row. An absent field is null, and steps that drop rows are skipped."""
+        if not hasattr(record, "keys"):
+            raise TypeError(f"a {type(record).__name__} is no record; give one dict, or a table to `transform`")
         return self._native.encode(record if isinstance(record, dict) else dict(record))
 
     def transform(self, table: Table) -> Table:
@@ -39,6 +42,8 @@ class Encoder:
 
         It takes a table of pyarrow, Polars or pandas, or a dict of lists, and returns the same kind.
         """
+        if type(table).__name__ == "Series":
+            raise TypeError("a Series is no table; give a DataFrame, or one record to `encode`")
         libraries = {kind.__module__.partition(".")[0] for kind in type(table).__mro__}
         kinds = {"pandas": self._of_pandas, "polars": self._of_polars, "pyarrow": self._of_pyarrow}
         transform = next((own for library, own in kinds.items() if library in libraries), self._of_other)
@@ -57,11 +62,17 @@ class Encoder:
         """Reads the new commits, and says whether there was any. After a rebuild it raises `GenerationError`."""
         return self._native.refresh()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (*self._arguments, self.generation)
+    def __getstate__(self) -> tuple[str, bool, tuple[int, int, str]]:
+        return self._path, self._is_pinned, self._native.commit()
+
+    def __setstate__(self, state: tuple[str, bool, tuple[int, int, str]]) -> None:
+        self._path, self._is_pinned, commit = state
+        self._native = _native.Encoder(self._path, commit[1], self._is_pinned)
+        if self._native.commit() != commit:
+            raise GenerationError(f"{self._path}: another dataset has taken this one's place; open a new encoder")
 
     def __repr__(self) -> str:
-        return f"<shardmill.Encoder of {self._arguments[0]!r}, generation {self.generation}, version {self.version}>"
+        return f"<shardmill.Encoder of {self._path!r}, generation {self.generation}, version {self.version}>"
 
     def _known(self, names: Iterable[Any]) -> list[str]:
         """Other columns are not converted, since they may hold anything."""
@@ -81,8 +92,14 @@ class Encoder:
 
         if isinstance(table, pl.LazyFrame):
             return self._of_polars(table.collect()).lazy()
-        # Polars exports a column of no type in a form that Arrow refuses.
-        known = table.select(table[name] for name in self._known(table.columns)).cast({pl.Null: pl.Boolean})
+
+        def typed(kind: Any) -> Any:
+            """Polars exports values of no type in a form that Arrow refuses."""
+            if isinstance(kind, pl.Struct):
+                return pl.Struct({field.name: typed(field.dtype) for field in kind.fields})
+            return pl.List(typed(kind.inner)) if isinstance(kind, pl.List) else pl.Boolean if kind == pl.Null else kind
+
+        known = table.select(table[name].cast(typed(table[name].dtype)) for name in self._known(table.columns))
         return pl.DataFrame(self._native.transform(known if known.width else table))
 
     def _of_pandas(self, table: Any) -> Any:
@@ -97,7 +114,9 @@ class Encoder:
             )
         result = self._through_arrow(known) if find_spec("pyarrow") else None
         if result is None:
-            result = pd.DataFrame(self._of_other({name: known[name].tolist() for name in known.columns}))
+            columns = self._of_other({name: known[name].tolist() for name in known.columns})
+            has_gaps = {name for name, cells in columns.items() if set(map(type, cells)) == {int, type(None)}}
+            result = pd.DataFrame({name: pd.array(own) if name in has_gaps else own for name, own in columns.items()})
         return result.set_axis(table.index) if len(result) == len(table) else result
 
     def _through_arrow(self, frame: Any) -> Any:
@@ -108,7 +127,11 @@ class Encoder:
             table = pa.Table.from_pandas(frame, preserve_index=False)
         except (pa.ArrowException, OverflowError):
             return None
-        return self._of_pyarrow(table).to_pandas()
+        encoded = self._of_pyarrow(table)
+        result = encoded.to_pandas(integer_object_nulls=True)
+        # As floats, large integers would change.
+        gappy = [own for own in encoded.schema if pa.types.is_integer(own.type) and encoded[own.name].null_count]
+        return result.astype({own.name: str(own.type).replace("u", "U").replace("i", "I") for own in gappy})
 
     def _of_other(self, table: Any) -> Any:
         if hasattr(table, "__arrow_c_stream__"):
@@ -120,10 +143,3 @@ class Encoder:
             if isinstance(cells, str | bytes) or not isinstance(cells, Iterable):
                 raise InputError(f"column `{name}` is one value and not a list; `encode` takes a single record")
         return self._native.transform_lists([(name, list(cells)) for name, cells in columns]).to_dict()
-
-
-def _reopen(path: str, version: int | None, generation: int) -> Encoder:
-    encoder = Encoder(path, version)
-    if encoder.generation != generation:
-        raise GenerationError(f"{path}: its ids have been ranked afresh since this encoder was pickled; open a new one")
-    return encoder

@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 DATE, LOCAL, INSTANT, OF_DAY, DURATION, DECIMAL = range(6)
 EPOCH = dt.datetime(1970, 1, 1)
@@ -42,6 +43,8 @@ def to_plain(value: Any) -> tuple[int | None, object]:
             return None, getattr(value, convert)()
     if isinstance(value, Mapping):
         return None, dict(value)
+    if isinstance(value, UUID):
+        return None, value.bytes
     if isinstance(value, bytearray):
         return None, bytes(value)
     raise TypeError(f"a {type(value).__name__} cannot be encoded; give text, a number, a time or a list")

@@ -62,15 +62,15 @@ fn transform(py: Python, encoding: &Encoding, batches: &[RecordBatch]) -> PyResu
 #[pymethods]
 impl Encoder {
     #[new]
-    fn new(py: Python, folder: PathBuf, version: Option<u64>) -> PyResult<Self> {
+    fn new(py: Python, folder: PathBuf, version: Option<u64>, is_pinned: bool) -> PyResult<Self> {
         let inner = in_background(py, move || shardmill::Encoder::open(folder, version))?.or_raise()?;
-        Ok(Self { inner: Arc::new(inner), names: Mutex::default() })
+        Ok(Self { inner: Arc::new(if is_pinned { inner } else { inner.unpinned() }), names: Mutex::default() })
     }
 
-    /// The generation and the version.
-    fn commit(&self) -> (u64, u64) {
+    /// The generation, the version, and the dataset's identity.
+    fn commit(&self) -> (u64, u64, String) {
         let encoding = self.inner.current();
-        (encoding.generation(), encoding.version())
+        (encoding.generation(), encoding.version(), encoding.identity().to_owned())
     }
 
     fn inputs(&self) -> Vec<String> {

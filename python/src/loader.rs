@@ -35,7 +35,10 @@ impl Batches {
     #[new]
     fn new(py: Python, plan: &str, epoch: u64, start_batch: u64, worker: (u64, u64)) -> PyResult<Self> {
         let loader: Loader = serde_json::from_str(plan).map_err(refused)?;
-        Ok(Self { batches: Mutex::new(loader.read(epoch, start_batch, worker)), arrays: Arrays::new(py)? })
+        Ok(Self {
+            batches: Mutex::new(py.detach(|| loader.read(epoch, start_batch, worker)).or_raise()?),
+            arrays: Arrays::new(py)?,
+        })
     }
 
     fn __iter__(own: PyRef<Self>) -> PyRef<Self> {

@@ -142,6 +142,41 @@ def test_each_kind_of_table_comes_back_as_it_went_in(small):
     assert encoder.transform(frame).index.tolist() == [7, 9]
 
 
+def test_tables_take_what_records_take_and_lose_nothing(project):
+    project.write("data/0", {"n": [1], "day": [dt.date(2020, 1, 1)], "tags": [["a"]]})
+    project.run([{"categorify": {"columns": ["day", "tags"]}}])
+    encoder, columns = shardmill.Encoder("out"), {"n": [2**60 + 1, None], "day": ["2020-01-01", None], "tags": [[], []]}
+    frame = pd.DataFrame(columns | {"n": pd.array(columns["n"])})
+    for table in [pl.DataFrame(columns), frame, frame.assign(day=["2020-01-01", dt.date(2020, 1, 2)])]:
+        encoded = encoder.transform(table)
+        assert (int(encoded["n"][0]), encoded["day"][0], len(encoded["tags"][0])) == (2**60 + 1, 3, 0)
+    with pytest.raises(TypeError, match="transform"):
+        encoder.encode([{"n": 1, "day": None}])
+
+
+def test_a_label_that_is_absent_drops_no_row(project):
+    project.write("data/0", {"c": ["a"], "stars": [5]})
+    steps = [{"dropna": {"columns": "stars"}}, {"rename": {"columns": "stars", "name": "y"}}]
+    project.run([*steps, {"bucketize": {"columns": "y", "boundaries": [4]}}, *CATEGORIFY], {"labels": ["y"]})
+    assert shardmill.Encoder("out").transform({"c": ["a", "b"]}) == {"c": [3, 2], "y": [None, None]}
+
+
+def test_a_copy_encodes_as_its_original(small):
+    pickled = pickle.dumps(shardmill.Encoder("out"))
+    small.write("data/1", {"c": ["d"], "x": pa.nulls(1), "y": [0]})
+    small.run()
+    copy = pickle.loads(pickled)
+    assert (copy.encode({"c": "d"})["c"], copy.refresh(), copy.encode({"c": "d"})["c"]) == (2, True, 6)
+    batches = shardmill.batches("out")
+    with pytest.raises(shardmill.UsageError, match="lies in a dataset"):
+        shardmill.export("out", "out/train")
+    shutil.rmtree("out")
+    small.run()
+    for stale in [lambda: pickle.loads(pickled), lambda: iter(batches)]:
+        with pytest.raises(shardmill.GenerationError):
+            stale()
+
+
 def test_a_column_that_passes_through_is_not_copied(small):
     table = pa.table({"c": ["a"] * 100, "x": pa.array(range(100), pa.float32())})
     addresses = [own["x"].chunk(0).buffers()[1].address for own in (table, shardmill.Encoder("out").transform(table))]
@@ -173,7 +208,7 @@ def test_what_does_not_fit_is_named(small):
     for record in [{"c": 7}, {"x": "1"}, {"y": 0.5}, {"y": 2**200}, {"c": object()}, {"c": endless}, {"c": "\ud800"}]:
         with pytest.raises(shardmill.InputError, match=f"column `{next(iter(record))}`"):
             encoder.encode(record)
-    for table, words in [(pa.table({"C": ["a"]}), "no column `c`"), (pa.table({"c": [1]}), "`c` is int64 here")]:
+    for table, words in [(pa.table({"C": ["a"]}), "no column `c`"), (pa.table({"c": [1]}), "`c` is string")]:
         with pytest.raises(shardmill.InputError, match=words):
             encoder.transform(table)
     with pytest.raises(shardmill.OutputError, match="nothing has been published"):

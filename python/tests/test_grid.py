@@ -11,6 +11,7 @@ import threading
 import time
 from pathlib import Path
 
+import numcodecs
 import numpy as np
 import pandas as pd
 import pytest
@@ -273,6 +274,29 @@ def test_an_append_reads_only_the_last_steps_and_waits_for_unfinished_ones(proje
     result = grid(config(chunking={"time": 1}), "--append")
     assert result["steps"] == 19 and "`t` is all NaN" in result["said"] and Path("c.zarr/notes.txt").exists()
     np.testing.assert_array_equal(opened().state, expected_state(weather(19)))
+
+
+@pytest.mark.parametrize("steps", [6, 8])
+def test_an_append_refuses_revised_steps(project, steps):
+    save(weather(steps))
+    grid(config(ops=["mean"]))
+    before = files()
+    save(weather(11) + 100)
+    assert "no longer have the values" in grid(config(ops=["mean"]), "--append", status=1) and files() == before
+
+
+def test_lead_times_pass_through_and_a_static_field_may_keep_its_time(project):
+    leads = pd.to_timedelta([0, 3, 6], "h")
+    rounded = {"t": {"filters": [numcodecs.BitRound(23)]}}
+    save(weather(8).expand_dims(lead=leads, axis=1).assign_coords(crs=b"x"), encoding=rounded)
+    save(weather().isel(time=0), "one.zarr")
+    ground = source("state", ["t"], ["time", "lead", "y", "x"], coord_ranges={"lead": {"start": "PT0H", "end": "3h"}})
+    settings = config() | {"inputs": {"mask": source("static", ["land"], ["y", "x"], "one.zarr"), "ground": ground}}
+    assert "`crs`" in grid(settings)["said"]
+    found = opened()
+    assert found.state.dims == ("state_feature", "time", "lead", "grid_index") and found.time.size == 8
+    np.testing.assert_array_equal(found.lead, leads[:2])
+    np.testing.assert_array_equal(found.state[0, :, 1], expected_state(weather(8))[:, 3])
 
 
 def test_a_killed_or_failed_run_leaves_the_old_store(project):

@@ -32,6 +32,7 @@ Examples:
   shardmill run pipeline.yaml --hosts node0:7400,node1:7400 --process 0
   shardmill status out --html status.html
   shardmill export out -o encoder
+  shardmill grid config.yaml
   shardmill transform out new/*.parquet -o encoded
 
 Exit status: 0 done, 1 the data or the machine failed, 2 the command or the pipeline file is wrong."
@@ -81,6 +82,9 @@ pub(super) struct Shared {
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Bring the output up to date with the inputs, reading only files that are new or changed
+    #[command(
+        after_help = "Examples:\n  shardmill run pipeline.yaml\n  shardmill run pipeline.yaml --dry-run\n  shardmill run pipeline.yaml --rebuild --memory-limit 8GiB"
+    )]
     Run {
         #[command(flatten)]
         update: Update,
@@ -88,8 +92,10 @@ pub(super) enum Command {
         rewrite: RewriteFlags,
     },
     /// Run again and again as files arrive, until SIGINT or SIGTERM
+    #[command(after_help = "Example:\n  shardmill watch pipeline.yaml --interval 5m --metrics 9464")]
     Watch(Watch),
     /// Show versions, rows, cardinalities, out-of-vocabulary rates and drift, and what would mend them
+    #[command(after_help = "Example:\n  shardmill status out --html status.html")]
     Status {
         /// The output folder of a pipeline that has been run
         #[arg(value_name = "OUT")]
@@ -99,11 +105,13 @@ pub(super) enum Command {
         html: Option<PathBuf>,
     },
     /// Update and publish vocabularies and statistics, and write no shards
+    #[command(after_help = "Example:\n  shardmill fit pipeline.yaml")]
     Fit {
         #[command(flatten)]
         update: Update,
     },
     /// Apply a dataset's encoding to other files, in order
+    #[command(after_help = "Example:\n  shardmill transform out new/*.parquet -o encoded")]
     Transform {
         /// The output folder of a pipeline that has been run; it is only read
         #[arg(value_name = "OUT")]
@@ -116,6 +124,7 @@ pub(super) enum Command {
         output: PathBuf,
     },
     /// Write a self-contained encoder for serving, join tables included
+    #[command(after_help = "Example:\n  shardmill export out --version 3 -o encoder")]
     Export {
         /// The output folder of a pipeline that has been run; it is only read
         #[arg(value_name = "OUT")]
@@ -131,19 +140,27 @@ pub(super) enum Command {
     Tool(Tool),
     /// Build a gridded dataset as one Zarr store, from a config of mllam-data-prep
     #[cfg(feature = "grid")]
+    #[command(
+        after_help = "Examples:\n  shardmill grid config.yaml -o weather.zarr\n  shardmill grid config.yaml -o weather.zarr --append"
+    )]
     Grid(super::grid::Grid),
     /// Print a script that completes commands and flags in a shell
+    #[command(
+        after_help = "Example:\n  shardmill completions bash > ~/.local/share/bash-completion/completions/shardmill"
+    )]
     Completions {
         /// The shell to write it for
         shell: clap_complete::Shell,
     },
     /// Check every GPU kernel against the CPU's, and time them and the whole job on both
+    #[command(after_help = "Example:\n  shardmill gpu-check --rows 1000000")]
     GpuCheck {
         /// How many rows each kernel and the job take; with 0, only the self-test runs
         #[arg(long, value_name = "N", default_value_t = 4_000_000, value_parser = clap::value_parser!(u32).range(..=100_000_000))]
         rows: u32,
     },
     /// Make some click logs, run, add a day, run again, and show that no id moved
+    #[command(after_help = "Example:\n  shardmill demo shardmill-demo")]
     Demo {
         /// Where to keep the files [default: a temporary folder]
         #[arg(value_name = "DIR")]

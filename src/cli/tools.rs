@@ -24,13 +24,16 @@ const FILES_SHOWN: usize = 50;
 #[derive(Subcommand)]
 pub(super) enum Tool {
     /// Look at the data, and print a pipeline file that runs as it is
+    #[command(after_help = "Example:\n  shardmill init data/ > pipeline.yaml")]
     Init {
         /// A file, a folder, a glob or a URL
         input: String,
     },
     /// Describe a dataset: its columns, rows, row groups and sizes
+    #[command(after_help = "Example:\n  shardmill inspect data/")]
     Inspect(Inputs),
     /// Check a dataset's schemas, sizes and `_metadata`; exit with status 1 if anything is wrong
+    #[command(after_help = "Example:\n  shardmill validate data/ --file-min-size 64MiB --add-metadata-file")]
     Validate {
         #[command(flatten)]
         inputs: Inputs,
@@ -45,8 +48,10 @@ pub(super) enum Tool {
         file_min_size: Option<u64>,
     },
     /// Rewrite a dataset, in order, as Parquet files and row groups of even size
+    #[command(after_help = "Example:\n  shardmill regenerate data/ -o even --file-size 512MiB")]
     Regenerate(Regenerate),
     /// Convert SRC/{train,test,validation}/*.parquet to DLRM's binary files, with the flags of NVIDIA's script
+    #[command(after_help = "Example:\n  shardmill parquet-to-binary --src_dir encoded --dst_dir binary")]
     ParquetToBinary {
         /// The folder of the three splits, whose files have the columns _c0 to _c39
         #[arg(long = "src_dir", alias = "src-dir", value_name = "SRC")]

@@ -59,6 +59,11 @@ impl Encoding {
         self.recipe.generation
     }
 
+    /// Tells its dataset from any other, even one that is later made in the same place.
+    pub fn identity(&self) -> &str {
+        &self.recipe.identity
+    }
+
     /// The raw columns.
     pub fn inputs(&self) -> &SchemaRef {
         &self.plan.input

@@ -9,6 +9,7 @@ use super::encoding::Encoding;
 use super::recipe::{FILE, Recipe};
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::ledger::Extent;
+use crate::model::paths::lies_in;
 use crate::published::entries::{groups_to_frame, to_frame};
 use crate::published::tables::to_ipc;
 use crate::steps::signature;
@@ -21,8 +22,12 @@ impl Encoding {
     /// loads. An earlier export there is replaced in one step, so servers may refresh from it.
     pub fn export(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
-        if folder.join(STATE).exists() {
-            return Err(Error::usage("it is a dataset's own folder; export to another").within(folder.display()));
+        let whole = std::path::absolute(Path::new(".").join(folder)).doing("find", folder)?;
+        if whole.ancestors().any(|outer| outer.join(STATE).is_dir() && lies_in(folder, outer)) {
+            return Err(Error::usage(
+                "it lies in a dataset, whose readers it would get in the way of; export to another folder",
+            )
+            .within(folder.display()));
         }
         let earlier = folder.join(FILE).exists().then(|| Recipe::from_file(&folder.join(FILE))).transpose()?;
         std::fs::create_dir_all(folder).doing("create", folder)?;

@@ -48,6 +48,11 @@ impl Encoder {
         Ok(Self { origin, is_pinned: version.is_some(), current, refreshing: Mutex::new(()) })
     }
 
+    /// Lets an encoder that was opened at a version go on from there.
+    pub fn unpinned(self) -> Self {
+        Self { is_pinned: false, ..self }
+    }
+
     /// The encoding as of the last refresh. It never changes.
     pub fn current(&self) -> Arc<Encoding> {
         self.current.read().unwrap_or_else(PoisonError::into_inner).clone()

@@ -12,19 +12,35 @@ use super::value::Value;
 use crate::model::conform::conform;
 use crate::model::error::{Error, Result};
 use crate::model::lists::arrow_error;
-use crate::model::schema::{element_type, type_name};
+use crate::model::schema::plain_field;
 use crate::model::text::suggestion;
 use crate::sink::Tag;
 use crate::steps::{Action, Slot};
 
 impl Encoding {
     /// Raw rows as the shards would hold them, in order, less those that a step drops. A column that a step needs must be
-    /// there, unless it is a label. Another that is absent is null.
+    /// there, unless only a label is made of it. Another that is absent is null, and drops no row.
     pub fn transform(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let (program, mut count) = (&self.plan.program, rows.num_rows());
         let mut slots: Vec<Option<ArrayRef>> = vec![None; program.slots];
+        let mut is_absent = vec![false; program.slots];
         for (slot, wanted) in self.plan.wanted(None, true) {
-            slots[slot] = Some(self.input(rows, &wanted.field, wanted.required)?);
+            let column = self.input(rows, &wanted.field)?;
+            is_absent[slot] = column.is_none();
+            if is_absent[slot] && wanted.required && !self.makes_only_labels(slot) {
+                let name = wanted.field.name();
+                let unknown = rows
+                    .schema_ref()
+                    .fields()
+                    .iter()
+                    .map(|own| own.name().as_str())
+                    .filter(|own| self.inputs().index_of(own).is_err());
+                return Err(Error::input(format!(
+                    "the table has no column `{name}`, which a step needs{}",
+                    suggestion(name, unknown)
+                )));
+            }
+            slots[slot] = Some(column.unwrap_or_else(|| new_null_array(wanted.field.data_type(), count)));
         }
         slots[program.row_identity] = Some(Arc::new(UInt64Array::from(vec![0; count])));
         let filled = |slots: &[Option<ArrayRef>], slot: Slot| {
@@ -37,8 +53,11 @@ impl Encoding {
                 .iter()
                 .filter(|&&slot| self.plan.last_reader[slot] == Some(index))
                 .for_each(|&slot| slots[slot] = None);
+            is_absent[node.writes] = node.reads_to_apply().iter().any(|&slot| is_absent[slot]);
             if !matches!(node.action, Action::Filter) {
                 slots[node.writes] = Some(self.apply(node, &inputs)?);
+                continue;
+            } else if is_absent[node.writes] {
                 continue;
             }
             let keep: &BooleanArray = inputs[0].as_boolean();
@@ -71,35 +90,34 @@ impl Encoding {
             .map_err(|_| Error::input("the table's columns differ in length; give each one value for each row"))
     }
 
-    fn input(&self, rows: &RecordBatch, field: &Field, is_needed: bool) -> Result<ArrayRef> {
-        let (name, wanted, given) = (field.name(), field.data_type(), rows.schema_ref().fields());
-        let is_label = || {
-            self.plan.sinks.columns.iter().any(|column| column.tag == Some(Tag::Label) && column.field.name() == name)
-        };
-        let mut found = given.iter().zip(rows.columns()).filter(|(own, _)| own.name() == name);
-        let column = match (found.next(), found.next()) {
-            (Some((_, column)), None) => column,
-            (Some(_), Some(_)) => {
-                return Err(Error::input(format!("the table has two columns named `{name}`; drop one")));
-            }
-            _ if !is_needed || is_label() => return Ok(new_null_array(wanted, rows.num_rows())),
-            _ => {
-                let unknown =
-                    given.iter().map(|own| own.name().as_str()).filter(|own| self.inputs().index_of(own).is_err());
-                return Err(Error::input(format!(
-                    "the table has no column `{name}`, which a step needs{}",
-                    suggestion(name, unknown)
-                )));
-            }
-        };
+    fn makes_only_labels(&self, input: Slot) -> bool {
+        let (program, mut is_made) = (&self.plan.program, vec![false; self.plan.program.slots]);
+        is_made[input] = true;
+        program
+            .nodes
+            .iter()
+            .for_each(|node| is_made[node.writes] = node.reads_to_apply().iter().any(|&slot| is_made[slot]));
+        let mut made =
+            self.plan.slots.iter().zip(&self.plan.sinks.columns).filter(|(slot, _)| is_made[**slot]).peekable();
+        made.peek().is_some() && made.all(|(_, column)| column.tag == Some(Tag::Label))
+    }
+
+    /// The table's column in the dataset's type, if it has one of that name.
+    fn input(&self, rows: &RecordBatch, field: &Field) -> Result<Option<ArrayRef>> {
+        let (name, wanted) = (field.name(), field.data_type());
+        let mut found = rows.schema_ref().fields().iter().zip(rows.columns()).filter(|(own, _)| own.name() == name);
+        let Some((own, column)) = found.next() else { return Ok(None) };
+        if found.next().is_some() {
+            return Err(Error::input(format!("the table has two columns named `{name}`; drop one")));
+        }
         // Floats widen on their way through Python, and the dataset held them rounded.
-        let is_rounded = element_type(column.data_type()).is_floating()
-            && element_type(wanted).is_floating()
-            && column.data_type().is_nested() == wanted.is_nested();
-        let rounded = is_rounded.then(|| arrow_cast::cast(column, wanted).ok()).flatten();
-        conform(rounded.unwrap_or_else(|| column.clone()), field).map_err(|_| {
-            let (found, wanted) = (type_name(column.data_type()), type_name(wanted));
-            Error::input(format!("column `{name}` is {found} here, but {wanted} in the dataset, and cannot be converted without loss; give it that type"))
-        })
+        let rounded = (own.data_type().is_floating() && wanted.is_floating())
+            .then(|| arrow_cast::cast(column, wanted).ok())
+            .flatten();
+        let as_records = |_| {
+            let plain = arrow_cast::cast(column, plain_field(own).data_type()).map_err(arrow_error)?;
+            column_of(&Value::all_in(&plain)?, field)
+        };
+        conform(rounded.unwrap_or_else(|| column.clone()), field).or_else(as_records).map(Some)
     }
 }

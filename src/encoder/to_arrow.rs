@@ -11,7 +11,7 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field};
 
-use super::value::{Value, time_unit};
+use super::value::{TimeKind, Value, time_unit};
 use crate::model::conform::from_text;
 use crate::model::error::{Error, Result};
 use crate::model::schema::{item_field, item_type, type_name};
@@ -33,7 +33,14 @@ fn describe(value: &Value) -> String {
         Value::Text(text) => format!("the text `{text}`"),
         Value::Int(whole) => format!("the integer {whole}"),
         Value::Float(real) => format!("the float {real:?}"),
-        other => format!("{other:?}"),
+        Value::Decimal(digits) => format!("the decimal {digits}"),
+        Value::Bool(flag) => format!("the bool {flag}"),
+        Value::Time(TimeKind::Instant, _) => "this time, which has a zone or is too fine".to_owned(),
+        Value::Time(TimeKind::Local, _) => "this time, which has no zone or is too fine".to_owned(),
+        Value::Time(..) => "this date or length of time".to_owned(),
+        Value::List(_) => "this list".to_owned(),
+        Value::Bytes(_) => "these bytes".to_owned(),
+        _ => "this value".to_owned(),
     }
 }
 
@@ -46,8 +53,14 @@ pub(super) fn whole_in(value: &Value, data_type: &DataType) -> Option<i128> {
     let whole = match *value {
         Value::Int(whole) => whole,
         Value::Bool(flag) => flag.into(),
+        Value::Decimal(ref digits) => digits
+            .split_once('.')
+            .filter(|(_, rest)| rest.bytes().all(|digit| digit == b'0'))
+            .map_or(&**digits, |(whole, _)| whole)
+            .parse()
+            .ok()?,
         // Past this, a float may stand for any of several integers.
-        Value::Float(real) if real.fract() == 0.0 && real.abs() <= 2f64.powi(53) => real as i128,
+        Value::Float(real) if real.fract() == 0.0 && real.abs() < 2f64.powi(53) => real as i128,
         _ => return None,
     };
     integer_range(data_type).filter(|&(low, high)| (low..=high).contains(&whole)).map(|_| whole)
@@ -63,6 +76,7 @@ fn floats<P: arrow_array::ArrowPrimitiveType>(values: &[Value], round: fn(f64) -
         Value::Null => Some(None),
         Value::Float(real) => Some(Some(round(real))),
         Value::Int(whole) => Some(Some(round(whole as f64))),
+        Value::Decimal(ref digits) => digits.parse().ok().map(|real| Some(round(real))),
         _ => None,
     };
     Some(Arc::new(values.iter().map(real).collect::<Option<PrimitiveArray<P>>>()?))
@@ -106,7 +120,9 @@ fn array_of(values: &[Value], data_type: &DataType) -> Option<ArrayRef> {
 fn counted_times(values: &[Value], data_type: &DataType) -> Option<ArrayRef> {
     let (kind, unit) = time_unit(data_type)?;
     let counts = each::<_, Int64Array>(values, |value| match *value {
-        Value::Time(own, nanoseconds) if own == kind && nanoseconds % unit == 0 => {
+        Value::Time(own, nanoseconds)
+            if (own == kind || (own, kind) == (TimeKind::Date, TimeKind::Local)) && nanoseconds % unit == 0 =>
+        {
             i64::try_from(nanoseconds / unit).ok()
         }
         _ => None,

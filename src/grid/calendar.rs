@@ -20,6 +20,8 @@ pub(super) enum Calendar {
     Gregorian,
     /// Every year has so many days: 360, 365 or 366.
     Fixed(i64),
+    /// No calendar: lengths of time, such as a forecast's lead.
+    Elapsed,
 }
 
 /// A time as it was written, and how long the last unit that it gives is. `2020-01-31` lasts a day.
@@ -46,7 +48,7 @@ impl Calendar {
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Gregorian => "proleptic_gregorian",
+            Self::Gregorian | Self::Elapsed => "proleptic_gregorian",
             Self::Fixed(360) => "360_day",
             Self::Fixed(365) => "noleap",
             Self::Fixed(_) => "all_leap",
@@ -59,7 +61,7 @@ impl Calendar {
             365 * year + (year + 3).div_euclid(4) - (year + 99).div_euclid(100) + (year + 399).div_euclid(400)
         };
         match self {
-            Self::Gregorian => since_zero(year) - since_zero(1970),
+            Self::Gregorian | Self::Elapsed => since_zero(year) - since_zero(1970),
             Self::Fixed(days) => (year - 1970) * days,
         }
     }
@@ -86,10 +88,17 @@ impl Calendar {
 
     /// `2020-01-31T06:00:00.5+01:00`, or any start of it.
     pub fn parse(self, text: &str) -> Option<Written> {
+        if self == Self::Elapsed {
+            return parse_length(text).map(|start| Written { start, length: 1 });
+        }
         let text = text.trim().trim_end_matches("UTC").trim_end_matches(['Z', 'z', ' ']);
         let (date, clock) = text.split_once(['T', 't', ' ']).unwrap_or((text, ""));
         let (clock, zone) = clock.trim().split_at(clock.trim().find(['+', '-', ' ']).unwrap_or(clock.trim().len()));
         let date: Vec<i64> = date.split('-').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+        let date = match date[..] {
+            [joined] if joined >= 10_000_000 => vec![joined / 10_000, joined / 100 % 100, joined % 100],
+            _ => date,
+        };
         let (year, month, day) =
             (Some(date[0]).filter(|year| *year <= LAST_YEAR)?, *date.get(1).unwrap_or(&1), *date.get(2).unwrap_or(&1));
         let months = self.months(year);
@@ -119,6 +128,10 @@ impl Calendar {
     }
 
     pub fn spell(self, time: i64) -> String {
+        if self == Self::Elapsed {
+            let (names, unit) = unit_dividing(&[time]);
+            return format!("{} {}", time / unit, names[0]);
+        }
         let ((year, mut day), clock) = (self.year_and_day(time), time.rem_euclid(DAY));
         let month =
             self.months(year).iter().take_while(|&&days| (day >= days).then(|| day -= days).is_some()).count() + 1;
@@ -135,7 +148,7 @@ impl Calendar {
 
     /// For `hours since 1900-01-01`: the unit in microseconds, as a fraction, and the origin. `calendar` is as the source names it.
     pub fn parse_units(self, units: &str, calendar: &str) -> Option<((i64, i64), i64)> {
-        let (unit, origin) = units.split_once(" since ")?;
+        let (unit, origin) = if self == Self::Elapsed { (units, "0s") } else { units.split_once(" since ")? };
         let unit = if ["nanoseconds", "nanosecond", "ns"].contains(&unit.trim()) {
             (1, 1000)
         } else {
@@ -156,13 +169,16 @@ impl Calendar {
 
     /// The units of the times as whole numbers from the first, and those numbers.
     pub fn encode(self, times: &[i64]) -> (String, Vec<i64>) {
-        let first = times.first().copied().unwrap_or(0);
-        let (names, unit) = UNITS[2..]
-            .iter()
-            .find(|(_, unit)| times.iter().all(|time| (time - first) % unit == 0))
-            .unwrap_or(&UNITS[6]);
-        (format!("{} since {}", names[0], self.spell(first)), times.iter().map(|time| (time - first) / unit).collect())
+        let first = times.first().copied().filter(|_| self != Self::Elapsed);
+        let lengths: Vec<i64> = times.iter().map(|time| time - first.unwrap_or(0)).collect();
+        let ((names, unit), origin) =
+            (unit_dividing(&lengths), first.map(|first| format!(" since {}", self.spell(first))));
+        (format!("{}{}", names[0], origin.unwrap_or_default()), lengths.iter().map(|length| length / unit).collect())
     }
+}
+
+fn unit_dividing(lengths: &[i64]) -> (&'static [&'static str], i64) {
+    *UNITS[2..].iter().find(|(_, unit)| lengths.iter().all(|length| length % unit == 0)).unwrap_or(&UNITS[6])
 }
 
 /// `PT3H`, `P1DT12H`, `3h` or `90 min`.
@@ -184,7 +200,7 @@ pub(super) fn parse_length(text: &str) -> Option<i64> {
         total += count.parse::<f64>().ok()? * unit_named(unit).filter(|_| is_past_days || unit != "M")? as f64;
         rest = after.trim_start();
     }
-    Some(total.round() as i64).filter(|&total| total > 0)
+    Some(total.round() as i64).filter(|&total| total < 1 << 61 && text.contains(|digit: char| digit.is_ascii_digit()))
 }
 
 #[cfg(test)]
@@ -211,7 +227,7 @@ mod tests {
     fn written_times_and_lengths() {
         let length = |text| Calendar::Gregorian.parse(text).map(|written| written.length);
         assert_eq!(
-            ["2021", "2020-02", "2020-02-29", "2020-02-29T03"].map(length),
+            ["2021", "2020-02", "20200229", "2020-02-29T03"].map(length),
             [365 * DAY, 29 * DAY, DAY, HOUR].map(Some)
         );
         assert_eq!(["2021-02-29", "2021-13", "2021-01-01T24", "noon", ""].map(length), [None; 5]);

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
-use super::calendar::{DAY, HOUR};
+use super::calendar::{Calendar, DAY, HOUR};
 use super::config::{Derived, text};
 use super::source::{Coordinate, Source, Values, Variable};
 use crate::model::config::Node;
@@ -110,7 +110,8 @@ impl Formula {
 
 /// The whole hour, and the day of the year from 1.
 fn hours_and_days(variable: &Variable) -> Result<Vec<(f64, f64)>> {
-    let Values::Time(times, calendar) = Coordinate::load(variable)?.values else {
+    let Values::Time(times, calendar @ (Calendar::Gregorian | Calendar::Fixed(_))) = Coordinate::load(variable)?.values
+    else {
         return Err(variable.bad("it must hold times, with units such as `hours since 2020-01-01`"));
     };
     Ok(times

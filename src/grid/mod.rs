@@ -55,8 +55,8 @@ pub(crate) struct Summary {
 
 fn open(request: &Request) -> Result<(Config, Place)> {
     let config = Config::load(&request.config)?;
-    let interior = config.cropping.iter().map(|cropping| &cropping.interior);
-    let inputs = config.inputs.iter().map(|input| &input.path).chain(interior).map(|path| Path::new(text(path)));
+    let interior = config.cropping.iter().map(|cropping| text(&cropping.interior));
+    let inputs = config.inputs.iter().map(|input| input.path.as_str()).chain(interior).map(Path::new);
     let place = Place::take(&request.output, inputs.chain([request.config.as_path()]))?;
     Ok((config, place))
 }
@@ -74,7 +74,7 @@ pub(crate) fn watch(
     interval: Duration,
     mut on_round: impl FnMut(&Summary),
 ) -> Result<()> {
-    let ((config, place), outer, said) = (open(request)?, options.clone(), Arc::new(Mutex::new(BTreeSet::new())));
+    let ((mut config, place), outer, said) = (open(request)?, options.clone(), Arc::new(Mutex::new(BTreeSet::new())));
     let options = &options.clone().on_event(move |event| match event {
         Event::Warning(warning) if !said.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) => {}
         event => outer.tell(event.clone()),
@@ -94,6 +94,10 @@ pub(crate) fn watch(
         }
         if options.stop.check().is_err() {
             return Ok(());
+        }
+        match Config::load(&request.config) {
+            Ok(edited) => config = edited,
+            Err(error) => options.warn(format!("going on with the config as it was: {error}")),
         }
     }
 }

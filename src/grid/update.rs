@@ -18,6 +18,8 @@ use crate::model::text::{counted, quoted_list};
 
 /// What a summary takes, with its copies while it is merged and stored.
 const CELL_BYTES: usize = 256;
+/// What NetCDF gives for a float that has not been written.
+const NETCDF_FILL: f32 = 9.969_21e36;
 
 pub(super) struct Update<'a> {
     pub request: &'a Request,
@@ -84,8 +86,8 @@ impl Update<'_> {
             .within(self.request.output.display())
     }
 
-    /// A writer may make room for a step before it fills it, and a stored step is never read again. So the last steps wait
-    /// while a feature is all NaN there that was not at the last of the `known` ones.
+    /// A writer may make room for a step before it fills it, and a stored step is never mended. So the last steps wait
+    /// while a feature is empty there, unless it has been so since the last of the `known` ones.
     fn without_unfinished_steps(&self, plan: Plan, known: usize) -> Result<Plan> {
         let (mut gatherer, mut values, mut steps) = (Gatherer::default(), Vec::<f32>::new(), plan.steps());
         for target in plan.targets.iter().filter(|target| target.has_steps() && target.kind.is_float()) {
@@ -98,20 +100,24 @@ impl Update<'_> {
                     self.options.stop.check()?;
                     gatherer
                         .fill(&plan, target, &ranges, &mut values)
-                        .map(|()| values.iter().all(|value| value.is_nan()))
+                        .map(|()| values.iter().all(|value| value.is_nan() || *value == NETCDF_FILL))
                 };
-                let before = steps;
-                if steps > known && is_empty(steps - 1)? && !is_empty(known - 1)? {
-                    steps -= 1;
-                    while steps > known && is_empty(steps - 1)? {
-                        steps -= 1;
-                    }
+                let (before, mut filled) = (steps, steps);
+                while steps > known && filled >= known && is_empty(filled - 1)? {
+                    filled -= 1;
+                }
+                if (known..steps).contains(&filled) {
+                    steps = filled;
                     let (waiting, name) = (counted((before - steps) as u64, "step"), &feature.name);
                     self.options.warn(format!("left out the last {waiting}, where `{name}` is all NaN so far; a build without `--append` takes every step"));
                 }
             }
         }
-        if steps < plan.steps() { Plan::new(self.config, true, Some(steps)) } else { Ok(plan) }
+        if steps < plan.steps() {
+            self.without_unfinished_steps(Plan::new(self.config, true, Some(steps))?, known)
+        } else {
+            Ok(plan)
+        }
     }
 
     /// Returns how many of the targets' chunks it wrote.
@@ -127,7 +133,7 @@ impl Update<'_> {
         );
 
         let work = Work::new(plan, reductions, tilings, self.place.begin(ledger.is_v3)?, &starts, workers);
-        let Work { plan, store, reductions, tilings, .. } = &*work;
+        let Work { plan, store, reductions, .. } = &*work;
         let mut arrays = work.arrays.clone();
         arrays.extend(reductions.iter().flat_map(|own| statistic_arrays(plan, own)).map(|(.., array)| array));
         arrays.iter().try_for_each(|array| store.add_folder(array))?;
@@ -137,7 +143,13 @@ impl Update<'_> {
         }
         let built = work.execute(closed, self.options)?;
         let chunks = built.chunks;
-        store.put(Ledger::path(plan), &ledger.into_bytes(plan, tilings, reductions, &built.closed)?)?;
+        if let Some(step) = base.and_then(|base| base.revised_step(plan, &built)) {
+            return Err(self.cannot_append(&format!(
+                "the sources no longer have the values that it holds at {}",
+                plan.step_labels().spell(step)
+            )));
+        }
+        store.put(Ledger::path(plan), &ledger.into_bytes(&work, &built, base)?)?;
         write_statistics(&work, built)?;
         store.finish(&arrays, provenance(self.config))?;
         if base.is_some() {

@@ -14,10 +14,11 @@ use shardmill_kernels::Permutation;
 
 use self::prefetch::{Prefetch, Span};
 use self::schedule::Schedule;
-use crate::model::error::{Error, IoContext, Result};
+use crate::model::error::{Error, ErrorKind, IoContext, Result};
 use crate::model::lot::FileKind;
+use crate::model::schema::item_type;
 use crate::model::text::suggestion;
-use crate::published::{compile, state_at, tables};
+use crate::published::{compile, latest_state, state_at, tables};
 use crate::source::hive::{Partition, parse_folder};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +38,7 @@ pub struct Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Loader {
     root: PathBuf,
+    identity: String,
     pub version: u64,
     request: Request,
     #[serde(with = "crate::model::schema")]
@@ -91,14 +93,31 @@ impl Loader {
             let hint = || suggestion(name, all.fields().iter().map(|field| field.name().as_str()));
             all.index_of(name).map_err(|_| Error::usage(format!("the shards have no column `{name}`{}", hint())))
         };
-        let schema = match &request.columns {
+        let schema: SchemaRef = match &request.columns {
             Some(names) => {
                 all.project(&names.iter().map(place_of).collect::<Result<Vec<_>>>()?).map_err(Error::internal)?.into()
             }
             None => all,
         };
+        let mut parts = schema
+            .fields()
+            .iter()
+            .filter(|field| item_type(field.data_type()).is_some())
+            .flat_map(|list| ["values", "offsets"].map(|part| format!("{}__{part}", list.name())));
+        if let Some(name) = parts.find(|name| schema.index_of(name).is_ok()) {
+            return Err(Error::usage(format!(
+                "a list's part would hide the column `{name}`; leave one out with `columns`"
+            )));
+        }
         let root = std::path::absolute(Path::new(".").join(dataset)).doing("find", dataset)?;
-        Ok(Self { root, version: state.version, schema, shards: shards.collect(), request })
+        Ok(Self {
+            root,
+            identity: state.identity.clone(),
+            version: state.version,
+            schema,
+            shards: shards.collect(),
+            request,
+        })
     }
 
     fn schedule(&self) -> Schedule {
@@ -111,7 +130,11 @@ impl Loader {
     }
 
     /// The share of this rank's batches that one of so many workers takes, less the first `start` that they gave in turn.
-    pub fn read(&self, epoch: u64, start: u64, (worker, workers): (u64, u64)) -> Batches {
+    pub fn read(&self, epoch: u64, start: u64, (worker, workers): (u64, u64)) -> Result<Batches> {
+        if latest_state(&self.root)?.identity != self.identity {
+            let problem = "another dataset has taken this one's place; call `batches` again";
+            return Err(Error::new(ErrorKind::Generation, problem).within(self.root.display()));
+        }
         let (schedule, count) = (self.schedule(), self.shards.len() as u64);
         let own = schedule.share(start, worker, workers.max(1));
         let (wanted, mut first) = (schedule.start_of(own.start)..schedule.start_of(own.end), 0);
@@ -123,7 +146,7 @@ impl Loader {
             (!rows.is_empty()).then(|| Span { shard: shard.clone(), rows })
         });
         let prefetch = Prefetch::start(self.root.clone(), self.schema.clone(), spans.collect(), self.request.prefetch);
-        Batches { prefetch, schedule, own, rest: None }
+        Ok(Batches { prefetch, schedule, own, rest: None })
     }
 }
 

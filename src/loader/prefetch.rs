@@ -31,6 +31,8 @@ type Decoding = Result<JoinHandle<Result<Vec<RecordBatch>>>>;
 pub(super) struct Prefetch {
     decodings: Receiver<Decoding>,
     ready: std::vec::IntoIter<RecordBatch>,
+    /// A fork has none of its threads.
+    process: u32,
 }
 
 struct Reader {
@@ -51,13 +53,18 @@ impl Prefetch {
                 _ = sender.send(Err(error));
             }
         });
-        Self { decodings, ready: Vec::new().into_iter() }
+        Self { decodings, ready: Vec::new().into_iter(), process: std::process::id() }
     }
 
     pub fn next(&mut self) -> Result<RecordBatch> {
         loop {
             if let Some(piece) = self.ready.next() {
                 return Ok(piece);
+            }
+            if std::process::id() != self.process {
+                return Err(Error::usage(
+                    "this pass was started before a fork; iterate over the batches afresh in the child",
+                ));
             }
             let decoding = self.decodings.recv().map_err(|_| Error::internal("the shards ended early"))??;
             self.ready = decoding.join().map_err(|_| Error::internal("a decoder failed"))??.into_iter();

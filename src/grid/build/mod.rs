@@ -34,10 +34,10 @@ pub(super) struct Work {
     pub plan: Plan,
     pub reductions: Vec<Reduction>,
     pub store: Store,
-    /// By target: its array, its tiles, and how many of its steps are in chunks that are there already.
+    /// By target: its array, its tiles, and where it starts.
     pub arrays: Vec<Array>,
     pub tilings: Vec<Tiling>,
-    stored: Vec<usize>,
+    starts: Vec<Start>,
     tasks: Vec<Task>,
     ended: AtomicBool,
 }
@@ -50,13 +50,18 @@ pub(super) struct Built {
     pub closed: Totals,
     pub open: Totals,
     pub chunks: u64,
+    pub digests: BTreeMap<StepOf, u64>,
 }
 
-/// For one target: the first step to read, and the first to write.
+/// A target, one of its columns, and a step.
+pub(super) type StepOf = (usize, usize, usize);
+
+/// For one target: the first step to read, the first to write, and how many the old store has.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Start {
     pub read: usize,
     pub write: usize,
+    pub known: usize,
 }
 
 impl Work {
@@ -75,11 +80,9 @@ impl Work {
                 (0..tiling.columns.len()).map(move |column| Task { target, column, steps: steps.clone() })
             }));
         }
-        let (arrays, stored) = (
-            plan.targets.iter().map(|target| Array::of_target(&plan, target)).collect(),
-            starts.iter().map(|start| start.write).collect(),
-        );
-        Arc::new(Self { plan, reductions, store, arrays, tilings, stored, tasks, ended: AtomicBool::new(false) })
+        let (arrays, starts) =
+            (plan.targets.iter().map(|target| Array::of_target(&plan, target)).collect(), starts.to_vec());
+        Arc::new(Self { plan, reductions, store, arrays, tilings, starts, tasks, ended: AtomicBool::new(false) })
     }
 
     fn has_ended(&self) -> bool {
@@ -107,7 +110,8 @@ impl Work {
                 as u64
         };
         let open = closed.iter().map(|columns| vec![Cells::default(); columns.len()]).collect();
-        let (mut built, mut progress) = (Built { closed, open, chunks: 0 }, (0, self.tasks.iter().map(size).sum()));
+        let (mut built, mut progress) =
+            (Built { closed, open, chunks: 0, digests: BTreeMap::new() }, (0, self.tasks.iter().map(size).sum()));
         let (mut early, mut next, mut missing) = (BTreeMap::new(), 0, BTreeSet::new());
         while next < self.tasks.len() {
             options.stop.check()?;
@@ -118,6 +122,7 @@ impl Work {
                 }
                 Ok(Report::Missing(feature)) => _ = missing.insert(feature),
                 Ok(Report::Blocks(task, blocks)) => _ = early.insert(task, blocks),
+                Ok(Report::Digest(step, digest)) => _ = built.digests.insert(step, digest),
                 Ok(Report::Failed(error)) => return Err(error),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::internal("the workers have ended")),

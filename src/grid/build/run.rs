@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::numeric::any_nan;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::Work;
 use super::gather::Gatherer;
+use super::{StepOf, Work};
 use crate::grid::boxes::lengths;
 use crate::grid::kind::{Element, Kind};
 use crate::grid::plan::{FEATURE, STEP};
@@ -32,6 +33,8 @@ pub(super) enum Report {
     Missing(String),
     /// A task's blocks, each with its reduction and its first step.
     Blocks(usize, Vec<(usize, usize, Cells)>),
+    /// Of one of the last steps of a column, or of one that is stored already.
+    Digest(StepOf, u64),
     Failed(Error),
 }
 
@@ -76,9 +79,17 @@ impl<T: Element> Run<T> {
         let (steps, mut ranges) = (tiling.first_tile(&self.task.steps), tiling.columns[column].clone());
         let reductions = || work.reductions.iter().enumerate().filter(|(_, own)| own.target == index);
         let has_difference_at = |step: usize| reductions().any(|(_, own)| own.is_diff && own.steps.contains(&step));
-        if self.before.is_empty() && has_difference_at(steps.start) {
+        let (start, mut reports) = (work.starts[index], Vec::new());
+        let last_steps = tiling.closed_end(target, work.plan.steps()).saturating_sub(1)..;
+        let mut note = |step: usize, values: &[T]| {
+            if target.has_steps() && (last_steps.contains(&step) || step < start.known) {
+                reports.push(Report::Digest((index, column, step), xxh3_64(bytemuck::cast_slice(values))));
+            }
+        };
+        if self.before.is_empty() && (has_difference_at(steps.start) || (steps.start == start.read && start.read > 0)) {
             ranges[STEP] = steps.start - 1..steps.start;
             self.gatherer.borrow_mut().fill(&work.plan, target, &ranges, &mut self.before)?;
+            note(steps.start - 1, &self.before);
         }
         ranges[STEP] = steps.clone();
         self.gatherer.borrow_mut().fill(&work.plan, target, &ranges, &mut self.tile)?;
@@ -86,6 +97,7 @@ impl<T: Element> Run<T> {
         let (shape, plane) = (lengths(&ranges), self.tile.len() / steps.len());
         let befores = std::iter::once(&self.before[..]).chain(self.tile.chunks(plane));
         for ((step, values), before) in steps.clone().zip(self.tile.chunks(plane)).zip(befores) {
+            note(step, values);
             let first = step - step % tiling.block;
             for (number, reduction) in reductions().filter(|(_, own)| own.steps.contains(&step)) {
                 let known = self.blocks.iter().rposition(|block| (block.0, block.1) == (number, first));
@@ -101,7 +113,7 @@ impl<T: Element> Run<T> {
             &[]
         });
 
-        let mut reports = vec![Report::Done(self.tile.len() as u64, self.write(&ranges)?)];
+        reports.push(Report::Done(self.tile.len() as u64, self.write(&ranges)?));
         let features =
             self.tile.chunks(plane / shape[FEATURE]).zip(target.features[ranges[FEATURE].clone()].iter().cycle());
         reports.extend(
@@ -116,8 +128,10 @@ impl<T: Element> Run<T> {
     fn write(&self, ranges: &[Range<usize>]) -> Result<u64> {
         let (work, index) = (&self.work, self.task.target);
         let (target, mut ranges) = (&work.plan.targets[index], ranges.to_vec());
-        let (plane, stored) =
-            (self.tile.len() / ranges[STEP].len(), work.stored[index].clamp(ranges[STEP].start, ranges[STEP].end));
+        let (plane, stored) = (
+            self.tile.len() / ranges[STEP].len(),
+            work.starts[index].write.clamp(ranges[STEP].start, ranges[STEP].end),
+        );
         let values = &self.tile[(stored - ranges[STEP].start) * plane..];
         ranges[STEP].start = stored;
         let narrowed = (target.kind != T::KIND || cfg!(target_endian = "big")).then(|| target.kind.bytes_of(values));

@@ -84,6 +84,11 @@ impl Tiling {
         (start..end).step_by(length).map(|first| first..end.min(first + length)).collect()
     }
 
+    /// Where the whole blocks end, when the store has so many steps.
+    pub fn closed_end(&self, target: &Target, steps: usize) -> usize {
+        if target.has_steps() { steps - steps % self.block } else { 1 }
+    }
+
     /// The steps of the first tile of these. It ends where a chunk of the sources does.
     pub fn first_tile(&self, steps: &Range<usize>) -> Range<usize> {
         steps.start..steps.end.min((steps.start + self.phase + 1).next_multiple_of(self.span) - self.phase)

@@ -7,7 +7,7 @@ use crate::model::text::{quoted_list, suggestion};
 
 pub(in crate::grid) struct Input {
     pub name: Node,
-    pub path: Node,
+    pub path: String,
     pub dims: Vec<String>,
     pub target: Node,
     pub attributes: Vec<(Node, Node)>,
@@ -111,7 +111,7 @@ pub(super) fn parse(name: &Node, setting: Setting) -> Result<Input> {
     };
     Ok(Input {
         name: name.clone(),
-        path: options.require("path")?.path()?,
+        path: super::spelling::path(text(&options.require("path")?.path()?)),
         dims,
         target: scalar(options.require("target_output_variable")?)?,
         attributes: each(options.get("attributes"), |name, value| Ok((name.clone(), value.node.clone())))?,

@@ -11,9 +11,10 @@ pub(super) use self::input::{Derived, Input, Levels};
 use super::statistics::Op;
 use crate::model::config::{Node, Setting};
 use crate::model::error::Result;
+use crate::model::text::quoted_list;
 use crate::pipeline::yaml;
 
-const VERSIONS: [(&str, u8); 3] = [("v0.2.0", 2), ("v0.5.0", 5), ("v0.6.0", 6)];
+const VERSIONS: [&str; 3] = ["v0.2.0", "v0.5.0", "v0.6.0"];
 
 pub(super) struct Config {
     pub schema_version: String,
@@ -102,7 +103,10 @@ impl Config {
             "extra",
         ])?;
         let version = top.require("schema_version")?;
-        if let (2, Some(extra)) = (version.choice(&VERSIONS)?, top.get("extra")) {
+        let known = VERSIONS.iter().position(|known| version.node.text() == Some(known));
+        if let (0, Some(extra)) =
+            (known.ok_or_else(|| version.must_be(format!("one of {}", quoted_list(&VERSIONS))))?, top.get("extra"))
+        {
             return Err(extra.error("`extra` came with `schema_version` v0.5.0; raise that, or take `extra` out"));
         }
         let output =

@@ -41,6 +41,13 @@ pub(super) fn truth(text: &str) -> Option<bool> {
         .map(|place| place == 1)
 }
 
+/// A local path may start with `file://` or `~/`.
+pub(super) fn path(written: &str) -> String {
+    let at_home =
+        written.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest).to_str()?.to_owned()));
+    at_home.unwrap_or_else(|| written.strip_prefix("file://").unwrap_or(written).to_owned())
+}
+
 pub(super) fn flag(setting: Setting) -> Result<bool> {
     setting.node.text().and_then(truth).map_or_else(|| setting.flag(), Ok)
 }

@@ -30,7 +30,7 @@ pub(in crate::grid) enum Field {
 }
 
 pub(super) fn of_input(input: &config::Input, view: usize, may_grow: bool) -> Result<(View, Vec<Feature>)> {
-    let source = Source::open(text(&input.path))?;
+    let source = Source::open(&input.path)?;
     let variables = input.variables.iter().map(|(name, _)| source.require(text(name))).collect::<Result<Vec<_>>>()?;
     let formulas = input.derived.iter().map(|derived| Formula::new(derived, &source)).collect::<Result<Vec<_>>>()?;
     let read: Vec<_> =
@@ -100,8 +100,7 @@ pub(super) fn of_input(input: &config::Input, view: usize, may_grow: bool) -> Re
             });
         }
     }
-    let order: Vec<&String> = variables.iter().flat_map(|variable| &variable.dims).collect();
-    Ok((selection.into_view(&order)?, features))
+    Ok((selection.into_view(&variables)?, features))
 }
 
 /// The indices that a variable selects of one of its dimensions.

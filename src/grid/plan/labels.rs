@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::grid::calendar::{SECOND, parse_length};
+use crate::grid::calendar::{Calendar, SECOND, parse_length};
 use crate::grid::config::{Bounds, text};
 use crate::grid::kind::Kind;
 use crate::grid::source::Values;
@@ -40,7 +40,11 @@ fn keys_of<'a>(values: &Values, label: &'a Node, name: &str) -> Result<[Key<'a>;
         (Values::Real(_, Kind::F32), number) => number.map(|number| [Key::Real(f64::from(number.real() as f32)); 2]),
         (_, number) => number.map(|number| [Key::Real(number.real()); 2]),
     };
-    let wanted = if matches!(values, Values::Time(..)) { "a time such as `2020-01-31T06:00`" } else { "a number" };
+    let wanted = match values {
+        Values::Time(_, Calendar::Elapsed) => "a length of time such as `PT3H`",
+        Values::Time(..) => "a time such as `2020-01-31T06:00`",
+        _ => "a number",
+    };
     keys.ok_or_else(|| label.error(format!("`{written}` is no label of `{name}`; give {wanted}")))
 }
 

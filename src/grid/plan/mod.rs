@@ -11,6 +11,7 @@ use std::ops::Range;
 
 pub(super) use self::features::{Feature, Field};
 pub(super) use self::view::View;
+use super::calendar::Calendar;
 use super::config::{Config, text};
 use super::kind::Kind;
 use super::source::{Coordinate, Values};
@@ -101,9 +102,9 @@ impl Inputs {
         }
         let is_time = |name: &&String| {
             own.views.iter().any(|view| {
-                view.axis(name)
-                    .and_then(|axis| view.labels(axis))
-                    .is_some_and(|labels| matches!(labels.values, Values::Time(..)))
+                view.axis(name).and_then(|axis| view.labels(axis)).is_some_and(
+                    |labels| matches!(labels.values, Values::Time(_, calendar) if calendar != Calendar::Elapsed),
+                )
             })
         };
         let of_time =
@@ -150,7 +151,9 @@ impl Inputs {
                     return Err(differs(&axis.name, first, format!("{size} places against {}", axis.len())));
                 }
             }
-            for (name, own) in view.output_coordinates() {
+            // A field that was cut from one step may still have that step's time.
+            let is_shadowed = |name: &String| view.axis(name).is_none() && self.axis_names().any(|axis| axis == name);
+            for (name, own) in view.output_coordinates().into_iter().filter(|(name, _)| !is_shadowed(name)) {
                 let Some((first, known)) = all.get(&name) else {
                     all.insert(name, (&view.name, own));
                     continue;
@@ -170,11 +173,12 @@ impl Inputs {
                 }
             }
         }
-        dropped.retain(|name| !sizes.contains_key(name));
+
         self.warnings = dropped
             .iter()
             .map(|name| format!("left out the coordinate `{name}`, in which the inputs differ"))
             .collect();
+        self.warnings.extend(self.views.iter().flat_map(|view| view.warnings.clone()));
         self.coordinates = all
             .into_iter()
             .filter(|(name, _)| !dropped.contains(name))

@@ -9,7 +9,7 @@ use crate::grid::config::{self, text};
 use crate::grid::kind::Kind;
 use crate::grid::source::{Coordinate, Source, Values, Variable};
 use crate::model::config::{Node, Number, Value};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::text::suggestion;
 
 /// An output dimension.
@@ -29,6 +29,7 @@ pub(in crate::grid) struct View {
     pub(super) coordinates: BTreeMap<String, Arc<Coordinate>>,
     /// Where the features stand among the axes.
     pub(super) feature_place: usize,
+    pub(super) warnings: Vec<String>,
 }
 
 /// An input's coordinates, and the indices that are wanted of each of its dimensions.
@@ -39,6 +40,7 @@ pub(super) struct Selection<'a> {
     pub indices: BTreeMap<String, Vec<u32>>,
     sizes: BTreeMap<String, usize>,
     pub may_grow: bool,
+    warnings: Vec<String>,
 }
 
 impl Axis {
@@ -71,8 +73,14 @@ impl<'a> Selection<'a> {
     /// `variables` are all that the input reads.
     pub fn new(input: &'a config::Input, source: &Source, variables: &[Arc<Variable>], may_grow: bool) -> Result<Self> {
         input.attributes.iter().try_for_each(|(name, wanted)| check_attribute(source, name, wanted))?;
-        let mut own =
-            Self { input, coordinates: BTreeMap::new(), indices: BTreeMap::new(), sizes: BTreeMap::new(), may_grow };
+        let mut own = Self {
+            input,
+            coordinates: BTreeMap::new(),
+            indices: BTreeMap::new(),
+            sizes: BTreeMap::new(),
+            warnings: Vec::new(),
+            may_grow,
+        };
         for variable in variables {
             if let Some(dim) = variable.dims.iter().find(|dim| !input.dims.contains(dim)) {
                 return Err(variable.bad(format!(
@@ -105,13 +113,20 @@ impl<'a> Selection<'a> {
             own.indices.insert(dim.clone(), (0..*size.ok_or_else(missing)? as u32).collect());
         }
         for name in source.auxiliary_names(variables.iter().map(|variable| &**variable)) {
-            let is_attached =
-                |coordinate: &Arc<Variable>| coordinate.dims.iter().all(|dim| own.indices.contains_key(dim));
-            if !own.coordinates.contains_key(&name) {
-                source.find(&name)?.filter(is_attached).iter().try_for_each(|coordinate| own.attach(coordinate))?;
+            // The config does not ask for it, so it is no reason to build nothing.
+            match own.attach_if_its_own(source, &name) {
+                Err(error) if error.kind() == ErrorKind::Input => {
+                    own.warnings.push(format!("left out a coordinate: {error}"))
+                }
+                attached => attached?,
             }
         }
         for bounds in &input.ranges {
+            if !own.indices.contains_key(text(&bounds.name))
+                && source.find(text(&bounds.name))?.is_some_and(|labels| labels.dims == [text(&bounds.name)])
+            {
+                continue;
+            }
             let places = labels::range(&own.labels(&bounds.name)?.values, bounds, may_grow)
                 .map_err(|error| error.within(&source.place))?;
             own.indices.insert(text(&bounds.name).to_owned(), places.map(|place| place as u32).collect());
@@ -127,6 +142,15 @@ impl<'a> Selection<'a> {
             }
         }
         Ok(())
+    }
+
+    fn attach_if_its_own(&mut self, source: &Source, name: &str) -> Result<()> {
+        match if self.coordinates.contains_key(name) { None } else { source.find(name)? } {
+            Some(coordinate) if coordinate.dims.iter().all(|dim| self.indices.contains_key(dim)) => {
+                self.attach(&coordinate)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn attach(&mut self, variable: &Variable) -> Result<()> {
@@ -156,11 +180,17 @@ impl<'a> Selection<'a> {
             .unwrap_or_else(|| Arc::new(Coordinate::along(dim, Values::counting(size))))
     }
 
-    /// `order` is that in which the variables have the dimensions.
-    pub fn into_view(mut self, order: &[&String]) -> Result<View> {
+    /// The dimensions come in the order in which `variables` bring them.
+    pub fn into_view(mut self, variables: &[Arc<Variable>]) -> Result<View> {
         let (input, indices) = (self.input, &self.indices);
         let mut dims: Vec<&String> = Vec::new();
-        for &dim in order.iter().chain(&input.dims.iter().collect::<Vec<_>>()).filter(|dim| indices.contains_key(**dim))
+        let fullest = variables.iter().rev().max_by_key(|variable| variable.dims.len());
+        for dim in fullest
+            .into_iter()
+            .chain(variables)
+            .flat_map(|variable| &variable.dims)
+            .chain(&input.dims)
+            .filter(|dim| indices.contains_key(*dim))
         {
             dims.extend((!dims.contains(&dim)).then_some(dim));
         }
@@ -183,6 +213,9 @@ impl<'a> Selection<'a> {
                     .for_each(|axis| axis.name.clone_from(&name));
             }
         }
+        let first_with =
+            |axis: &Axis| variables.iter().position(|own| axis.parts.iter().any(|(dim, _)| own.dims.contains(dim)));
+        axes.sort_by_key(|axis| first_with(axis).unwrap_or(variables.len()));
         let level = axes.iter().position(|axis| made_of(axis, input.level_dim.as_slice()));
         level.inspect(|&place| _ = axes.remove(place));
         if let Some(axis) = axes.iter().find(|axis| {
@@ -203,6 +236,7 @@ impl<'a> Selection<'a> {
             axes,
             coordinates: self.coordinates,
             feature_place: level.unwrap_or(0),
+            warnings: self.warnings,
         })
     }
 }

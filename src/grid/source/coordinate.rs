@@ -44,7 +44,7 @@ impl Coordinate {
             (variable.shape.iter().map(|&size| 0..size).collect(), variable.attributes.clone());
         let values = match variable.kind() {
             None => Values::Text(variable.texts()?),
-            Some(_) if text_of(&attributes, "units").contains(" since ") => {
+            Some(_) if text_of(&attributes, "units").contains(" since ") || is_elapsed(variable) => {
                 attributes.retain(|key, _| key != "units" && key != "calendar");
                 times(variable, &whole)?
             }
@@ -60,12 +60,17 @@ impl Coordinate {
     }
 }
 
+/// xarray marks lengths of time so.
+fn is_elapsed(variable: &Variable) -> bool {
+    text_of(&variable.attributes, "dtype").starts_with("timedelta64")
+}
+
 fn times(variable: &Variable, whole: &[std::ops::Range<usize>]) -> Result<Values> {
     let (units, name) = (
         text_of(&variable.attributes, "units"),
         Some(text_of(&variable.attributes, "calendar")).filter(|name| !name.is_empty()).unwrap_or("standard"),
     );
-    let calendar = Calendar::named(name).ok_or_else(|| {
+    let calendar = is_elapsed(variable).then_some(Calendar::Elapsed).or(Calendar::named(name)).ok_or_else(|| {
         variable.bad(format!("its calendar `{name}` is not known; use `standard`, `noleap`, `all_leap` or `360_day`"))
     })?;
     let ((unit, per), origin) = calendar

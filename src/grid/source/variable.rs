@@ -13,8 +13,8 @@ use crate::model::error::{Error, Result, catch_panic};
 const MOST_DIMENSIONS: usize = 32;
 /// Of one dimension, one coordinate, and one read.
 pub(in crate::grid) const MOST_ELEMENTS: usize = (1 << 31) - 1;
-const ENCODING: [&str; 7] =
-    ["_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "_ARRAY_DIMENSIONS", "dtype"];
+const ENCODING: [&str; 6] =
+    ["_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "_ARRAY_DIMENSIONS"];
 
 pub(super) trait Reader: Send + Sync {
     /// The bytes of a box of numbers, in this machine's order.

@@ -22,6 +22,22 @@ pub(super) struct Zarr {
     consolidated: Option<Attributes>,
 }
 
+/// These change values as they are written, and leave nothing to undo.
+const ROUNDINGS: [&str; 5] = ["bitround", "numcodecs.bitround", "quantize", "numcodecs.quantize", "zarrs.bitround"];
+
+fn without_roundings(codecs: Option<&mut Value>) {
+    let is_rounding = |codec: &Value| {
+        let settings = codec.get("configuration").unwrap_or(codec);
+        let keeps_type = settings["astype"].is_null() || settings["astype"] == settings["dtype"];
+        keeps_type && ROUNDINGS.iter().any(|name| codec["id"] == *name || codec["name"] == *name)
+    };
+    codecs.and_then(Value::as_array_mut).into_iter().for_each(|codecs| codecs.retain(|codec| !is_rounding(codec)));
+}
+
+fn unknown(cause: impl std::fmt::Display) -> Error {
+    Error::input(format!("it is stored in a way that is not read ({cause}); write it with Blosc, zstd, gzip or zlib"))
+}
+
 fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::input(format!("it cannot be read ({cause}); if it is damaged, write it again"))
 }
@@ -160,6 +176,7 @@ impl Format for Zarr {
             // In v2, xarray takes it for a mask.
             fill => _ = attributes.insert("_FillValue".to_owned(), fill.clone()),
         }
+        without_roundings(node.get_mut(if self.is_v3 { "codecs" } else { "filters" }));
         let shape = sizes(&node["shape"]);
         let opened = catch_panic(|| {
             Array::new_with_metadata(
@@ -167,7 +184,7 @@ impl Format for Zarr {
                 &format!("/{name}"),
                 serde_json::from_value(node).map_err(damaged)?,
             )
-            .map_err(damaged)
+            .map_err(unknown)
         });
         let reader = Box::new(ArrayReader { array: opened.map_err(damaged)??, is_fixed_text });
         let dims = dims.as_array().into_iter().flatten().filter_map(|dim| dim.as_str().map(str::to_owned)).collect();

@@ -6,6 +6,7 @@ use super::Store;
 use super::array::{Array, Item};
 use crate::grid::boxes::whole;
 use crate::grid::build::{Built, Work};
+use crate::grid::calendar::Calendar;
 use crate::grid::config::{Config, text};
 use crate::grid::kind::Kind;
 use crate::grid::plan::{Plan, STEP};
@@ -64,7 +65,12 @@ fn write_coordinate(store: &Store, plan: &Plan, name: &str, coordinate: &Coordin
         Values::Real(values, kind) => (Item::Number(kind), kind.bytes_of(&values)),
         Values::Time(times, calendar) => {
             let (units, counts) = calendar.encode(&times);
-            attributes.extend([("units".to_owned(), units.into()), ("calendar".to_owned(), calendar.name().into())]);
+            let (key, value) = if calendar == Calendar::Elapsed {
+                ("dtype", "timedelta64[ns]")
+            } else {
+                ("calendar", calendar.name())
+            };
+            attributes.extend([("units".to_owned(), units.into()), (key.to_owned(), value.into())]);
             (Item::Number(Kind::I64), Kind::I64.bytes_of(&counts))
         }
         Values::Text(texts) => {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::grid::build::{Start, Tiling, Totals};
+use crate::grid::build::{Built, Start, StepOf, Tiling, Totals, Work};
 use crate::grid::config::{Config, text};
-use crate::grid::plan::{Field, Plan, STEP, Target};
+use crate::grid::plan::{Field, Plan, STEP};
 use crate::grid::statistics::{Cells, Op, Reduction};
 use crate::model::error::{Error, IoContext, Result};
 use crate::steps::signature;
@@ -29,6 +29,8 @@ pub(in crate::grid) struct Ledger {
     chunks: Vec<Vec<usize>>,
     /// The whole blocks of each reduction, by a signature of what went into them.
     closed: BTreeMap<String, Vec<Cells>>,
+    /// Of the steps that the next append reads again.
+    digests: BTreeMap<StepOf, u64>,
 }
 
 fn layout(config: &Config, plan: &Plan) -> String {
@@ -55,11 +57,6 @@ fn layout(config: &Config, plan: &Plan) -> String {
     signature(coordinates.chain(sizes).chain(targets).chain(mappings).chain(plan.lead.clone()))
 }
 
-/// Where a target's whole blocks end, when the store has so many steps.
-fn closed_end(target: &Target, tiling: &Tiling, steps: usize) -> usize {
-    if target.has_steps() { steps - steps % tiling.block } else { 1 }
-}
-
 /// Of a reduction's steps before `end`.
 fn key(reduction: &Reduction, end: usize) -> String {
     let Reduction { target, steps, is_diff, kept, ops, .. } = reduction;
@@ -80,6 +77,7 @@ impl Ledger {
             steps,
             chunks,
             closed: BTreeMap::new(),
+            digests: BTreeMap::new(),
         }
     }
 
@@ -103,20 +101,28 @@ impl Ledger {
         Err(Error::output(format!("{problem} build the store again, without `--append`")).within(path.display()))
     }
 
+    /// A step that has been read again, and is no longer what was stored.
+    pub fn revised_step(&self, plan: &Plan, built: &Built) -> Option<usize> {
+        // Other chunks make other columns, and then the whole target has been written again.
+        let is_alike = |target: usize| self.chunks[target] == plan.chunks(&plan.targets[target].axes);
+        let differs =
+            |(step, old): &(&StepOf, &u64)| is_alike(step.0) && built.digests.get(step).is_some_and(|new| new != *old);
+        self.digests.iter().find(differs).map(|(step, _)| step.2)
+    }
+
     /// A median keeps every value, and is not remembered.
-    pub fn into_bytes(
-        mut self,
-        plan: &Plan,
-        tilings: &[Tiling],
-        reductions: &[Reduction],
-        closed: &Totals,
-    ) -> Result<Vec<u8>> {
-        for (own, cells) in reductions.iter().zip(closed).filter(|(own, _)| !own.ops.contains(&Op::Median)) {
-            self.closed.insert(
-                key(own, closed_end(&plan.targets[own.target], &tilings[own.target], self.steps)),
-                cells.clone(),
-            );
+    pub fn into_bytes(mut self, work: &Work, built: &Built, base: Option<&Self>) -> Result<Vec<u8>> {
+        let closed_end = |target: usize| work.tilings[target].closed_end(&work.plan.targets[target], work.plan.steps());
+        for (own, cells) in work.reductions.iter().zip(&built.closed).filter(|(own, _)| !own.ops.contains(&Op::Median))
+        {
+            self.closed.insert(key(own, closed_end(own.target)), cells.clone());
         }
+        let known = base.into_iter().filter(|base| base.chunks == self.chunks).flat_map(|base| &base.digests);
+        self.digests = known
+            .chain(&built.digests)
+            .filter(|(step, _)| step.2 + 1 >= closed_end(step.0))
+            .map(|(&step, &digest)| (step, digest))
+            .collect();
         let body = postcard::to_stdvec(&self).map_err(Error::internal)?;
         Ok([MAGIC, &[FORMAT_VERSION], &xxh3_64(&body).to_le_bytes(), &body].concat())
     }
@@ -149,7 +155,7 @@ impl Ledger {
             plan.targets.iter().enumerate().filter(|(index, target)| self.chunks[*index] == plan.chunks(&target.axes))
         {
             let (tiling, steps) = (&tilings[index], if target.has_steps() { self.steps } else { 1 });
-            let end = closed_end(target, tiling, self.steps);
+            let end = tiling.closed_end(target, self.steps);
             let known = |own: &Reduction| match own.steps.is_empty() || own.steps.start >= end {
                 true => Some(vec![Cells::default(); tiling.columns.len()]),
                 false => self
@@ -163,6 +169,7 @@ impl Ledger {
             starts[index] = Start {
                 read: if remembered.is_some() { end } else { 0 },
                 write: steps - steps % self.chunks[index][STEP],
+                known: steps,
             };
             remembered.into_iter().flatten().for_each(|(number, cells)| totals[number] = cells);
         }
