@@ -3,7 +3,7 @@
 use multiversion::multiversion;
 
 /// Independent sums, so that the loops vectorise and still give the same bits on every instruction set.
-const LANES: usize = 8;
+const LANES: usize = 16;
 
 /// The count, sum, spread and extremes of values that are not NaN.
 ///
@@ -31,14 +31,18 @@ impl Default for Spread {
 }
 
 impl Spread {
-    /// It reads them twice, so they should fit the cache.
+    /// It reads them several times, so they should fit the cache.
     pub fn of(values: &[f64]) -> Self {
-        let (groups, rest) = values.as_chunks::<LANES>();
-        let mut spread = if groups.is_empty() { Self::default() } else { of_groups(groups) };
-        for &value in rest.iter().filter(|value| !value.is_nan()) {
-            spread.merge(&Self { count: 1, sum: value, squares: 0.0 * value.abs(), min: value, max: value });
+        if let &[value] = values {
+            let only = Self { count: 1, sum: value, squares: 0.0 * value.abs(), min: value, max: value };
+            return if value.is_nan() { Self::default() } else { only };
         }
-        spread
+        let spread = of_numbers(values);
+        if spread.sum.is_nan() {
+            of_numbers(&values.iter().copied().filter(|value| !value.is_nan()).collect::<Vec<_>>())
+        } else {
+            spread
+        }
     }
 
     /// NaN with no value.
@@ -58,30 +62,30 @@ impl Spread {
     }
 }
 
+#[inline(always)]
+fn in_lanes(values: &[f64], start: f64, term: impl Fn(f64) -> f64, join: impl Fn(f64, f64) -> f64) -> f64 {
+    let ((groups, rest), mut lanes) = (values.as_chunks::<LANES>(), [start; LANES]);
+    for group in groups {
+        for lane in 0..LANES {
+            lanes[lane] = join(lanes[lane], term(group[lane]));
+        }
+    }
+    // Out of the compiler's sight, or it would shuffle the lanes in every round to suit this one sum.
+    std::hint::black_box(lanes).into_iter().chain(rest.iter().copied().map(term)).fold(start, join)
+}
+
+/// A loop for each figure, since one loop for all does not vectorise.
 #[multiversion(targets = "simd")]
-fn of_groups(groups: &[[f64; LANES]]) -> Spread {
-    let (mut counts, mut sums, mut squares) = ([0u64; LANES], [0.0; LANES], [0.0; LANES]);
-    let (mut lows, mut highs) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
-    for group in groups {
-        for lane in 0..LANES {
-            let value = group[lane];
-            counts[lane] += u64::from(!value.is_nan());
-            sums[lane] += if value.is_nan() { 0.0 } else { value };
-            lows[lane] = if value < lows[lane] { value } else { lows[lane] };
-            highs[lane] = if value > highs[lane] { value } else { highs[lane] };
-        }
+fn of_numbers(values: &[f64]) -> Spread {
+    let sum = in_lanes(values, 0.0, |value| value, |a, b| a + b);
+    let mean = sum / values.len() as f64;
+    Spread {
+        count: values.len() as u64,
+        sum,
+        squares: in_lanes(values, 0.0, |value| (value - mean) * (value - mean), |a, b| a + b),
+        min: in_lanes(values, f64::INFINITY, |value| value, |a, b| if a < b { a } else { b }),
+        max: in_lanes(values, f64::NEG_INFINITY, |value| value, |a, b| if a > b { a } else { b }),
     }
-    let (count, sum) = (counts.iter().sum::<u64>(), sums.iter().sum::<f64>());
-    let mean = sum / count as f64;
-    for group in groups {
-        for lane in 0..LANES {
-            let distance = group[lane] - mean;
-            squares[lane] += if group[lane].is_nan() { 0.0 } else { distance * distance };
-        }
-    }
-    let (min, max) =
-        (lows.into_iter().fold(f64::INFINITY, f64::min), highs.into_iter().fold(f64::NEG_INFINITY, f64::max));
-    Spread { count, sum, squares: squares.iter().sum(), min, max }
 }
 
 #[cfg(test)]

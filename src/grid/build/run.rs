@@ -92,6 +92,9 @@ impl<T: Element> Run<T> {
             note(steps.start - 1, &self.before);
         }
         ranges[STEP] = steps.clone();
+        // A run's first tile may be short, and growing it would hold it twice.
+        let largest = tiling.span.min(self.task.steps.len()) * lengths(&ranges)[FEATURE..].iter().product::<usize>();
+        self.tile.reserve_exact(largest.saturating_sub(self.tile.len()));
         self.gatherer.borrow_mut().fill(&work.plan, target, &ranges, &mut self.tile)?;
 
         let (shape, plane) = (lengths(&ranges), self.tile.len() / steps.len());

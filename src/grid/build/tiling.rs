@@ -24,7 +24,7 @@ pub(in crate::grid) struct Tiling {
     pub columns: Vec<Vec<Range<usize>>>,
     /// The steps of a block of statistics, and of a tile.
     pub block: usize,
-    span: usize,
+    pub span: usize,
     /// How far into one of the sources' chunks the first step lies.
     phase: usize,
 }
