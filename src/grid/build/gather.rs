@@ -85,16 +85,16 @@ impl Gatherer {
         if let (Some(&(dim, low)), Some(&(_, high))) = (levels.iter().min(), levels.iter().max()) {
             held[dim] = low..high + 1;
         }
-        let (values, offsets, source_strides) =
-            (variable.read::<T>(&held)?, self.points(part, &variable.dims, &held), strides(&lengths(&held)));
-        for (step, start) in steps.zip(part.offsets(STEP, &variable.dims, &held)) {
-            for (feature, plane) in step.chunks_mut(step.len() / features.len()).enumerate() {
-                let level =
-                    levels.get(feature).map_or(0, |&(dim, index)| (index - held[dim].start) * source_strides[dim]);
-                gather(&values[start as usize + level..], &offsets, plane, &|cell, value| *cell = value);
+        let (offsets, source_strides) = (self.points(part, &variable.dims, &held), strides(&lengths(&held)));
+        variable.with_box(&held, |values: &[T]| {
+            for (step, start) in steps.zip(part.offsets(STEP, &variable.dims, &held)) {
+                for (feature, plane) in step.chunks_mut(step.len() / features.len()).enumerate() {
+                    let level =
+                        levels.get(feature).map_or(0, |&(dim, index)| (index - held[dim].start) * source_strides[dim]);
+                    gather(&values[start as usize + level..], &offsets, plane, &|cell, value| *cell = value);
+                }
             }
-        }
-        Ok(())
+        })
     }
 
     fn derived<'a, T: Element>(&mut self, part: Part, formula: &Formula, steps: impl Iterator<Item = &'a mut [T]>) {

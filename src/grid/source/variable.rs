@@ -125,6 +125,11 @@ impl Variable {
 
     /// A box of it, in the order of its dimensions.
     pub fn read<T: Element>(&self, ranges: &[Range<usize>]) -> Result<Vec<T>> {
+        self.with_box(ranges, <[T]>::to_vec)
+    }
+
+    /// The same for a look, with no copy if it is stored as it is wanted.
+    pub fn with_box<T: Element, R>(&self, ranges: &[Range<usize>], look: impl FnOnce(&[T]) -> R) -> Result<R> {
         let (stored, decoded) = self.kinds.ok_or_else(|| self.bad("it holds text, and numbers are needed"))?;
         let count = ranges
             .iter()
@@ -135,6 +140,10 @@ impl Variable {
         let bytes = if count == 0 { Vec::new() } else { self.guarded(|| self.reader.numbers(ranges))? };
         if bytes.len() != count * stored.width {
             return Err(self.bad("it holds less than its shape says; write it again"));
+        }
+        let is_as_stored = stored == T::KIND && self.packing.is_none() && self.missing.is_empty();
+        if let Some(values) = bytemuck::try_cast_slice(&bytes).ok().filter(|_| is_as_stored) {
+            return Ok(look(values));
         }
         macro_rules! decode {
             ($number:ty) => {
@@ -147,7 +156,7 @@ impl Variable {
                 )
             };
         }
-        Ok(match (stored.class, stored.width) {
+        let values: Vec<T> = match (stored.class, stored.width) {
             (Class::Float, 2) => {
                 decode!(u16, |bits| <Float16Type as ArrowPrimitiveType>::Native::from_bits(bits).to_f32())
             }
@@ -164,7 +173,9 @@ impl Variable {
             (Class::Unsigned, _) => Some(decode!(i64))
                 .filter(|values: &Vec<T>| values.iter().all(|value| *value >= T::default()))
                 .ok_or_else(|| self.bad("it has a value of 2^63 or more, which is past the limit"))?,
-        })
+        };
+        drop(bytes);
+        Ok(look(&values))
     }
 
     fn decode<S: Element, T: Element>(&self, values: impl Iterator<Item = S>, decoded: Kind) -> Vec<T> {
