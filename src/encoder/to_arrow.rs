@@ -14,18 +14,26 @@ use arrow_schema::{DataType, Field};
 use super::value::{TimeKind, Value, time_unit};
 use crate::model::conform::from_text;
 use crate::model::error::{Error, Result};
+use crate::model::lists::arrow_error;
 use crate::model::schema::{item_field, item_type, type_name};
 use crate::steps::integer_range;
 
 pub(super) fn column_of(values: &[Value], field: &Field) -> Result<ArrayRef> {
-    array_of(values, field.data_type()).ok_or_else(|| {
-        let misfit = values.chunks(1).find(|value| array_of(value, field.data_type()).is_none()).unwrap_or(values);
-        let shown: String = misfit.first().map(describe).unwrap_or_default().chars().take(80).collect();
-        let (name, wanted) = (field.name(), type_name(field.data_type()));
-        Error::input(format!(
-            "column `{name}` is {wanted} in the dataset, which cannot hold {shown}; give it as that type"
-        ))
-    })
+    if let Some(column) = array_of(values, field.data_type()) {
+        return Ok(column);
+    }
+    // One by one, since a column may spell its values in several ways.
+    let alone = |value: &Value| {
+        array_of(std::slice::from_ref(value), field.data_type()).ok_or_else(|| {
+            let (name, wanted, shown) =
+                (field.name(), type_name(field.data_type()), describe(value).chars().take(80).collect::<String>());
+            Error::input(format!(
+                "column `{name}` is {wanted} in the dataset, which cannot hold {shown}; give it as that type"
+            ))
+        })
+    };
+    let rows = values.iter().map(alone).collect::<Result<Vec<_>>>()?;
+    arrow_select::concat::concat(&rows.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(arrow_error)
 }
 
 fn describe(value: &Value) -> String {
