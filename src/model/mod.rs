@@ -3,6 +3,7 @@
 pub(crate) mod config;
 pub(crate) mod conform;
 pub(crate) mod error;
+pub(crate) mod footer;
 pub(crate) mod ledger;
 pub(crate) mod lists;
 pub(crate) mod lot;

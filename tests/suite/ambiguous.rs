@@ -13,6 +13,8 @@ fn project(input: &str, steps: &str, files: &[&str]) -> Project {
 fn text_is_read_as_it_was_meant() {
     for (csv, steps, files, column, expected) in [
         ("names: [x, y]", "", &["x,y\n1,2\n", "y,x\n20,10\n"][..], "x", "1 10"),
+        ("", "", &["sep=;\rx;y\r1;2\r3;4\r"], "y", "2 4"),
+        ("skip_rows: 1", "", &["a title\rx,y\r1,2\r3,4\r"], "y", "2 4"),
         ("header: true", "", &["user,item\n1,7,\n2,8,\n"], "item", "7 8"),
         ("names: [x, y, z], null_values: ['-']", "", &["-,-,c\n3,7,d\n"], "z", "c d"),
         ("", "", &["country,2019,2020\nDK,1.5,2.5\n"], "2020", "2.5"),
@@ -36,6 +38,11 @@ fn doubt_is_voiced() {
     project("", "", &["x\n1\n\n3\n"]).warns(&["1 row with no value"]);
     project("", "", &["1::2::5\n1::3::4\n"]).warns(&["one column", "csv.delimiter"]);
     project("", "", &["user,item\na,b,c\nd,e,f\n"]).refuses("", 1, &["line 2", "3 fields"]);
+    for line in [&b"sep=\xa7"[..], "sep=§".as_bytes(), b"sep=\""] {
+        let odd = project("", "", &[]);
+        odd.put("data/odd.csv", [line, b"\r\nid\r\n1\r\n"].concat());
+        odd.refuses("", 1, &["odd.csv", "delimiter", "ASCII"]);
+    }
     let german = project("", "", &["id;p\n1;1.234,50\n"]);
     german.run("");
     german.put("data/later.csv", "id;p\n3;1.234\n");

@@ -17,12 +17,6 @@ use crate::model::error::Result;
 use crate::pipeline::Plan;
 use crate::published::entries::{Stored, groups_to_frame};
 
-/// A table's index among those of its stage.
-pub(super) fn local_index(plan: &Plan, table: usize) -> u32 {
-    let all = &plan.program.tables;
-    all[..table].iter().filter(|other| other.stage == all[table].stage).count() as u32
-}
-
 /// Returns the batches' summaries, and the stored entries that are for later stages.
 pub(super) fn summarize<'scope>(
     wiring: &mut Wiring<'scope>,

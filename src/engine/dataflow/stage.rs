@@ -130,12 +130,13 @@ fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec
                 frame.lists.extend(
                     offsets.map(|ends| (index, Column::Array(Arc::new(Int32Array::new(ends.into_inner(), None))))),
                 );
-                let local = vocabularies::local_index(plan, vocabulary);
+                let local = at_this_stage(plan.program.vocabularies[..vocabulary].iter().map(|own| own.stage), stage);
                 observed.keys.push(KeyBatch::new(tag, local, keys).with_codes(codes).counted(is_fitted));
             }
             Action::Group { table } => {
                 let (keys, codes, terms) = plan.program.tables[table].reduce(&inputs, is_fitted).map_err(within)?;
-                let groups = GroupEntries { table: groups::local_index(plan, table), keys, terms, in_use: Vec::new() };
+                let local = at_this_stage(plan.program.tables[..table].iter().map(|own| own.stage), stage);
+                let groups = GroupEntries { table: local, keys, terms, in_use: Vec::new() };
                 observed.groups.push(GroupBatch { tag, groups, codes });
             }
             _ => {}
@@ -149,6 +150,10 @@ fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec
         frame.slots.clear();
     }
     Ok(observed)
+}
+
+fn at_this_stage(stages: impl Iterator<Item = usize>, stage: usize) -> u32 {
+    stages.filter(|&own| own == stage).count() as u32
 }
 
 /// A statistic that is not in use yet is fitted on the files that stay, and this epoch's `totals`.

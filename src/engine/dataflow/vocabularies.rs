@@ -17,14 +17,7 @@ use super::{Context, Flow, Wiring, remap};
 use crate::engine::job::{Job, Load, Owner, Report, Target};
 use crate::model::error::Result;
 use crate::model::ledger::{Cells, Notes};
-use crate::pipeline::Plan;
 use crate::published::entries::{Stored, to_frame};
-
-/// A vocabulary's index among those of its stage.
-pub(super) fn local_index(plan: &Plan, vocabulary: usize) -> u32 {
-    let all = &plan.program.vocabularies;
-    all[..vocabulary].iter().filter(|other| other.stage == all[vocabulary].stage).count() as u32
-}
 
 /// Returns the keys' ids, and the stored entries that are for later stages.
 pub(super) fn encode<'scope>(

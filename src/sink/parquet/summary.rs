@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataWriter};
+
+use crate::model::footer::with_row_groups;
 
 /// Files, each by its path from the folder of `_metadata`.
 pub(crate) type Footers = [(String, Arc<ParquetMetaData>)];
@@ -21,17 +23,7 @@ pub(crate) fn joined_footer(files: &Footers, model: &ParquetMetaData) -> Result<
             groups.push(group.set_column_metadata(located.collect::<Result<_, _>>()?).build()?);
         }
     }
-    let (own, rows) = (model.file_metadata(), groups.iter().map(|group| group.num_rows()).sum());
-    let (created_by, entries) = (own.created_by().map(str::to_owned), own.key_value_metadata().cloned());
-    let file = FileMetaData::new(
-        own.version(),
-        rows,
-        created_by,
-        entries,
-        own.schema_descr_ptr(),
-        own.column_orders().cloned(),
-    );
     let mut bytes = b"PAR1".to_vec();
-    ParquetMetaDataWriter::new(&mut bytes, &ParquetMetaData::new(file, groups)).finish()?;
+    ParquetMetaDataWriter::new(&mut bytes, &with_row_groups(model, groups)).finish()?;
     Ok(bytes)
 }

@@ -6,13 +6,13 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
-
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::bytes::Source;
 use super::thrift::without_late_fields;
 use crate::model::error::Result;
+use crate::model::footer::with_row_groups;
 use crate::source::Found;
 
 /// Most footers lie within this many bytes of the end.
@@ -38,9 +38,10 @@ fn parsed_without_late_fields(source: &Source) -> Option<ParquetMetaData> {
 }
 
 fn mended(metadata: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
-    let (own, rows) = (metadata.file_metadata(), metadata.row_groups().iter().map(RowGroupMetaData::num_rows).sum());
+    let rows: i64 = metadata.row_groups().iter().map(RowGroupMetaData::num_rows).sum();
     let columns = || metadata.row_groups().iter().flat_map(RowGroupMetaData::columns);
-    if own.num_rows() == rows && columns().all(|column| column.dictionary_page_offset() != Some(0)) {
+    if metadata.file_metadata().num_rows() == rows && columns().all(|column| column.dictionary_page_offset() != Some(0))
+    {
         return Ok(metadata);
     }
     let mut groups = Vec::new();
@@ -55,16 +56,7 @@ fn mended(metadata: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
         });
         groups.push(group.clone().into_builder().set_column_metadata(columns.collect::<Result<_, _>>()?).build()?);
     }
-    let (created_by, entries) = (own.created_by().map(str::to_owned), own.key_value_metadata().cloned());
-    let file = FileMetaData::new(
-        own.version(),
-        rows,
-        created_by,
-        entries,
-        own.schema_descr_ptr(),
-        own.column_orders().cloned(),
-    );
-    Ok(ParquetMetaData::new(file, groups))
+    Ok(with_row_groups(&metadata, groups))
 }
 
 pub(super) fn typed(

@@ -79,8 +79,8 @@ impl CsvOptions {
 fn delimiter(setting: Setting) -> Result<u8> {
     match setting.text()?.as_bytes() {
         b"\\t" | b"tab" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err(setting.must_be("one character in quotes, such as `\";\"` or `\"\\t\"`")),
+        &[byte] if super::tokens::can_delimit(byte) => Ok(byte),
+        _ => Err(setting.must_be("one ASCII character in quotes, such as `\";\"` or `\"\\t\"`")),
     }
 }
 

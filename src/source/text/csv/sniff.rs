@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::CsvOptions;
 use super::kinds::{Seen, is_null_word, small_integer};
-use super::tokens::{Dialect, Tokens};
+use super::tokens::{Dialect, Tokens, can_delimit};
 use crate::source::text::stream::{Sample, readable};
 
 pub(super) const MOST_COLUMNS: usize = 100_000;
@@ -65,15 +65,18 @@ pub(super) fn sniff(
     is_tsv: bool,
 ) -> Result<Layout, String> {
     let (mut start, mut delimiter) = (0, options.delimiter);
-    let mut lines = sample.text.split_inclusive(|&byte| byte == b'\n');
+    let mut lines = sample.text.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'));
     match options.skip_rows {
         Some(rows) => start = lines.take(rows).map(<[u8]>::len).sum(),
-        // Excel's way of naming the delimiter.
         None => {
-            if let Some((line, [b's', b'e', b'p', b'=', own, b'\r' | b'\n', ..])) =
-                lines.next().map(|line| (line, line))
-            {
-                (start, delimiter) = (line.len(), delimiter.or(Some(*own)));
+            if let Some((line, own)) = lines.next().and_then(|line| Some((line, announced_delimiter(line)?))) {
+                let refusal = || {
+                    format!(
+                        "its first line names {own:?} as the delimiter, which must be ASCII and no quote; save it with `,`, `;` or tabs"
+                    )
+                };
+                let usable = u8::try_from(own).ok().filter(|&byte| can_delimit(byte));
+                (start, delimiter) = (line.len(), Some(delimiter.or(usable).ok_or_else(refusal)?));
             }
         }
     }
@@ -105,6 +108,11 @@ pub(super) fn sniff(
         return Err("its first record is longer than 1 MiB, or has over 100,000 fields, which are the limits; is a quote left open?".to_owned());
     }
     Ok(table.layout(start))
+}
+
+/// Excel's way of naming it, as in `sep=;`.
+fn announced_delimiter(line: &[u8]) -> Option<char> {
+    readable(line.strip_prefix(b"sep=")?).trim_end_matches(['\r', '\n']).parse().ok()
 }
 
 /// The sample, read with one delimiter.

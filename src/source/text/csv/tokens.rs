@@ -19,6 +19,10 @@ pub(super) struct Dialect {
     pub quoted: bool,
 }
 
+pub(super) fn can_delimit(byte: u8) -> bool {
+    byte.is_ascii() && !b"\"\r\n".contains(&byte)
+}
+
 impl Dialect {
     /// Where the last whole record of `text` ends.
     pub fn last_end(self, text: &[u8]) -> Option<usize> {
