@@ -49,6 +49,11 @@ impl Counter {
         self.either(|table| table.add(keys, changes), on_cpu)
     }
 
+    /// The slot of each key, adding those that are new. No count changes.
+    pub fn intern(&mut self, keys: &Keys) -> Vec<u32> {
+        self.either(|table| table.add(keys, &vec![0; keys.len()]), |interner| interner.intern(keys))
+    }
+
     /// The slot of each key, or [`Interner::ABSENT`].
     pub fn find(&mut self, keys: &Keys) -> Vec<u32> {
         self.either(|table| table.find(keys), |interner| interner.find(keys))

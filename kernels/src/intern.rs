@@ -1,11 +1,16 @@
 //! A table from values to dense numbers.
 
+use std::hint::select_unpredictable;
+
 use crate::Keys;
 use crate::keys::Cell;
 use crate::prefetch::prefetch;
 
-/// Enough look-ups in flight to hide a trip to memory, and few enough that their lines stay in the first cache.
 const GROUP: usize = 64;
+/// Enough look-ups in flight to hide a trip to memory, and few enough that their lines stay in the first cache.
+const AHEAD: usize = 24;
+/// If most of a batch's first so many keys are new, the table grows once for the rest.
+const SAMPLE: usize = 64 * GROUP;
 const SMALLEST: usize = 256;
 /// Up to this many buckets the table and its values fit the second cache, and prefetching only adds work.
 const CACHED: usize = 1 << 15;
@@ -49,13 +54,19 @@ impl Interner {
 
     /// The slot of each key, adding those that are new.
     pub fn intern(&mut self, keys: &Keys) -> Vec<u32> {
-        let mut slots = vec![0; keys.len()];
-        for (group, (cells, slots)) in keys.cells.chunks(GROUP).zip(slots.chunks_mut(GROUP)).enumerate() {
+        let (hashes, mut slots) = (hashes_of(keys), vec![0; keys.len()]);
+        let known = self.keys.len();
+        for start in (0..keys.len()).step_by(GROUP) {
+            let added = self.keys.len() - known;
+            // New keys thin out as a batch goes on.
+            if start == SAMPLE && added > SAMPLE / 2 {
+                self.reserve(known + added * (keys.len() / SAMPLE) * 2 / 3);
+            }
             self.make_room(self.keys.len() + GROUP);
-            let hashes = self.prepare(cells);
-            for (index, (&cell, slot)) in cells.iter().zip(slots).enumerate() {
-                *slot = self.probe(hashes[index], keys, cell).unwrap_or_else(|empty| {
-                    self.keys.push_from(keys, group * GROUP + index);
+            let (others, count) = self.find_at_home(keys, &hashes, start, &mut slots);
+            for index in others[..count].iter().map(|&place| start + usize::from(place)) {
+                slots[index] = self.probe(hashes[index], keys, keys.cells[index]).unwrap_or_else(|empty| {
+                    self.keys.push_from(keys, index);
                     self.buckets[empty] = u64::from(hashes[index]) << 32 | self.keys.len() as u64;
                     self.keys.len() as u32 - 1
                 });
@@ -66,10 +77,12 @@ impl Interner {
 
     /// The slot of each key, or [`ABSENT`](Self::ABSENT).
     pub fn find(&self, keys: &Keys) -> Vec<u32> {
-        let mut slots = Vec::with_capacity(keys.len());
-        for cells in keys.cells.chunks(GROUP) {
-            let hashes = cells.iter().zip(self.prepare(cells));
-            slots.extend(hashes.map(|(&cell, hash)| self.probe(hash, keys, cell).unwrap_or(Self::ABSENT)));
+        let (hashes, mut slots) = (hashes_of(keys), vec![0; keys.len()]);
+        for start in (0..keys.len()).step_by(GROUP) {
+            let (others, count) = self.find_at_home(keys, &hashes, start, &mut slots);
+            for index in others[..count].iter().map(|&place| start + usize::from(place)) {
+                slots[index] = self.probe(hashes[index], keys, keys.cells[index]).unwrap_or(Self::ABSENT);
+            }
         }
         slots
     }
@@ -80,23 +93,27 @@ impl Interner {
         self.probe((cell.hash() >> 32) as u32, &holder, cell).ok()
     }
 
-    /// Hashes a group, and starts fetching its buckets and the values that they point to.
+    /// Gives their slots to those short keys of the group at `start` that lie in their first bucket, and returns the places
+    /// of the others. It has no branch on whether a key is known, since that is a coin toss.
     #[inline(always)]
-    fn prepare(&self, cells: &[Cell]) -> [u32; GROUP] {
-        let mut hashes = [0; GROUP];
-        for (hash, cell) in hashes.iter_mut().zip(cells) {
-            *hash = (cell.hash() >> 32) as u32;
-        }
-        if self.buckets.len() > CACHED {
-            let homes = || hashes[..cells.len()].iter().map(|&hash| (hash, &self.buckets[self.home(hash)]));
-            homes().for_each(|(_, bucket)| prefetch(bucket));
-            for (hash, &bucket) in homes() {
-                // A select, since a branch here would be a coin toss.
-                let slot = if (bucket >> 32) as u32 == hash { (bucket as u32).saturating_sub(1) } else { 0 };
-                self.keys.cells.get(slot as usize).into_iter().for_each(prefetch);
+    fn find_at_home(&self, keys: &Keys, hashes: &[u32], start: usize, slots: &mut [u32]) -> ([u8; GROUP], usize) {
+        let (end, mut others, mut count) = (keys.len().min(start + GROUP), [0; GROUP], 0);
+        let likely_slot = |hash: u32| {
+            let bucket = self.buckets[self.home(hash)];
+            select_unpredictable((bucket >> 32) as u32 == hash, (bucket as u32).saturating_sub(1), 0)
+        };
+        let is_large = self.buckets.len() > CACHED;
+        for index in start..end {
+            if is_large && index + 2 * AHEAD < hashes.len() {
+                prefetch(&self.buckets[self.home(hashes[index + 2 * AHEAD])]);
+                self.keys.cells.get(likely_slot(hashes[index + AHEAD]) as usize).into_iter().for_each(prefetch);
             }
+            let (cell, slot) = (keys.cells[index], likely_slot(hashes[index]));
+            slots[index] = slot;
+            others[count % GROUP] = (index - start) as u8;
+            count += usize::from(!self.keys.cells.get(slot as usize).is_some_and(|own| own.is_same_short(cell)));
         }
-        hashes
+        (others, count)
     }
 
     /// The key's slot, or the empty bucket where it belongs.
@@ -149,6 +166,10 @@ impl Interner {
             self.buckets[at] = bucket;
         }
     }
+}
+
+fn hashes_of(keys: &Keys) -> Vec<u32> {
+    keys.cells.iter().map(|cell| (cell.hash() >> 32) as u32).collect()
 }
 
 #[cfg(test)]

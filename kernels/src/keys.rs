@@ -37,6 +37,13 @@ impl Cell {
         (bits as u64, (bits >> 64) as u64)
     }
 
+    /// Whether both are null, or hold one value inline.
+    #[inline(always)]
+    pub(crate) fn is_same_short(self, other: Self) -> bool {
+        let (own, theirs) = (self.halves(), other.halves());
+        (own.0 ^ theirs.0) | (own.1 ^ theirs.1) | u64::from(self.tag() & LONG) == 0
+    }
+
     #[inline(always)]
     pub(crate) fn hash(self) -> u64 {
         let (low, high) = self.halves();

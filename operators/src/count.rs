@@ -14,7 +14,7 @@ use timely::progress::frontier::AntichainRef;
 
 use crate::batcher::{SlotBatcher, Tally, count_key};
 use crate::route::{Asker, Delivery};
-use crate::vocabulary::{NO_ID, Tables};
+use crate::vocabulary::{NO_ID, Table, Tables};
 use crate::{Batches, Epoch, Epochs, Held};
 
 pub(crate) type CountTrace<T> = TraceAgent<KeySpine<u64, T, i64>>;
@@ -40,7 +40,7 @@ pub(crate) struct Changes {
     pub vocabulary: u32,
     pub slots: Vec<u32>,
     pub diffs: Vec<i64>,
-    /// The counts before the epoch; empty if all were 0.
+    /// The counts before the epoch. Those past its end were 0.
     before: Vec<i64>,
 }
 
@@ -56,7 +56,7 @@ impl Changes {
 
 pub(crate) fn count<'scope, T: Epoch>(deliveries: Batches<'scope, T, Delivery>, tables: Tables) -> Counted<'scope, T> {
     let tally = Tally::new(tables.clone());
-    let batcher = SlotBatcher::new(tally.clone());
+    let (batcher, bases) = (SlotBatcher::new(tally.clone()), tables.clone());
     let timed = deliveries.with_epoch("Stamp", |time, delivery, timed| timed.push((time.clone(), delivery)));
     let (questions, changed) = timed.fork("Intern", move |(time, delivery), questions, changed| match delivery {
         Delivery::Batch { asker, vocabulary, keys, counts: None } => {
@@ -70,12 +70,15 @@ pub(crate) fn count<'scope, T: Epoch>(deliveries: Batches<'scope, T, Delivery>, 
             changed.push(time);
         }
         Delivery::Update(entries) => {
-            let slots = tally.borrow_mut().add(&time, entries.vocabulary, &entries.keys, &entries.counts);
+            let slots = match entries.restored {
+                true => tables.borrow_mut()[entries.vocabulary as usize].restore(&entries.keys, &entries.counts),
+                false => tally.borrow_mut().add(&time, entries.vocabulary, &entries.keys, &entries.counts),
+            };
             let table = &mut tables.borrow_mut()[entries.vocabulary as usize];
             for (slot, id) in slots.into_iter().zip(entries.ids).filter(|&(_, id)| id != NO_ID) {
                 table.ids[slot as usize] = id;
             }
-            changed.push(time);
+            changed.extend((!entries.restored).then_some(time));
         }
     });
     let arranged = arrange_core::<_, _, _, KeySpine<u64, T, i64>>(changed, Pipeline, "Counts", |_, _| batcher);
@@ -86,7 +89,7 @@ pub(crate) fn count<'scope, T: Epoch>(deliveries: Batches<'scope, T, Delivery>, 
             input.for_each(|stamp, spans| {
                 for batch in spans.drain(..).filter_map(|span| span.inner) {
                     for time in epochs_of(&batch) {
-                        let changes = changes_at(&batch, &time, &trace);
+                        let changes = changes_at(&batch, &time, &trace, &bases.borrow());
                         output.session(&stamp.delayed(&time, 0)).give_iterator(changes.into_iter().map(Rc::new));
                         compact(&mut trace, &time);
                     }
@@ -110,7 +113,7 @@ pub(crate) fn compact<T: Epoch>(trace: &mut CountTrace<T>, time: &T) {
     trace.set_physical_compaction(AntichainRef::new(&[]));
 }
 
-fn changes_at<T: Epoch>(batch: &CountBatch<T>, time: &T, trace: &CountTrace<T>) -> Vec<Changes> {
+fn changes_at<T: Epoch>(batch: &CountBatch<T>, time: &T, trace: &CountTrace<T>, tables: &[Table]) -> Vec<Changes> {
     let mut all: Vec<Changes> = Vec::new();
     let mut cursor = batch.cursor();
     while let Some(&key) = cursor.get_key(batch) {
@@ -125,7 +128,9 @@ fn changes_at<T: Epoch>(batch: &CountBatch<T>, time: &T, trace: &CountTrace<T>) 
             });
             cursor.step_key(batch);
         }
-        all.push(Changes { vocabulary, slots, diffs, before: Vec::new() });
+        let base = &tables[vocabulary as usize].base;
+        let before = slots.iter().map_while(|&slot| base.get(slot as usize).copied()).collect();
+        all.push(Changes { vocabulary, slots, diffs, before });
     }
     trace.map_spans(|span| {
         let Some(older) = &span.inner else { return };
@@ -147,9 +152,10 @@ fn changes_at<T: Epoch>(batch: &CountBatch<T>, time: &T, trace: &CountTrace<T>) 
     all
 }
 
-/// The count of each of a vocabulary's `slots` as of `time`.
-pub(crate) fn counts_at<T: Epoch>(trace: &CountTrace<T>, vocabulary: u32, slots: usize, time: &T) -> Vec<i64> {
-    let mut counts = vec![0; slots];
+/// The count of each of a vocabulary's slots as of `time`.
+pub(crate) fn counts_at<T: Epoch>(trace: &CountTrace<T>, vocabulary: u32, table: &Table, time: &T) -> Vec<i64> {
+    let mut counts = vec![0; table.ids.len()];
+    counts[..table.base.len()].copy_from_slice(&table.base);
     trace.map_spans(|span| {
         let Some(batch) = &span.inner else { return };
         let mut cursor = batch.cursor();

@@ -60,6 +60,12 @@ impl Usage {
         self.cut_values += other.cut_values;
     }
 
+    fn of_base(table: &Table) -> Self {
+        let (mut usage, end) = (Self::default(), table.spec.first_id() + table.spec.assigned);
+        (0..).zip(&table.base).for_each(|(slot, &count)| usage.add(id_before(table, slot, end), count, 1));
+        usage
+    }
+
     fn add(&mut self, id: u32, count: i64, sign: i64) {
         let (occurrences, values) = match id {
             NO_ID => (&mut self.cut, &mut self.cut_values),
@@ -122,9 +128,10 @@ impl<'scope, T: Epoch> Vocabularies<'scope, T> {
         let Self { tables, mut trace, changes, grown } = self;
         let leads = requests.scope().index() == 0;
         let mut ends = IdEnds::new(&tables);
-        let mut usages = vec![Usage::default(); ends.0.len()];
+        let mut usages: Option<Vec<Usage>> = None;
         let events = changes.map(Event::Changed).concat(grown.map(Event::Grown));
         let read = events.join_epochs(requests, "List", move |time, events, requests| {
+            let usages = usages.get_or_insert_with(|| tables.borrow().iter().map(Usage::of_base).collect());
             let (before, mut changed) = (ends.clone(), vec![None; usages.len()]);
             for event in events {
                 match event {
@@ -132,7 +139,7 @@ impl<'scope, T: Epoch> Vocabularies<'scope, T> {
                     Event::Changed(changes) => changed[changes.vocabulary as usize] = Some(changes.clone()),
                 }
             }
-            for (index, (table, usage)) in tables.borrow().iter().zip(&mut usages).enumerate() {
+            for (index, (table, usage)) in tables.borrow().iter().zip(usages.iter_mut()).enumerate() {
                 usage.size = ends.0[index] - table.spec.first_id();
                 for (slot, count_before, count) in changed[index].iter().flat_map(|changes| changes.iter()) {
                     usage.add(id_before(table, slot, before.0[index]), count_before, -1);
@@ -145,7 +152,7 @@ impl<'scope, T: Epoch> Vocabularies<'scope, T> {
                 (tables.clone(), trace.clone(), time.clone(), requests.first().copied());
             (0..).zip(usages.clone()).zip(changed).flat_map(move |((vocabulary, usage), changes)| {
                 let reader = Reader { vocabulary, tables: tables.clone(), usage };
-                let counts = |slots| counts_at(&trace, vocabulary, slots, &time);
+                let counts = |table: &Table| counts_at(&trace, vocabulary, table, &time);
                 request.map(|request| reader.read(request, changes, counts, leads)).into_iter().flatten()
             })
         });
@@ -158,6 +165,7 @@ impl<'scope, T: Epoch> Vocabularies<'scope, T> {
 }
 
 /// The slot's id, unless it was given later than those before `end`.
+#[inline]
 fn id_before(table: &Table, slot: u32, end: u32) -> u32 {
     Some(table.ids[slot as usize]).filter(|&id| id < end).unwrap_or(NO_ID)
 }
@@ -183,11 +191,10 @@ impl Reader {
         self,
         request: ListRequest,
         changes: Option<Rc<Changes>>,
-        counts: impl Fn(usize) -> Vec<i64>,
+        counts: impl Fn(&Table) -> Vec<i64>,
         leads: bool,
     ) -> Box<dyn Iterator<Item = Read>> {
-        let counts =
-            Rc::new(if request.everything || request.pages { counts(self.table().ids.len()) } else { Vec::new() });
+        let counts = Rc::new(if request.everything || request.pages { counts(&self.table()) } else { Vec::new() });
         let reader = self.clone();
         let changed = changes.filter(|_| request.changes).into_iter().flat_map(move |changes| {
             let reader = reader.clone();
@@ -219,7 +226,7 @@ impl Reader {
     fn entries(&self, slots: &[u32], counts: Vec<i64>) -> Entries {
         let table = self.table();
         let ids = slots.iter().map(|&slot| self.id(&table, slot)).collect();
-        Entries { vocabulary: self.vocabulary, keys: table.counter.keys().take(slots), counts, ids }
+        Entries { vocabulary: self.vocabulary, keys: table.counter.keys().take(slots), counts, ids, restored: false }
     }
 
     fn shares(self, counts: Rc<Vec<i64>>) -> impl Iterator<Item = Share> {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::{Keys, as_bytes, merge_ranked};
+use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
 
 use crate::count::Changes;
@@ -65,17 +66,35 @@ pub(crate) fn rank<'scope, T: Epoch>(
         })
     });
     let bytes_of = |list: &Nominees| list.keys.bytes() + 12 * list.slots.len();
-    let nominees = nominees.deliver(move |list| (list.vocabulary.into(), bytes_of(list))).map(move |list| {
-        let bytes = bytes_of(&list);
-        (list.vocabulary as usize, Held::new(list, bytes))
-    });
-    let grants = nominees.per_epoch("Rank", move |_, nominees| {
-        let (mut by_vocabulary, ends, limits) = (BTreeMap::<usize, Vec<_>>::new(), ends.clone(), limits.clone());
-        nominees.into_iter().for_each(|(index, list)| by_vocabulary.entry(index).or_default().push(list));
-        by_vocabulary.into_iter().flat_map(move |(index, lists)| {
-            grant(lists.into_iter().map(Held::take).collect(), &mut ends.borrow_mut().0[index], limits[index], peers)
+    let waiting = Rc::new(RefCell::new(BTreeMap::<(u32, T), Vec<Held<Nominees>>>::new()));
+    let shared = waiting.clone();
+    let settle = move |key: &(u32, T)| {
+        let lists = shared.borrow_mut().remove(key).into_iter().flatten().map(Held::take).collect();
+        grant(lists, &mut ends.borrow_mut().0[key.0 as usize], limits[key.0 as usize], peers)
+    };
+    let settle_early = settle.clone();
+    let nominees = nominees.deliver(move |list| (list.vocabulary.into(), bytes_of(list)));
+    // Once every owner has spoken there is no need to wait for the epoch's end, with all vocabularies in memory twice.
+    // An owner's lists arrive in order, so no earlier one can still be on its way.
+    let (early, open) = nominees
+        .with_epoch("RankWhole", move |time, list, results| {
+            let (key, bytes) = ((list.vocabulary, time.clone()), bytes_of(&list));
+            let list = Held::new(list, bytes);
+            let is_due = {
+                let mut waiting = waiting.borrow_mut();
+                waiting.entry(key.clone()).or_default().push(list);
+                waiting[&key].len() == peers && waiting.range((key.0, T::minimum())..key.clone()).next().is_none()
+            };
+            results.push((if is_due { settle_early(&key) } else { Vec::new() }, key));
         })
-    });
+        .fork("SortGrants", |(own, key), grants, open| {
+            grants.extend(own);
+            open.push(key);
+        });
+    let grants = early.concat(open.per_epoch("RankRest", move |_, open| {
+        let settle = settle.clone();
+        open.into_iter().flat_map(move |key| settle(&key))
+    }));
     let grants = grants.deliver(|grant| (grant.owner as u64, 8 * grant.slots.len())).map(|grant| {
         let bytes = 8 * grant.slots.len();
         Held::new(grant, bytes)
@@ -115,9 +134,10 @@ fn nominate(table: &mut Table, changes: &Changes, owner: usize) -> Option<Nomine
 }
 
 fn grant(lists: Vec<Nominees>, end: &mut u32, limit: u32, peers: usize) -> Vec<Grant> {
+    let Some(vocabulary) = lists.first().map(|list| list.vocabulary) else { return Vec::new() };
     let (first, room) = (*end, limit.saturating_sub(*end));
     *end += lists.iter().map(|list| list.slots.len()).sum::<usize>().min(room as usize) as u32;
-    let empty = |owner| Grant { vocabulary: lists[0].vocabulary, owner, end: *end, slots: Vec::new(), ids: Vec::new() };
+    let empty = |owner| Grant { vocabulary, owner, end: *end, slots: Vec::new(), ids: Vec::new() };
     let mut grants: Vec<Grant> = (0..peers).map(empty).collect();
     let ranks = merge_ranked(&lists.iter().map(|list| (&list.keys, &list.counts[..])).collect::<Vec<_>>());
     for (list, ranks) in lists.into_iter().zip(ranks) {

@@ -86,6 +86,7 @@ fn divide(entries: Entries, peers: usize) -> Vec<(usize, Delivery)> {
         keys: entries.keys.take(indices),
         counts: take(&entries.counts, indices),
         ids: if entries.ids.is_empty() { Vec::new() } else { take(&entries.ids, indices) },
+        restored: entries.restored,
     };
     shares.iter().map(share).map(Delivery::Update).enumerate().collect()
 }

@@ -77,6 +77,9 @@ pub struct Entries {
     /// One for each key, with 0 for none; or empty, if no key has one.
     #[serde(with = "shardmill_kernels::as_bytes")]
     pub ids: Vec<u32>,
+    /// Going in: whether an earlier dataflow listed them. Such entries are where counting starts from, and no change: they
+    /// earn no id and are in no list of changes. They must come in the first epoch.
+    pub restored: bool,
 }
 
 /// One worker's share of a vocabulary: the values that hash to it.
@@ -86,17 +89,33 @@ pub(crate) struct Table {
     account: Account,
     /// By slot. An operator that lags behind may find ids from later epochs here, and tells them by their size.
     pub ids: Vec<u32>,
+    /// By slot, as far as it goes: the restored counts. The arrangement holds only what has changed since.
+    pub base: Vec<i64>,
 }
 
 impl Table {
     /// As [`Counter::add`]. New values have no id.
     pub fn add(&mut self, keys: &Keys, changes: &[i64], sums: &mut Sums) -> Vec<u32> {
         let slots = self.counter.add(keys, changes, sums);
+        self.cover_new_slots();
+        slots
+    }
+
+    /// As [`add`](Self::add), to the base.
+    pub fn restore(&mut self, keys: &Keys, counts: &[i64]) -> Vec<u32> {
+        let slots = self.counter.intern(keys);
+        self.cover_new_slots();
+        self.base.reserve_exact(self.ids.capacity() - self.base.len());
+        self.base.resize(self.ids.len(), 0);
+        slots.iter().zip(counts).for_each(|(&slot, count)| self.base[slot as usize] += count);
+        slots
+    }
+
+    fn cover_new_slots(&mut self) {
         let known = self.counter.keys();
         self.account.grow_to(bytes_for(known));
         let new_slots = self.ids.len()..known.len();
         self.ids.extend(new_slots.map(|slot| if known.is_null(slot) { NULL_ID } else { NO_ID }));
-        slots
     }
 }
 
@@ -164,7 +183,8 @@ impl<'scope, T: Epoch> Categorify<'scope, T> for Batches<'scope, T, Distinct> {
         let table = |spec: VocabularySpec| {
             let (share, mut account) = (spec.expected as usize / peers * 9 / 8, Account::new(&spec.name));
             account.grow_to(spec.expected as usize / peers * VALUE_BYTES);
-            Table { counter: Counter::new(&spec.name, share), spec, account, ids: Vec::with_capacity(share) }
+            let counter = Counter::new(&spec.name, share);
+            Table { counter, spec, account, ids: Vec::with_capacity(share), base: Vec::new() }
         };
         let tables: Tables = Rc::new(RefCell::new(specs.into_iter().map(table).collect()));
         let (deliveries, kept) = route(self, updates);

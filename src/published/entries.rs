@@ -112,6 +112,7 @@ fn value_entries(batch: &RecordBatch, vocabulary: u32) -> Result<Entries> {
         keys: keys_of(batch.column(0)),
         counts: counts.as_primitive::<Int64Type>().values().to_vec(),
         ids,
+        restored: false,
     })
 }
 

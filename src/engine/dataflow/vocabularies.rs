@@ -35,7 +35,7 @@ pub(super) fn encode<'scope>(
     let (stored, later) = loaded.fork("OwnEntries", move |loaded, stored, later| match loaded {
         (purpose, Stored::Values(entries)) if own.contains(&(entries.vocabulary as usize)) => {
             let local = own.partition_point(|&index| index < entries.vocabulary as usize);
-            stored.push((purpose, Entries { vocabulary: local as u32, ..entries }));
+            stored.push((purpose, Entries { vocabulary: local as u32, restored: purpose == Load::Restore, ..entries }));
         }
         other => later.push(other),
     });
@@ -74,7 +74,7 @@ fn seeds(context: &Context, members: &[usize]) -> Vec<Entries> {
     let seed = |(vocabulary, &index): (u32, &usize)| {
         let plan = &context.plan().program.vocabularies[index];
         let ids = (plan.first_id()..).take(plan.given.len()).collect();
-        Entries { vocabulary, keys: (*plan.given).clone(), counts: vec![0; plan.given.len()], ids }
+        Entries { vocabulary, keys: (*plan.given).clone(), counts: vec![0; plan.given.len()], ids, restored: false }
     };
     new.map(seed).filter(|entries| !entries.keys.is_empty()).collect()
 }
