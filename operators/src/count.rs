@@ -118,7 +118,9 @@ fn changes_at<T: Epoch>(batch: &CountBatch<T>, time: &T, trace: &CountTrace<T>, 
     let mut cursor = batch.cursor();
     while let Some(&key) = cursor.get_key(batch) {
         let vocabulary = (key >> 32) as u32;
-        let (mut slots, mut diffs) = (Vec::new(), Vec::new());
+        let start_of = |vocabulary| batch.storage.keys.partition_point(|&key| key < count_key(vocabulary, 0));
+        let most = start_of(vocabulary + 1) - start_of(vocabulary);
+        let (mut slots, mut diffs) = (Vec::with_capacity(most), Vec::with_capacity(most));
         while let Some(&key) = cursor.get_key(batch).filter(|&key| (key >> 32) as u32 == vocabulary) {
             cursor.map_times(batch, |at, &diff| {
                 if at == time {

@@ -111,7 +111,7 @@ pub(crate) fn rank<'scope, T: Epoch>(
 fn nominate(table: &mut Table, changes: &Changes, owner: usize) -> Option<Nominees> {
     let room = table.spec.capacity.saturating_sub(table.spec.assigned) as usize;
     let threshold = i64::try_from(table.spec.freq_threshold.max(1)).unwrap_or(i64::MAX);
-    let (mut slots, mut counts) = (Vec::new(), Vec::new());
+    let (mut slots, mut counts) = (Vec::with_capacity(changes.slots.len()), Vec::with_capacity(changes.slots.len()));
     for (slot, _, count) in changes.iter() {
         let id = &mut table.ids[slot as usize];
         if *id == NO_ID && count >= threshold && room > 0 {
