@@ -86,7 +86,26 @@ fn twin(days: &[Day], spec: &VocabularySpec) -> Outcome {
     outcome
 }
 
-fn categorify(days: Vec<Day>, spec: VocabularySpec, workers: usize) -> Outcome {
+/// What a dataflow that has seen only the first `seen` days would have stored, as one entry for each change.
+fn stored(days: &[Day], seen: usize, spec: &VocabularySpec) -> Entries {
+    let (mut entries, ranked) =
+        (Entries { restored: true, ..Entries::default() }, &twin(days, spec).pages[&(seen as u64 - 1)]);
+    for day in 0..seen {
+        let gone = retracted(days, day);
+        for (value, count) in counted(&days[day]).map(|value| (value, 1)).chain(gone.iter().map(|value| (value, -1))) {
+            let place = ranked.iter().position(|(known, _)| Some(known) == value.as_ref());
+            entries.keys.push(value.as_ref().map(String::as_bytes));
+            entries.counts.push(count);
+            entries.ids.push(place.map_or(0, |at| spec.first_id() + at as u32));
+        }
+    }
+    entries
+}
+
+/// The first `seen` days are restored, not counted.
+fn categorify(days: Vec<Day>, seen: usize, mut spec: VocabularySpec, workers: usize) -> Outcome {
+    let restored = (seen > 0).then(|| stored(&days, seen, &spec));
+    spec.assigned = seen.checked_sub(1).map_or(0, |last| twin(&days, &spec).pages[&(last as u64)].len() as u32);
     let outcome = Arc::new(Mutex::new(Outcome::default()));
     let shared = outcome.clone();
     on_workers(workers, move |worker| {
@@ -108,7 +127,11 @@ fn categorify(days: Vec<Day>, spec: VocabularySpec, workers: usize) -> Outcome {
                 }
             });
         });
-        for (index, day) in days.iter().enumerate() {
+        restored.iter().filter(|_| worker.index() == 0).for_each(|entries| updates.send(entries.clone()));
+        batches.advance_to(seen as u64);
+        updates.advance_to(seen as u64);
+        requests.advance_to(seen as u64);
+        for (index, day) in days.iter().enumerate().skip(seen) {
             for (column, (values, counted)) in (0..).zip(&day.batches).skip(worker.index()).step_by(workers) {
                 let tag = Tag { batch: index as u64, column };
                 batches.send(KeyBatch::new(tag, 0, values.iter().cloned().collect()).counted(*counted));
@@ -140,17 +163,22 @@ fn day() -> impl Strategy<Value = Day> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 64, ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 128, ..Default::default() })]
 
     #[test]
     fn ids_and_counts_match_a_recount(
         days in vec(day(), 1..7),
+        seen in 0..3usize,
         workers in 1..5usize,
         (freq_threshold, capacity, buckets) in (1..4u64, 0..60u32, 1..4u32),
     ) {
         let mut spec = VocabularySpec::default();
         (spec.freq_threshold, spec.capacity, spec.buckets) = (freq_threshold, capacity, buckets);
-        prop_assert_eq!(categorify(days.clone(), spec.clone(), workers), twin(&days, &spec));
+        let (seen, mut expected) = (seen.min(days.len() - 1), twin(&days, &spec));
+        expected.ids.retain(|tag, _| tag.batch >= seen as u64);
+        expected.pages.retain(|&day, _| day >= seen as u64);
+        expected.usage.retain(|&day, _| day >= seen as u64);
+        prop_assert_eq!(categorify(days, seen, spec, workers), expected);
     }
 
     #[test]
