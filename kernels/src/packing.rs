@@ -58,6 +58,30 @@ pub fn dictionary<T: Copy + Default + Eq + Into<u64>>(values: &[T], limit: usize
     Some((distinct, indices))
 }
 
+/// As [`dictionary`], but ascending and with no hashing, for values that lie from `low` to `high`. It takes time and
+/// memory for that whole range.
+pub fn dictionary_in_range<T: Copy + Into<u64>>(
+    values: &[T],
+    low: T,
+    high: T,
+    limit: usize,
+) -> Option<(Vec<u64>, Vec<u16>)> {
+    let place = |value: T| (value.into() - low.into()) as usize;
+    let mut table = vec![0u16; place(high) + 1];
+    values.iter().for_each(|&value| table[place(value)] = 1);
+    let count: usize = table.iter().map(|&is_used| usize::from(is_used)).sum();
+    if count > limit.min(usize::from(u16::MAX)) {
+        return None;
+    }
+    let (mut distinct, mut next) = (vec![0; count + 1], 0);
+    for (offset, entry) in (0..).zip(&mut table) {
+        distinct[usize::from(next)] = low.into() + offset;
+        next += std::mem::replace(entry, next);
+    }
+    distinct.pop();
+    Some((distinct, values.iter().map(|&value| table[place(value)]).collect()))
+}
+
 /// Appends the low `width` bits of each value, least significant first, padded with zeros to a multiple of 8 values.
 /// `width` is at most 16, and every value fits it.
 pub fn pack_bits(values: &[u16], width: u32, packed: &mut Vec<u8>) {
@@ -102,6 +126,15 @@ mod tests {
             let mut packed = vec![7];
             pack_bits(&values, width, &mut packed);
             prop_assert_eq!(packed, [vec![7], twin].concat());
+        }
+
+        #[test]
+        fn a_range_gives_the_values_back(offsets in vec(0..50u64, 1..60), top in any::<bool>(), limit in 0..50usize) {
+            let values: Vec<u64> = offsets.iter().map(|&offset| if top { u64::MAX - offset } else { offset }).collect();
+            let twin: Vec<u64> = values.iter().copied().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+            let indices = values.iter().map(|value| twin.binary_search(value).unwrap() as u16).collect();
+            let found = dictionary_in_range(&values, twin[0], twin[twin.len() - 1], limit);
+            prop_assert_eq!(found, (twin.len() <= limit).then_some((twin, indices)));
         }
 
         #[test]

@@ -13,7 +13,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, PageEncodingStats};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
-use shardmill_kernels::packing::{bounds, dictionary, pack_bits};
+use shardmill_kernels::packing::{bounds, dictionary, dictionary_in_range, pack_bits};
 
 use super::{Compression, closed};
 
@@ -113,16 +113,20 @@ fn encode_values<W: ArrowNativeType + Ord + Into<u64>>(
     page: &mut Vec<u8>,
 ) -> Option<(usize, Vec<u8>)> {
     use arrow_buffer::ToByteSlice;
-    // Ids are small and dense. Their dictionary can be the whole range, and then nothing is hashed.
-    let is_narrow = |&(low, high): &(W, W)| high.into() - low.into() < (values.len() as u64 / 6).min(1 << 16);
-    let encoded = match is_integer.then(|| bounds(values)).flatten().filter(is_narrow) {
-        Some((low, high)) => {
-            let range = (low.into()..=high.into()).map(|value| W::usize_as(value as usize));
-            Some((range.collect(), values.iter().map(|&value| (value.into() - low.into()) as u16).collect()))
-        }
-        // Past this many values, two bytes of index and the dictionary take more room than the compressed values.
-        None => dictionary(values, values.len() / 5),
-    };
+    // Past this many values, two bytes of index and the dictionary take more room than the compressed values.
+    let limit = values.len() / 5;
+    let word = |value: u64| W::usize_as(value as usize);
+    // Ids are small and dense, so they need no hashing. Of a few, every one is likely to occur.
+    let encoded =
+        match is_integer.then(|| bounds(values)).flatten().map(|(low, high)| (low, high, high.into() - low.into())) {
+            Some((low, high, span)) if span < (values.len() as u64 / 64).min(1 << 16) => {
+                let range = (low.into()..=high.into()).map(word);
+                Some((range.collect(), values.iter().map(|&value| (value.into() - low.into()) as u16).collect()))
+            }
+            Some((low, high, span)) if span < 4 * values.len() as u64 => dictionary_in_range(values, low, high, limit)
+                .map(|(entries, indices)| (entries.into_iter().map(word).collect(), indices)),
+            _ => dictionary(values, limit),
+        };
     let Some((entries, indices)) = encoded.filter(|_| !values.is_empty()) else {
         page.extend_from_slice(values.to_byte_slice());
         return None;
