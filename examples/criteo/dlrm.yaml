@@ -20,7 +20,7 @@ steps:
   - log: {columns: "I*", offset: 3}
   - categorify: {columns: "C*", freq_threshold: 15, dtype: int32}
 output:
-  path: out
+  path: dlrm
   format: dlrm
   labels: [label]
   shards: 1  # Each <split>_data.bin is then a link to its only shard, and takes no room of its own.

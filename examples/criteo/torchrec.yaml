@@ -19,7 +19,7 @@ steps:
   - log: {columns: "I*", offset: 3}
   - categorify: {columns: "C*", max_size: 40000000, dtype: int32}
 output:
-  path: out
+  path: torchrec
   format: npy
   labels: [label]
   splits:

@@ -102,6 +102,11 @@ impl Console {
         }
     }
 
+    /// A result that is a file's text, which `--quiet` does not hide. In JSON it goes under `key`.
+    pub fn file(&self, key: &str, text: &str) {
+        if self.json { self.record(&serde_json::json!({key: text})) } else { self.print(text.trim_end()) }
+    }
+
     pub fn summary(&self, pipeline: &Pipeline, summary: &Summary) {
         self.record(summary);
         self.say(describe(pipeline.output_folder(), summary));

@@ -123,7 +123,7 @@ fn execute(command: Command, pipeline: Option<&str>, options: Options, console: 
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "shardmill", &mut script);
-            console.print(String::from_utf8_lossy(&script).trim_end());
+            console.file("script", &String::from_utf8_lossy(&script));
         }
         Command::GpuCheck { rows } => gpu_check::gpu_check(rows, &options, console)?,
         Command::Demo { folder } => demo::demo(folder, &options, console)?,

@@ -106,7 +106,7 @@ pub(super) fn execute(tool: Tool, options: &Options, console: &Console) -> Resul
     let names = BTreeSet::new();
     let hints = options.hints(&names);
     match tool {
-        Tool::Init { input } => console.print(init(&input, hints)?.trim_end()),
+        Tool::Init { input } => console.file("pipeline", &init(&input, hints)?),
         Tool::ParquetToBinary { source, destination, jobs, .. } => {
             let most = jobs.and_then(|jobs| usize::try_from(jobs).ok()).filter(|&jobs| jobs > 0).unwrap_or(usize::MAX);
             let done =

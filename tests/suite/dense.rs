@@ -112,11 +112,11 @@ fn the_criteo_recipes_run_from_raw_days() {
         project
     };
     let dlrm = days(include_str!("../../examples/criteo/dlrm.yaml"));
-    let records = |split: &str| words(&std::fs::read(dlrm.path(&format!("out/{split}_data.bin"))).unwrap());
+    let records = |split: &str| words(&std::fs::read(dlrm.path(&format!("dlrm/{split}_data.bin"))).unwrap());
     assert_eq!(["train", "test", "validation"].map(|split| records(split).len() / 40), [46, 1, 1]);
     assert_eq!(records("validation")[..4], [1, bits(26f32.ln()), 0, bits(3f32.ln())]);
     assert_eq!(records("validation")[14..16], [2, 3]);
     let torchrec = days(include_str!("../../examples/criteo/torchrec.yaml"));
-    assert!(npy(&torchrec.path("out/train/part-00001-00022_dense.npy")).0.contains("(2, 13)"));
-    assert!(npy(&torchrec.path("out/test/part-00001-00000_sparse.npy")).0.contains("(2, 26)"));
+    assert!(npy(&torchrec.path("torchrec/train/part-00001-00022_dense.npy")).0.contains("(2, 13)"));
+    assert!(npy(&torchrec.path("torchrec/test/part-00001-00000_sparse.npy")).0.contains("(2, 26)"));
 }

@@ -18,6 +18,8 @@ fn init_prints_a_pipeline_that_runs() {
     let text = "userId;on;odd: [name]*;genres;views;label\n1;a;1,5;x|y;1;0\n2;b;2,5;y;;1\n";
     ["train", "test"].into_iter().for_each(|split| project.put(&format!("data/{split}.csv"), text));
     project.edit(&project.expect("init data", 0).0);
+    assert_eq!(project.result("init data")["pipeline"], project.expect("init data --quiet", 0).0);
+    assert!(project.result("completions bash")["script"].as_str().unwrap().contains("parquet-to-binary"));
     project.run("");
     let (roles, names) = (project.json("test/_metadata"), |role: &serde_json::Value| {
         role.as_array().unwrap().iter().map(|column| column["col_name"].clone()).collect::<Vec<_>>()
