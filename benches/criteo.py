@@ -47,11 +47,12 @@ def compare(shape: str, peers: list[str], millions: int, rounds: int, form: str,
     (folder / "criteo.yaml").write_text(pipeline)
     (folder / "alone.yaml").write_text(pipeline.replace("path: shardmill", "path: one-worker"))
     is_main = (shape, form) == ("criteo", "parquet")
-    commands: dict[str, Command] = {"shardmill": [SHARDMILL, "run", "criteo.yaml", "--quiet"]}
-    for peer in peers:
-        commands[peer] = [sys.executable, HERE / "peers.py", peer, shape, "data", peer]
+    turns: list[tuple[str, Command]] = [("shardmill", [SHARDMILL, "run", "criteo.yaml", "--quiet"])]
+    turns += [(peer, [sys.executable, HERE / "peers.py", peer, shape, "data", peer]) for peer in peers]
+    if is_main:
         # After a peer, as the run on all workers is: memory that shardmill has just freed is quicker to get again.
-        commands |= {"one-worker": [SHARDMILL, "run", "alone.yaml", "--quiet", "--workers=1"]} if is_main else {}
+        turns.insert(2, ("one-worker", [SHARDMILL, "run", "alone.yaml", "--quiet", "--workers=1"]))
+    commands = dict(turns)
     costs = race(commands, folder, rounds)
     own, ours = costs["shardmill"].seconds, folder / "shardmill/train"
     for peer in peers:
@@ -71,7 +72,7 @@ def compare(shape: str, peers: list[str], millions: int, rounds: int, form: str,
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=list(SHAPES), default=list(SHAPES))
-    parser.add_argument("--peers", nargs="+", choices=["duckdb", "polars"], default=["duckdb", "polars"])
+    parser.add_argument("--peers", nargs="*", choices=["duckdb", "polars"], default=["duckdb", "polars"])
     parser.add_argument("--millions", type=int, default=5, help="of rows")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
