@@ -90,7 +90,7 @@ impl Interner {
     /// The slot of one key.
     pub fn get(&self, key: Option<&[u8]>) -> Option<u32> {
         let (cell, holder) = Keys::lone_cell(key);
-        self.probe((cell.hash() >> 32) as u32, &holder, cell).ok()
+        self.probe(hash_of(cell), &holder, cell).ok()
     }
 
     /// Gives their slots to those short keys of the group at `start` that lie in their first bucket, and returns the places
@@ -168,8 +168,14 @@ impl Interner {
     }
 }
 
+/// The 32 bits that a bucket keeps.
+#[inline(always)]
+fn hash_of(cell: Cell) -> u32 {
+    (cell.hash() >> 32) as u32
+}
+
 fn hashes_of(keys: &Keys) -> Vec<u32> {
-    keys.cells.iter().map(|cell| (cell.hash() >> 32) as u32).collect()
+    keys.cells.iter().copied().map(hash_of).collect()
 }
 
 #[cfg(test)]

@@ -354,6 +354,15 @@ def test_overwrite_and_what_is_never_replaced(project):
         assert words in grid(config(), "-o", place, status=2)
 
 
+def test_a_link_to_a_store_stays_a_link(project):
+    save(weather(6))
+    grid(config())
+    Path("link.zarr").symlink_to("c.zarr")
+    save(weather(8))
+    grid(config(), "-o", "link.zarr/")
+    assert Path("link.zarr").is_symlink() and opened().sizes["time"] == 8
+
+
 def edited(path, value):
     settings = inner = config()
     *outer, last = path.split()

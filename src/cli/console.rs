@@ -181,7 +181,9 @@ fn describe(folder: &Path, summary: &Summary) -> String {
             return actions.iter().map(|action| format!("would {action}")).collect::<Vec<_>>().join("\n");
         }
         _ if version == 0 => {
-            return format!("{folder}: nothing to write, since no file of a fitted split is ready{skipped}");
+            return format!(
+                "{folder}: nothing to write, since no file of a fitted split is ready, and within its `window` and `filters`{skipped}"
+            );
         }
         _ if !summary.committed => return format!("{folder}: version {version} is up to date{skipped}"),
         _ => {}

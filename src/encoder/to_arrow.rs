@@ -12,7 +12,7 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field};
 
 use super::value::{TimeKind, Value, time_unit};
-use crate::model::conform::from_text;
+use crate::model::conform::{Rounding, from_text};
 use crate::model::error::{Error, Result};
 use crate::model::lists::arrow_error;
 use crate::model::schema::{item_field, item_type, type_name};
@@ -146,7 +146,7 @@ fn spelled(values: &[Value], data_type: &DataType) -> Option<ArrayRef> {
         Value::Float(real) if data_type.is_decimal() => Some(real.to_string()),
         _ => None,
     });
-    from_text(&(Arc::new(texts?) as ArrayRef), data_type).ok()
+    from_text(&(Arc::new(texts?) as ArrayRef), data_type, Rounding::Allowed).ok()
 }
 
 fn nested_array(values: &[Value], data_type: &DataType) -> Option<ArrayRef> {

@@ -39,6 +39,11 @@ impl Attachments {
         let (lister, mut all) = (Lister::new(&pipeline.folder, []), BTreeMap::new());
         for node in pipeline.steps.iter().flat_map(|step| step.step.files()) {
             let written = node.text().unwrap_or_default();
+            if Lister::new(&pipeline.folder, [pipeline.output.folder.as_path()]).excludes(written) {
+                return Err(node.error(format!(
+                    "`{written}` lies in the output folder, where each commit changes it; copy it elsewhere, and name the copy"
+                )));
+            }
             let (path, files) = (&bare_url(written), lister.list(written)?.unwrap_or_default());
             let stamps: Vec<Stamp> = files.iter().map(|file| file.stamp.clone()).collect();
             let attachment = match (
@@ -69,6 +74,10 @@ impl Attachments {
 
     pub fn holds_the_same(&self, other: &Self) -> bool {
         self.0.values().map(|own| &own.digest).eq(other.0.values().map(|theirs| &theirs.digest))
+    }
+
+    pub fn have_changed_since(&self, state: &State) -> bool {
+        self.0.iter().any(|(path, own)| state.attached.get(path).is_some_and(|old| old.digest != own.digest))
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {

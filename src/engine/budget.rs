@@ -73,9 +73,9 @@ impl Budget {
             Exhausted::Tables(name, bytes) => Error::new(
                 ErrorKind::Memory,
                 format!(
-                    "the vocabularies have outgrown the memory limit of {}, and nothing was changed. The largest is that of `{name}`, \
-                     with {} so far.\n  Raise `--memory-limit`, add machines with `--hosts`, or use `hash_bucket` on that column. \
-                     `freq_threshold` and `max_size` save no memory, since every value is counted",
+                    "the vocabularies and groups have outgrown the memory limit of {}, and nothing was changed. The largest are \
+                     those of `{name}`, with {} so far.\n  Raise `--memory-limit`, add machines with `--hosts`, or use \
+                     `hash_bucket` on that column. Every value is counted, whatever `freq_threshold` and `max_size` are",
                     ByteSize(self.limit),
                     ByteSize(*bytes as u64)
                 ),

@@ -9,6 +9,7 @@ use crate::model::error::{Error, Result};
 use crate::model::lot::ShardFormat;
 use crate::model::state::{State, packs_of};
 use crate::model::text::counted;
+use crate::pipeline::Pipeline;
 use crate::published::check_state_is_current;
 use crate::sink::categories;
 use crate::store::{Store, check_packs};
@@ -43,7 +44,7 @@ pub(super) fn lost_files(store: &Store) -> (bool, bool) {
 }
 
 /// Parquet files among the shards that a glob would read too.
-pub(super) fn strangers(store: &Store, state: &State) -> Vec<String> {
+pub(super) fn strangers(store: &Store, pipeline: &Pipeline) -> Vec<String> {
     let stranger_in = |split: &str| {
         let names = store
             .root()
@@ -58,7 +59,7 @@ pub(super) fn strangers(store: &Store, state: &State) -> Vec<String> {
             store.root().join(path).display()
         ))
     };
-    state.split_names().into_iter().filter_map(stranger_in).collect()
+    pipeline.splits.iter().filter_map(|split| stranger_in(&split.name)).collect()
 }
 
 /// What a commit has left out, or cannot hold as it was.
@@ -67,6 +68,16 @@ pub(super) fn row_warnings(draft: &Draft, outcome: &Outcome, state: &State) -> V
     let mut warnings: Vec<String> = outcome.warnings.iter().cloned().collect();
     warnings.extend(left_out(outcome.rows_unassigned, "in no range of `split`"));
     warnings.extend(left_out(outcome.rows_duplicate, "with a duplicate key"));
+    for (plan, own) in draft.plan.program.vocabularies.iter().zip(&state.vocabularies) {
+        let is_closed_empty = plan.shared_table.is_some() && plan.max_size.is_none() && own.capacity == Some(0);
+        warnings.extend((is_closed_empty && outcome.rows_read > 0).then(|| {
+            format!(
+                "`{}` had no value in its first fit, so its range of the `single_table` has no room; give it a `max_size`, or \
+                 pass `--rebuild` once it has values",
+                own.name
+            )
+        }));
+    }
     if let Some(format) =
         draft.plan.sinks.formats.iter().find(|&&format| format != ShardFormat::Parquet && draft.rewrite)
     {

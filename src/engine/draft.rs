@@ -7,6 +7,7 @@ use arrow_schema::{Schema, SchemaRef};
 
 use super::attachments::Attachments;
 use super::fitted::check_published_stay;
+use super::inspection::{check_files, decimal_commas, refuse_unreadable};
 use super::opening::{Opened, explained, first_plan};
 use super::options::{Options, Rewrite};
 use super::survey::{Member, Survey};
@@ -16,7 +17,7 @@ use crate::model::ledger::{FileId, FileRecord};
 use crate::model::state::State;
 use crate::model::text::counted;
 use crate::pipeline::{Pipeline, Plan, left_out};
-use crate::source::{Found, InputFile, check_columns, settle_schema};
+use crate::source::{Found, InputFile, settle_schema, with_text_folders};
 
 /// Why a commit cannot go ahead as drafted.
 pub(super) enum Setback {
@@ -52,6 +53,8 @@ pub(super) struct Draft {
     pub reads: Vec<Read>,
     /// The files whose rows leave the shards.
     pub leaving: BTreeSet<FileId>,
+    /// The columns that some file writes with a decimal comma.
+    pub decimal_commas: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
 
@@ -68,16 +71,19 @@ pub(super) struct Drafter<'a> {
 
 impl Drafter<'_> {
     /// `None` if there is nothing to start a dataset from.
-    pub fn draft(self, survey: Survey, opened: &mut Opened) -> Result<Option<Draft>, Setback> {
+    pub fn draft(self, mut survey: Survey, opened: &mut Opened) -> Result<Option<Draft>, Setback> {
         let Self { pipeline, state, writes, .. } = self;
-        let asked = self.options.rewrite.filter(|_| writes);
+        let has_rows = |state: &State| state.held() > 0 || state.files.iter().any(|file| file.rows > 0);
+        // A shared table that was closed before any row came would stay empty for good.
+        let starts_over = state.is_some_and(|state| !has_rows(state) && state.has_empty_range())
+            && survey.members.iter().any(|member| member.record.is_none());
+        let asked = if starts_over { Some(Rewrite::Rebuild) } else { self.options.rewrite.filter(|_| writes) };
         let kept = state.filter(|_| asked != Some(Rewrite::Rebuild));
         // Rows that are written before the first fitted file would be out of vocabulary for good.
         if state.is_none() && !survey.members.iter().any(|member| pipeline.inputs[member.input].fit) {
             return Ok(None);
         }
         // Columns that no row has ever had, or that were read in another way, are fixed anew.
-        let has_rows = |state: &State| state.held() > 0 || state.files.iter().any(|file| file.rows > 0);
         let fixed = kept
             .filter(|state| has_rows(state) && state.read_as == pipeline.read_as())
             .map(|state| state.schema.as_ref());
@@ -95,6 +101,10 @@ impl Drafter<'_> {
         kept.iter().try_for_each(|state| check_published_stay(state, &plan))?;
 
         let recount = asked.is_some() || state.is_none_or(|state| state.counted_as != plan.counted_as);
+        // Rows are written with the tables that they were counted with.
+        if !recount && state.is_some_and(|state| attachments.have_changed_since(state)) {
+            survey.recount_unwritten();
+        }
         let written_as = state.and_then(|state| state.written_as.as_ref());
         let rewrite = writes && (recount || written_as.is_some_and(|written_as| *written_as != plan.written_as));
         let in_shards = state.filter(|_| !rewrite).map(State::written_files).unwrap_or_default();
@@ -126,8 +136,21 @@ impl Drafter<'_> {
         let mut warnings: Vec<String> =
             check_files(&survey, &plan, &reads)?.into_iter().chain(attachments.warnings()).collect();
         warnings.extend(left_out(&plan.sinks).filter(|_| rewrite));
+        let decimal_commas = decimal_commas(&survey, state.filter(|_| !recount), &reads)?;
         let leaving = if writes { &in_shards - &settled } else { BTreeSet::new() };
-        Ok(Some(Draft { survey, plan, attachments, asked, recount, writes, rewrite, reads, leaving, warnings }))
+        Ok(Some(Draft {
+            survey,
+            plan,
+            attachments,
+            asked,
+            recount,
+            writes,
+            rewrite,
+            reads,
+            leaving,
+            decimal_commas,
+            warnings,
+        }))
     }
 
     fn suits(&self, schema: &Schema) -> bool {
@@ -165,7 +188,9 @@ impl Drafter<'_> {
         };
         let planned = match fixed {
             Some(_) => plan(schema).map_err(|error| for_now(explained(error, &files))),
-            None => first_plan(&files, &self.pipeline.mentioned, plan),
+            None => first_plan(&files, &self.pipeline.mentioned, |schema| {
+                plan(with_text_folders(&schema, &files, &survey.text_folders))
+            }),
         };
         match planned {
             Err(error) if fixed.is_none() && self.is_under_way => {
@@ -193,60 +218,6 @@ fn regaining_rows(survey: &Survey, staying: &BTreeSet<FileId>) -> BTreeSet<FileI
         }
     }
     all
-}
-
-/// Returns a warning for each set of columns that files add.
-fn check_files(survey: &Survey, plan: &Plan, reads: &[Read]) -> Result<Vec<String>, Setback> {
-    let (mut failed, mut added) = (Vec::new(), BTreeMap::<String, Vec<&Found>>::new());
-    let required: Vec<_> = (0..plan.selections.len()).map(|input| plan.wanted(Some(input), false)).collect();
-    for read in reads {
-        match check_columns(
-            &read.opened,
-            &plan.input,
-            required[survey.members[read.member].input].iter().map(|(_, wanted)| wanted),
-        ) {
-            Ok(columns) => {
-                columns.into_iter().for_each(|columns| added.entry(columns).or_default().push(&read.opened.found))
-            }
-            Err(error) => failed.push((survey.members[read.member].input, read.opened.found.clone(), error)),
-        }
-    }
-    let warning = |(columns, files): (String, Vec<&Found>)| {
-        let others = if files.len() > 1 {
-            format!(" and {}", counted(files.len() as u64 - 1, "other file"))
-        } else {
-            String::new()
-        };
-        let place = &files[0].location;
-        format!(
-            "{place}{others}: left out {columns}, which the dataset does not have; to take a column in, name it in `output.columns`"
-        )
-    };
-    let passed_over = reads.iter().flat_map(|read| read.opened.warnings());
-    if failed.is_empty() {
-        Ok(added.into_iter().map(warning).chain(passed_over).collect())
-    } else {
-        Err(Setback::Files(failed))
-    }
-}
-
-fn refuse_unreadable(survey: &Survey, is_needed: impl Fn(&Member) -> bool) -> Result<(), Error> {
-    let mut lost = survey.members.iter().filter(|member| member.found.is_none() && is_needed(member));
-    let Some(first) = lost.next() else { return Ok(()) };
-    if let Some(problem) = &first.problem {
-        let kind = if problem.kind() == ErrorKind::Io { ErrorKind::Io } else { ErrorKind::Output };
-        let remedy = "Its rows are in the dataset and it has to be read again, so it cannot be skipped; `--drop-missing` takes them out";
-        return Err(Error::new(kind, format!("{problem}\n  {remedy}")));
-    }
-    let others = Some(lost.count() as u64)
-        .filter(|&more| more > 0)
-        .map(|more| format!(" (and {})", counted(more, "other file")));
-    Err(Error::output(format!(
-        "{}{} has to be read again, but is missing or no longer as it was, so its rows would be lost; put it back, or pass \
-         `--drop-missing` to take them out",
-        first.key.path(),
-        others.unwrap_or_default()
-    )))
 }
 
 impl Draft {

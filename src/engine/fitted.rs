@@ -15,7 +15,7 @@ use crate::steps::{GroupPlan, StatisticPlan};
 pub(super) fn check_published_stay(state: &State, plan: &Plan) -> Result<()> {
     let refused = |name: &str, at: &Node| {
         Err(at.error(format!(
-            "the steps, options or `vocabs` file behind `{name}` have changed, which would move its published ids; undo the edit, or pass \
+            "the steps, options or `vocabs` file behind `{name}` have changed, so its published ids may no longer hold; undo the edit, or pass \
              `--rebuild` to rank the ids afresh"
         )))
     };
@@ -92,6 +92,7 @@ pub(super) fn tables(Orders { draft, state, .. }: &Orders, outcome: &Outcome) ->
         name: plan.name.clone(),
         step: plan.step.to_owned(),
         signature: plan.signature.clone(),
+        makeup: plan.makeup.clone(),
         keys: plan.key.type_names(),
         groups: usage.groups,
         rows_in_use: usage.rows_in_use,
@@ -106,10 +107,12 @@ fn unchanged<T: Clone>(before: Option<&Vec<T>>, reported: usize) -> Result<Vec<T
 }
 
 /// `running` is over the fitted splits.
-pub(super) fn statistics(Orders { draft, state, .. }: &Orders, mut running: Notes) -> Vec<Statistic> {
+pub(super) fn statistics(Orders { draft, state, .. }: &Orders, mut running: Notes, version: u64) -> Vec<Statistic> {
     let statistic = |(index, plan): (usize, &StatisticPlan)| {
         let in_use = state.filter(|_| draft.keeps_fitted_values()).and_then(|state| state.in_use(&plan.signature));
+        let old = state.iter().flat_map(|state| &state.statistics).find(|old| old.signature == plan.signature);
         Statistic {
+            observed_in: old.map_or(0, |old| if old.in_use.is_some() { old.observed_in } else { version }),
             name: plan.name.clone(),
             step: plan.step.to_owned(),
             signature: plan.signature.clone(),

@@ -11,7 +11,7 @@ use shardmill_operators::{GroupUsage, Layout, ListRequest, Usage};
 use crate::model::error::Error;
 use crate::model::ledger::{Extent, FileId, Notes};
 use crate::model::lot::{FileKind, Lot};
-use crate::model::state::Fitted;
+use crate::model::state::{Fitted, GroupTable};
 use crate::sink::Sharding;
 use crate::source::{Chunk, InputFile};
 
@@ -115,6 +115,11 @@ pub(super) enum Task {
         extent: Extent,
         purpose: Load,
         only: Option<String>,
+    },
+    /// The stored statistics of older tables, each for the plan's table at this index.
+    Inherit {
+        extent: Extent,
+        heirs: Vec<(usize, GroupTable)>,
     },
     /// Takes the leaving files' rows out of a shard.
     Filter {

@@ -16,7 +16,7 @@ use crate::model::error::{Error, IoContext, Result};
 use crate::model::paths::lies_in;
 use crate::pipeline::{Pipeline, Plan};
 use crate::sink::{ShardCount, Sharding, merlin};
-use crate::source::{InputFile, Lister, ReadOptions, open_all, resolve, settle_schema};
+use crate::source::{InputFile, Lister, ReadOptions, is_pandas_index, open_all, resolve, settle_schema};
 use crate::steps::Tables;
 
 pub(crate) struct Regeneration {
@@ -60,10 +60,16 @@ pub(crate) fn regenerate(
         .into_iter()
         .collect::<Result<Vec<_>>>()?;
     files.iter().flat_map(InputFile::warnings).for_each(|warning| options.warn(warning));
-    // No column of any file is left behind.
+    if let Some(document) = found.iter().find(|file| file.is_document() && found.len() > 1) {
+        return Err(document.bad("this seems to be no data; move it away, or name the files with a glob"));
+    }
+    // No column of any file is left behind in silence.
     let names = files.iter().flat_map(|file| file.schema().fields()).map(|field| field.name().clone());
-    let names: BTreeSet<String> =
-        names.filter(|name| !name.starts_with("__index_level_")).chain(pipeline.mentioned.clone()).collect();
+    let (indexes, mut names): (BTreeSet<_>, BTreeSet<_>) = names.partition(|name| is_pandas_index(name));
+    names.extend(pipeline.mentioned.clone());
+    for index in indexes.difference(&names) {
+        options.warn(format!("left out `{index}`, the unnamed index of pandas; to keep it, list it in `--columns`"));
+    }
     let schema = settle_schema(None, &files.iter().collect::<Vec<_>>(), &names);
     if schema.fields().is_empty() {
         return Err(found[0].bad("it has no columns; name files that have"));

@@ -70,6 +70,7 @@ pub(super) fn settle(
         version,
         pipeline: pipeline.text.clone(),
         schema: draft.plan.input.clone(),
+        decimal_commas: draft.decimal_commas.clone(),
         read_as: pipeline.read_as(),
         counted_as: draft.plan.counted_as.clone(),
         written_as: if draft.writes {
@@ -96,7 +97,7 @@ pub(super) fn settle(
             && before.and_then(|state| state.written_as.as_ref()).is_some_and(|old| *old != draft.plan.written_as),
         history,
     };
-    state.statistics = fitted::statistics(orders, state.fitted_notes());
+    state.statistics = fitted::statistics(orders, state.fitted_notes(), version);
     let stale_copies = stale_copies(before, &state);
     if !orders.copy {
         state.copies_lag.clone_from(&stale_copies);

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::checks::check_shards;
 use crate::model::error::Result;
-use crate::model::state::{CommitNote, Fitted, GroupTable, State, Vocabulary, embedding_dim};
+use crate::model::state::{CommitNote, Fitted, GroupTable, Split, State, Statistic, Vocabulary, embedding_dim};
 use crate::model::text::{counted, grouped};
 use crate::published::latest_state;
 use crate::sink::categories;
@@ -222,6 +222,15 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
     for StatisticStatus { name, step, drift, .. } in &status.statistics {
         if *drift >= NOTABLE_DRIFT {
             find(format!("`{name}` has drifted by {drift:.2} standard deviations from what `{step}` uses"), REFIT);
+        }
+    }
+    for Statistic { name, step, observed_in, .. } in state.statistics.iter().filter(|own| own.given.is_empty()) {
+        let is_older = |split: &&Split| !split.fit && state.lots_of(&split.name).any(|lot| lot.version < *observed_in);
+        for Split { name: split, .. } in state.splits.iter().filter(is_older) {
+            find(
+                format!("`{name}` had no value to fit on when `{split}` was written, so `{step}` wrote null"),
+                RESHUFFLE,
+            );
         }
     }
     let rows = state.fitted_notes().rows;

@@ -245,10 +245,7 @@ impl<'a> Writer<'a> {
         };
         if !self.checked {
             [manifest::PATH, stats::PATH].into_iter().try_for_each(|path| store.check_free(path))?;
-            state
-                .iter()
-                .flat_map(|state| checks::strangers(store, state))
-                .for_each(|warning| self.options.warn(warning));
+            checks::strangers(store, pipeline).into_iter().for_each(|warning| self.options.warn(warning));
         }
         let (lost_categories, lost_any) = if needs_checks { checks::lost_files(store) } else { (false, false) };
         let ids = state.map_or(0, State::held);

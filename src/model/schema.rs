@@ -40,6 +40,11 @@ fn plain_type(data_type: &DataType) -> DataType {
         DataType::Date64 => DataType::Date32,
         DataType::Time32(_) => DataType::Time32(TimeUnit::Millisecond),
         DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
+        // Nor has it negative scales.
+        &DataType::Decimal32(all, scale @ ..0)
+        | &DataType::Decimal64(all, scale @ ..0)
+        | &DataType::Decimal128(all, scale @ ..0)
+        | &DataType::Decimal256(all, scale @ ..0) => whole_decimal(all.saturating_add(scale.unsigned_abs())),
         DataType::Utf8View => DataType::Utf8,
         DataType::BinaryView => DataType::Binary,
         DataType::List(item) | DataType::ListView(item) => DataType::List(item_field(plain_type(item.data_type()))),
@@ -50,6 +55,10 @@ fn plain_type(data_type: &DataType) -> DataType {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| plain_field(field)).collect()),
         other => other.clone(),
     }
+}
+
+fn whole_decimal(digits: u8) -> DataType {
+    if digits <= 38 { DataType::Decimal128(digits, 0) } else { DataType::Decimal256(digits.min(76), 0) }
 }
 
 /// How deep a column may be nested.

@@ -20,6 +20,8 @@ pub(crate) struct State {
     /// The input columns.
     #[serde(with = "super::schema")]
     pub schema: SchemaRef,
+    /// Those that some file has written with a decimal comma, so that `1.234` in another is not taken for a fraction.
+    pub decimal_commas: BTreeSet<String>,
     /// Signatures of how text was read, of what was counted and of how the shards were written. An edit that changes one is worked in.
     pub read_as: String,
     pub counted_as: String,
@@ -71,6 +73,7 @@ pub(crate) struct GroupTable {
     pub name: String,
     pub step: String,
     pub signature: String,
+    pub makeup: Makeup,
     /// The names of its keys' types. A table that keeps a median has none.
     pub keys: Vec<String>,
     /// Groups that have statistics in use, and the rows that those rest on.
@@ -78,6 +81,16 @@ pub(crate) struct GroupTable {
     pub rows_in_use: u64,
     /// The one in use, and the running one.
     pub medians: Option<(f64, Option<f64>)>,
+}
+
+/// What a table keeps. By this an edited step finds the statistics that it had.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Makeup {
+    /// Signatures of its step, keys and folds, and of each column that it measures.
+    pub grouping: String,
+    pub measures: Vec<String>,
+    pub spread: bool,
+    pub extremes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,6 +116,8 @@ pub(crate) struct Statistic {
     pub step: String,
     pub signature: String,
     pub in_use: Option<Fitted>,
+    /// The version in which it had its first observation. Shards from before that hold null.
+    pub observed_in: u64,
     /// What the pipeline file gives in its place.
     pub given: BTreeMap<String, f64>,
     /// The table that keeps its median.
@@ -260,6 +275,11 @@ impl State {
     pub fn in_use(&self, signature: &str) -> Option<Fitted> {
         let own = self.statistics.iter().find(|statistic| statistic.signature == signature);
         own.map_or(self.dormant.statistics.get(signature).copied(), |statistic| statistic.in_use)
+    }
+
+    /// Whether some vocabulary can never give out an id.
+    pub fn has_empty_range(&self) -> bool {
+        self.vocabularies.iter().any(|vocabulary| vocabulary.capacity == Some(0))
     }
 
     /// How many values and groups the workers hold.

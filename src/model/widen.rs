@@ -26,6 +26,9 @@ pub(crate) fn wider(a: &DataType, b: &DataType, as_text: bool) -> Option<DataTyp
             }
             Struct(fields.into())
         }
+        (FixedSizeList(item, size), _) if !matches!(b, FixedSizeList(_, other) if other == size) => {
+            wider(&List(item.clone()), b, as_text)?
+        }
         _ if item_type(a).is_some() => with_element_type(a, wider(item_type(a)?, item_type(b)?, as_text)?),
         (Date32, Timestamp(_, None)) | (Timestamp(_, None), Date32) if as_text => {
             if *a == Date32 { b } else { a }.clone()

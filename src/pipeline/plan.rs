@@ -48,6 +48,8 @@ struct Uses {
     by_a_node: bool,
     /// A node needs it even for rows that are not fitted on.
     to_apply: bool,
+    /// Likewise for rows that need no label.
+    to_predict: bool,
     only_to_encode: bool,
 }
 
@@ -80,7 +82,7 @@ impl Plan {
         let slots: Vec<Slot> = written.iter().map(|column| column.slot).collect();
         program.fuse(&slots);
         Ok(Self {
-            uses: uses(&input, &program, &slots),
+            uses: uses(&input, &program, &slots, &sinks),
             last_reader: program.last_readers(&[&slots, ordering.map(|_| program.row_identity).as_slice()].concat()),
             ordering: ordering.map(|key| Ordering {
                 column: input.field(key).name().clone(),
@@ -126,7 +128,10 @@ impl Plan {
         let selection = input.map(|input| &self.selections[input]);
         let wanted = |(slot, (field, uses)): (Slot, (&FieldRef, &Uses))| {
             let selects = selection.is_some_and(|(_, selection)| selection.reads(slot) || self.key == Some(slot));
-            let required = selects || uses.to_apply || (uses.by_a_node && selection.is_some_and(|(fit, _)| *fit));
+            let required = match selection {
+                Some((fit, _)) => selects || uses.to_apply || (uses.by_a_node && *fit),
+                None => uses.to_predict,
+            };
             let wanted = Wanted { field: field.clone(), required, as_dictionary: uses.only_to_encode && !selects };
             (selects || uses.by_a_node || (uses.written && for_writing)).then_some((slot, wanted))
         };
@@ -147,12 +152,15 @@ fn find_key(key: &Node, input: &Schema) -> Result<Slot> {
     tfds::key::suits(field.data_type()).then_some(slot).ok_or_else(unsuitable)
 }
 
-fn uses(input: &Schema, program: &Program, written: &[Slot]) -> Vec<Uses> {
+fn uses(input: &Schema, program: &Program, written: &[Slot], sinks: &Sinks) -> Vec<Uses> {
+    let features = written.iter().zip(&sinks.columns).filter(|(_, column)| column.tag != Some(Tag::Label));
+    let to_predict = program.needed_to_apply(&features.map(|(&slot, _)| slot).collect::<Vec<_>>());
     let to_apply = program.needed_to_apply(written);
     let uses = |slot: Slot| Uses {
         written: written.contains(&slot),
         by_a_node: program.readers(slot).next().is_some(),
         to_apply: to_apply[slot],
+        to_predict: to_predict[slot],
         only_to_encode: !written.contains(&slot)
             && program.readers(slot).all(|node| matches!(node.action, Action::Encode { .. })),
     };

@@ -22,6 +22,7 @@ use shardmill_kernels::packing::bounds;
 use shardmill_operators::{Entries, GroupEntries};
 
 use crate::model::error::{Error, Result};
+use crate::model::state::GroupTable;
 use crate::steps::Program;
 
 /// The keys in a frame's metadata that say whose entries it holds.
@@ -86,6 +87,21 @@ pub(crate) fn from_frame(frame: Vec<u8>, program: &Program, only: Option<&str>) 
     let table = name(TABLE).and_then(|signature| program.tables.iter().position(|own| own.signature == *signature));
     let values = vocabulary.map(|index| value_entries(&batch, index as u32).map(Stored::Values));
     values.or_else(|| table.map(|index| group_entries(&batch, index as u32).map(Stored::Groups))).transpose()
+}
+
+/// The summaries in use that a frame has for those of the program's tables that take over from an older one.
+pub(crate) fn inherited(frame: Vec<u8>, program: &Program, heirs: &[(usize, GroupTable)]) -> Result<Vec<Stored>> {
+    let batch = read(frame)?;
+    let inherit = |(table, old): &(usize, GroupTable)| {
+        let GroupEntries { table, keys, in_use, .. } = group_entries(&batch, *table as u32)?;
+        let in_use = program.tables[table as usize].inherit(&old.makeup, keys.len(), &in_use);
+        Ok(Stored::Groups(GroupEntries { table, keys, in_use, ..GroupEntries::default() }))
+    };
+    heirs
+        .iter()
+        .filter(|(_, old)| batch.schema_ref().metadata().get(TABLE) == Some(&old.signature))
+        .map(inherit)
+        .collect()
 }
 
 fn read(frame: Vec<u8>) -> Result<RecordBatch> {

@@ -47,6 +47,11 @@ pub(crate) fn type_of<'a>(values: impl IntoIterator<Item = Option<&'a str>>) -> 
         .unwrap_or(DataType::Null)
 }
 
+/// The columns to which a file's folders give text.
+pub(crate) fn text_columns(key: &FileKey) -> impl Iterator<Item = String> + use<> {
+    partition_of(key).into_iter().filter(|(_, value)| type_of([value.as_deref()]).is_string()).map(|(name, _)| name)
+}
+
 /// The values of folders, in a column's type.
 pub(crate) fn column<'a>(values: impl IntoIterator<Item = Option<&'a str>>, field: &Field) -> Result<ArrayRef> {
     let texts: ArrayRef = Arc::new(values.into_iter().collect::<StringArray>());

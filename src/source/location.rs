@@ -83,6 +83,16 @@ impl Found {
         std::str::from_utf8(&end).is_ok_and(|end| !end.contains('\0') && !end.ends_with(['\n', '\r']))
     }
 
+    /// Whether its name is that of something that lies beside data.
+    pub fn is_document(&self) -> bool {
+        let name = self.key.name.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let stem = name.strip_suffix(".txt").unwrap_or(&name);
+        ["readme", "license", "licence"].contains(&stem)
+            || [".md", ".rst", ".pdf", ".html", ".py", ".ipynb", ".sh", ".yaml", ".yml"]
+                .iter()
+                .any(|end| name.ends_with(end))
+    }
+
     pub fn is_broken_link(&self) -> bool {
         self.location.as_local().is_some_and(|path| path.is_symlink() && !path.exists())
     }

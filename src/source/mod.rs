@@ -25,7 +25,7 @@ pub(crate) use self::list::{Lister, resolve};
 pub(crate) use self::location::{Found, Location};
 pub(crate) use self::natural::natural_order;
 pub(crate) use self::parquet::ParquetFile;
-pub(crate) use self::settle::{check_columns, settle_schema};
+pub(crate) use self::settle::{check_columns, is_pandas_index, settle_schema, with_text_folders};
 pub(crate) use self::table::read_table;
 pub(crate) use self::window::{Standing, Window};
 

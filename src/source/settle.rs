@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::{InputFile, Wanted};
 use crate::model::error::Result;
@@ -12,7 +12,7 @@ use crate::model::text::{quoted_list, suggestion};
 use crate::model::widen::{has_unknown_part, wider, with_parts_known};
 
 /// pandas writes an index that has no name as a column, which nobody thinks of as one.
-fn is_pandas_index(name: &str) -> bool {
+pub(crate) fn is_pandas_index(name: &str) -> bool {
     name.starts_with("__index_level_")
 }
 
@@ -20,7 +20,8 @@ fn is_pandas_index(name: &str) -> bool {
 ///
 /// A column takes its type from the first file that has a value in it, widened to suit the other files that fix it.
 pub(crate) fn settle_schema(fixed: Option<&Schema>, files: &[&InputFile], mentioned: &BTreeSet<String>) -> SchemaRef {
-    let first = files.iter().find(|file| file.rows() > 0).or(files.iter().find(|file| file.own_columns() > 0));
+    let with_rows = files.iter().filter(|file| file.rows() > 0).min_by_key(|file| file.found.is_document());
+    let first = with_rows.or(files.iter().find(|file| file.own_columns() > 0));
     let fields = fixed.or(first.map(|file| file.schema().as_ref())).into_iter().flat_map(Schema::fields);
     let mut names: Vec<&String> =
         fields.map(|field| field.name()).filter(|name| fixed.is_some() || !is_pandas_index(name)).collect();
@@ -44,6 +45,17 @@ pub(crate) fn settle_schema(fixed: Option<&Schema>, files: &[&InputFile], mentio
         Field::new(name, data_type, true)
     };
     Arc::new(Schema::new(names.into_iter().map(settle).collect::<Vec<_>>()))
+}
+
+/// With those of the `columns` as text that only folders give.
+pub(crate) fn with_text_folders(schema: &Schema, files: &[&InputFile], columns: &BTreeSet<String>) -> SchemaRef {
+    let is_own =
+        |name: &str| files.iter().any(|file| file.schema().index_of(name).is_ok_and(|at| at < file.own_columns()));
+    let typed = |field: &FieldRef| match columns.contains(field.name()) && !is_own(field.name()) {
+        true => Arc::new(Field::new(field.name(), DataType::Utf8, true)),
+        false => field.clone(),
+    };
+    Arc::new(Schema::new(schema.fields().iter().map(typed).collect::<Vec<_>>()))
 }
 
 fn type_in(files: &[&InputFile], name: &str) -> DataType {

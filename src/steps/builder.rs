@@ -14,6 +14,7 @@ use crate::model::error::{Error, Result};
 use crate::model::lists::arrow_error;
 use crate::model::schema::{item_field, item_type};
 use crate::model::secrets::bare_url;
+use crate::model::state::Makeup;
 
 pub(crate) struct Builder<'a> {
     program: Program,
@@ -177,9 +178,20 @@ impl<'a> Builder<'a> {
             |name: &String| !self.program.tables.iter().any(|other| other.is_exported() && other.name == *name);
         let mut names = std::iter::once(plan.name.clone()).chain((2..).map(|turn| format!("{}.{turn}", plan.name)));
         plan.name = names.find(is_free).unwrap_or_default();
+        let (measured, folds) = inputs[1..].split_at(plan.shape.integers.len());
+        let grouping =
+            signature([plan.step].into_iter().chain([&inputs[..1], folds].concat().iter().map(|own| &*own.lineage)));
+        let measure = |(column, is_integer): (&&Column, &bool)| format!("{} {is_integer}", column.lineage);
+        plan.makeup = Makeup {
+            grouping: grouping.clone(),
+            measures: measured.iter().zip(&plan.shape.integers).map(measure).collect(),
+            spread: plan.shape.spread,
+            extremes: plan.shape.extremes,
+        };
         self.program.counted.push(plan.signature.clone());
         self.program.tables.push(plan);
-        summaries
+        // What is made from one statistic does not depend on which others the table keeps.
+        Column { lineage: grouping, ..summaries }
     }
 
     /// Marks a column as ids below `count`.

@@ -2,6 +2,7 @@
 //!
 //! Null and NaN pass no comparison. They are asked for by name, as in `[x, "==", null]`.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -15,6 +16,7 @@ use shardmill_kernels::Interner;
 use super::keys::{KeyType, row_keys};
 use super::literal::literals;
 use super::numbers::{cast, nan_as_null, type_holding};
+use super::numerals::{self, bare_number};
 use super::select::named;
 use super::{Column, signature};
 use crate::model::config::{Node, Number, Setting, Value};
@@ -148,13 +150,19 @@ impl Conditions {
                 let column = named(&condition.column, columns)?;
                 KeyType::of(&column.data_type)
                     .ok_or_else(|| column.unsuitable(&condition.column, step, "single values"))?;
-                let data_type = condition.common_type(&column.data_type);
+                let numbers: Option<Vec<Number>> = condition.values.iter().map(bare_number).collect();
+                let numerals = numbers.filter(|numbers| column.data_type.is_string() && !numbers.is_empty());
+                let data_type =
+                    condition.common_type(if numerals.is_some() { &DataType::Float64 } else { &column.data_type });
                 let values = comparable(&literals(condition.values.iter(), &column.name, &data_type)?, &data_type)?;
                 let mut set = Interner::default();
                 set.intern(&row_keys(&values)?);
-                tests.push(Test { input: predicate.columns.len(), op: condition.op, values, set });
-                let texts =
-                    condition.values.iter().map(|value| value.text().map_or(String::new(), |text| format!("={text}")));
+                let numerals = numerals.map(|numbers| (column.name.clone(), numerals::sorted(numbers)));
+                tests.push(Test { input: predicate.columns.len(), op: condition.op, values, set, numerals });
+                let mark = |value: &Node| if bare_number(value).is_some() { '#' } else { '=' };
+                let spelled =
+                    |value: &Node| value.text().map_or(String::new(), |text| format!("{}{text}", mark(value)));
+                let texts = condition.values.iter().map(spelled);
                 parts.push(format!("{} {} {}", column.lineage, condition.op as u8, signature(texts)));
                 predicate.columns.push(column);
             }
@@ -180,6 +188,8 @@ struct Test {
     op: Op,
     values: ArrayRef,
     set: Interner,
+    /// The column's name and the values, if it is text and they are numbers.
+    numerals: Option<(String, Vec<Number>)>,
 }
 
 impl Predicate {
@@ -190,8 +200,9 @@ impl Predicate {
 
     /// Whether some row could pass, given the least and the greatest value of each column for which they are known.
     pub fn may_pass(&self, bounds: impl Fn(&Column) -> Option<[ArrayRef; 2]>) -> bool {
-        let may_pass =
-            |test: &Test| bounds(&self.columns[test.input]).is_none_or(|bounds| test.may_pass(&bounds).unwrap_or(true));
+        // The bounds of text say nothing of the numbers in it.
+        let bounds = |test: &Test| bounds(&self.columns[test.input]).filter(|_| test.numerals.is_none());
+        let may_pass = |test: &Test| bounds(test).is_none_or(|bounds| test.may_pass(&bounds).unwrap_or(true));
         self.any.iter().any(|tests| tests.iter().all(may_pass))
     }
 
@@ -231,6 +242,16 @@ impl Test {
         })
     }
     fn select(&self, input: &ArrayRef) -> Result<BooleanBuffer> {
+        if let Some((column, numbers)) = &self.numerals {
+            let passes = match self.op {
+                Op::In | Op::NotIn => return numerals::among(input, numbers, self.op == Op::In),
+                Op::Less => Ordering::is_lt,
+                Op::AtMost => Ordering::is_le,
+                Op::Greater => Ordering::is_gt,
+                Op::AtLeast => Ordering::is_ge,
+            };
+            return numerals::ordered(input, column, numbers[0], passes);
+        }
         let input = comparable(input, self.values.data_type())?;
         if matches!(self.op, Op::In | Op::NotIn) {
             let (keys, wanted) = (row_keys(&input)?, self.op == Op::In);

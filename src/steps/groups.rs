@@ -15,6 +15,7 @@ use super::numbers::cast;
 use crate::model::error::{Error, Result};
 use crate::model::lists::elements;
 use crate::model::schema::{item_field, type_name};
+use crate::model::state::Makeup;
 
 #[derive(Clone, Debug)]
 pub(crate) struct GroupPlan {
@@ -22,6 +23,7 @@ pub(crate) struct GroupPlan {
     /// Among the tables that are exported, no other has it.
     pub name: String,
     pub signature: String,
+    pub makeup: Makeup,
     pub stage: usize,
     pub key: KeyShape,
     pub shape: Shape,
@@ -54,7 +56,26 @@ impl GroupPlan {
         let Shape { integers, folds, spread, extremes, median, .. } = &shape;
         let integers: String = integers.iter().map(|&is_integer| if is_integer { 'i' } else { 'f' }).collect();
         let signature = format!("{integers} {folds} {spread} {extremes} {median}");
-        Self { step, name: name.to_owned(), signature, stage: 0, key, shape, columns: Vec::new() }
+        Self {
+            step,
+            name: name.to_owned(),
+            signature,
+            makeup: Makeup::default(),
+            stage: 0,
+            key,
+            shape,
+            columns: Vec::new(),
+        }
+    }
+
+    /// Takes over the summaries in use of so many groups from a table of the same grouping.
+    pub fn inherit(&self, old: &Makeup, groups: usize, summaries: &[u64]) -> Vec<u64> {
+        let mut shape = self.shape.clone();
+        (shape.spread, shape.extremes) = (old.spread, old.extremes);
+        let place = |measure: &String| old.measures.iter().position(|other| other == measure);
+        let places: Vec<Option<usize>> = self.makeup.measures.iter().map(place).collect();
+        let rows = summaries.chunks((summaries.len() / groups.max(1)).max(1));
+        rows.flat_map(|summary| self.shape.inherit(&shape, &places, summary)).collect()
     }
 
     pub fn is_exported(&self) -> bool {
@@ -88,7 +109,9 @@ impl GroupPlan {
 
 fn measure((values, &is_integer): (&ArrayRef, &bool)) -> Result<Measure> {
     Ok(if is_integer {
-        Measure::Whole(cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().iter().collect())
+        let too_large =
+            |_| Error::input("one of `cont_cols` has an integer of 2^63 or more; `cast` it to float64 first");
+        Measure::Whole(cast(values, &DataType::Int64).map_err(too_large)?.as_primitive::<Int64Type>().iter().collect())
     } else {
         let finite = |value: Option<f64>| value.filter(|value| value.is_finite());
         Measure::Real(cast(values, &DataType::Float64)?.as_primitive::<Float64Type>().iter().map(finite).collect())

@@ -70,7 +70,7 @@ impl Step for JoinGroupby {
         for (group, name) in groups.iter().zip(names) {
             let columns = self.stat_columns(&name, &measured, &types);
             let added = match self.fitted.get(&name) {
-                Some(path) => from_table(builder, group, path, columns)?,
+                Some(path) => from_table(builder, group, path, &measured, columns)?,
                 None => self.fit(builder, group, &name, &measured, columns)?,
             };
             added.into_iter().try_for_each(|column| builder.append(column, origin))?;
@@ -123,7 +123,7 @@ impl JoinGroupby {
         let summaries = builder.group(&[&keys].into_iter().chain(measured).collect::<Vec<_>>(), plan);
         let add = |column: StatColumn| {
             let shape = shape.clone();
-            builder.map(&[&summaries], made(&column), move |inputs| {
+            builder.map(&[&summaries], made(&column, measured), move |inputs| {
                 column.of(&shape, Summaries::of(&inputs[0], &shape).iter())
             })
         };
@@ -131,12 +131,19 @@ impl JoinGroupby {
     }
 }
 
-fn made(column: &StatColumn) -> Made {
-    let options = format!("{} {}", column.stat as u8, column.measure);
+fn made(column: &StatColumn, measured: &[Column]) -> Made {
+    let measure = if column.stat == Stat::Rows { "" } else { &measured[column.measure].lineage };
+    let options = format!("{} {measure}", column.stat as u8);
     Made::new(STEP, options, column.field.name(), column.field.data_type().clone(), Role::Continuous)
 }
 
-fn from_table(builder: &mut Builder, group: &[Column], path: &Node, columns: Vec<StatColumn>) -> Result<Vec<Column>> {
+fn from_table(
+    builder: &mut Builder,
+    group: &[Column],
+    path: &Node,
+    measured: &[Column],
+    columns: Vec<StatColumn>,
+) -> Result<Vec<Column>> {
     let (table, names) =
         (Table::named(builder, path)?, group.iter().map(|column| column.name.clone()).collect::<Vec<_>>());
     let rows = table.find(builder, STEP, group, &names, Nulls::Match)?;
@@ -144,7 +151,7 @@ fn from_table(builder: &mut Builder, group: &[Column], path: &Node, columns: Vec
         let values = cast(&table.column(column.field.name())?, column.field.data_type());
         let values = values.map_err(|error| path.error(error.within(format!("column `{}`", column.field.name()))))?;
         let zero: ArrayRef = Arc::new(Int32Array::from(vec![0]));
-        Ok(builder.map(&[&rows], made(&column), move |rows| {
+        Ok(builder.map(&[&rows], made(&column, measured), move |rows| {
             take(&values, &rows[0])
                 .and_then(|found| if column.stat == Stat::Rows { fill(&found, &zero) } else { Ok(found) })
         }))

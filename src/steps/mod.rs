@@ -25,6 +25,7 @@ mod lookup;
 mod naming;
 mod normalize;
 mod numbers;
+mod numerals;
 mod per_name;
 mod program;
 mod select;

@@ -45,8 +45,10 @@ const MIN_MAX: Method = Method {
     step: "normalize_min_max",
     statistics: ["min", "max"],
     read: |fitted| [fitted.min, fitted.max],
-    apply: |values, [min, max], dtype| {
-        if min == max { halves(values, dtype) } else { scale(values, min, max - min, dtype) }
+    apply: |values, [min, max], dtype| match max - min {
+        0.0 => halves(values, dtype),
+        f64::INFINITY => scale(&scale(values, 0.0, 2.0, &DataType::Float64)?, min / 2.0, max / 2.0 - min / 2.0, dtype),
+        range => scale(values, min, range, dtype),
     },
 };
 

@@ -173,8 +173,9 @@ fn inputs(input: &str, all: Vec<Found>) -> (Vec<Found>, String) {
         } else {
             bare_url(path)
         };
-        let end = files.iter().find(|file| !is_document(file)).and_then(|file| Some(file.key.name.rsplit_once('.')?.1));
-        match end.filter(|_| !is_glob && files.iter().any(|file| is_document(file))) {
+        let end =
+            files.iter().find(|file| !file.is_document()).and_then(|file| Some(file.key.name.rsplit_once('.')?.1));
+        match end.filter(|_| !is_glob && files.iter().any(|file| file.is_document())) {
             Some(end) => format!("  {split}: {}\n", quoted(&format!("{}/**/*.{end}", path.trim_end_matches('/')))),
             None => format!("  {split}: {}\n", quoted(&path)),
         }
@@ -192,14 +193,8 @@ fn inputs(input: &str, all: Vec<Found>) -> (Vec<Found>, String) {
         lines = line("train", input, &all.iter().collect::<Vec<_>>());
     }
     let used: Vec<Found> =
-        all.iter().filter(|file| !is_document(file) && (!is_divided || split_of(file).is_some())).cloned().collect();
+        all.iter().filter(|file| !file.is_document() && (!is_divided || split_of(file).is_some())).cloned().collect();
     (if used.is_empty() { all } else { used }, lines)
-}
-
-fn is_document(file: &Found) -> bool {
-    let name = file.key.name.rsplit('/').next().unwrap_or_default().to_lowercase();
-    ["readme", "license", "licence"].iter().any(|start| name.starts_with(start))
-        || [".md", ".pdf", ".html", ".py", ".ipynb", ".sh", ".yaml", ".yml"].iter().any(|end| name.ends_with(end))
 }
 
 fn quoted(text: &str) -> String {

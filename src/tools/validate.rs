@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use bytesize::ByteSize;
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use serde::Serialize;
 
 use super::inspect::facts;
@@ -142,23 +142,19 @@ fn summary_problem(path: &str, place: &str, files: &[InputFile]) -> Result<Optio
         return problem("metadata_missing", "it is missing, so readers must open every file".to_owned());
     };
     let Ok(summary) = ParquetFile::open(&found) else { return problem("metadata_stale", "it is damaged".to_owned()) };
-    let outline = |group: &RowGroupMetaData| {
-        (
-            group.num_rows(),
-            group.columns().iter().map(|chunk| (chunk.data_page_offset(), chunk.compressed_size())).collect::<Vec<_>>(),
-        )
-    };
     let mut listed = BTreeMap::<&str, Vec<_>>::new();
     for group in summary.row_groups() {
         listed
             .entry(group.columns().first().and_then(|chunk| chunk.file_path()).unwrap_or_default())
             .or_default()
-            .push(outline(group));
+            .push(group);
     }
     let mut differing: Vec<&str> = Vec::new();
     for (file, name) in files.iter().map(|file| (file, file.found.key.name.as_str())) {
-        let own: Vec<_> = file.as_parquet().map_or(&[][..], ParquetFile::row_groups).iter().map(outline).collect();
-        differing.extend((listed.remove(name).unwrap_or_default() != own).then_some(name));
+        let (own, listed) =
+            (file.as_parquet().map_or(&[][..], ParquetFile::row_groups), listed.remove(name).unwrap_or_default());
+        let agrees = own.len() == listed.len() && own.iter().zip(listed).all(|(own, listed)| describes(listed, own));
+        differing.extend((!agrees).then_some(name));
     }
     differing.extend(listed.keys());
     if differing.is_empty() {
@@ -172,6 +168,19 @@ fn summary_problem(path: &str, place: &str, files: &[InputFile]) -> Result<Optio
             quoted_list(&differing)
         ),
     )
+}
+
+/// Readers skip row groups by the summary's statistics, so those count too, where it has any.
+fn describes(listed: &RowGroupMetaData, own: &RowGroupMetaData) -> bool {
+    fn bounds(chunk: &ColumnChunkMetaData) -> Option<(&[u8], &[u8])> {
+        chunk.statistics().and_then(|statistics| statistics.min_bytes_opt().zip(statistics.max_bytes_opt()))
+    }
+    let is_alike = |(listed, own): (&ColumnChunkMetaData, &ColumnChunkMetaData)| {
+        (listed.data_page_offset(), listed.compressed_size()) == (own.data_page_offset(), own.compressed_size())
+            && bounds(listed).zip(bounds(own)).is_none_or(|(listed, own)| listed == own)
+    };
+    (listed.num_rows(), listed.num_columns()) == (own.num_rows(), own.num_columns())
+        && listed.columns().iter().zip(own.columns()).all(is_alike)
 }
 
 fn write_summary(place: &str, files: &[InputFile]) -> Result<()> {

@@ -26,6 +26,14 @@ fn text_is_read_as_it_was_meant() {
         ("", "", &["id,Price $\n1,2\n", "id,Price €\n3,4\n"], "Price $", "2 -"),
         ("quotes: false", "", &["id\tname\n1\t\"Weird\" Al\n2\t\"open\n"], "name", "\"Weird\" Al \"open"),
         ("", "", &["\u{feff}id,x\n1,2\n\u{feff}id,x\n3,4\n"], "id", "1 3"),
+        ("", "", &[",text\n0,x\n1,y\n"], "text", "x y"),
+        ("header: true", "", &[",name\nal,x\nbo,y\n"], "name", "x y"),
+        ("header: true", "", &["#user\titem\nal\tx\nbo\ty\n"], "item", "x y"),
+        ("", "", &["# A graph\n# From\tTo\n1\t2\n3\t4\n"], "To", "2 4"),
+        ("", "", &["# Saved by a tool, today\nuser,item\nal,x\n"], "item", "x"),
+        ("", "", &["25,?,7\n38,4,9\n"], "_c0", "25 38"),
+        ("", "", &["id,t\n1,\" \"\"a\"\"\"\n2, b\n3,c \n4,d\n"], "t", " \"a\"  b c  d"),
+        ("", "", &["x,y\n12345678901234567890.12,1\n"], "x", "12345678901234567890.12"),
     ] {
         let project = project(&format!("csv: {{{csv}}}"), steps, files);
         project.run("");
@@ -36,6 +44,9 @@ fn text_is_read_as_it_was_meant() {
 #[test]
 fn doubt_is_voiced() {
     project("", "", &["x\n1\n\n3\n"]).warns(&["1 row with no value"]);
+    project("csv: {names: [u, r]}", "", &["user,rating\nal,5\n"]).warns(&["read as a row", "csv.header"]);
+    project("", "", &["25,unknown,7\n38,4,9\n"]).warns(&["read as the header", "csv.header"]);
+    project("", "", &["id\ttext\n1\t\"a\n2\tb\"\n3\tc\n"]).warns(&["csv.quotes"]);
     project("", "", &["1::2::5\n1::3::4\n"]).warns(&["one column", "csv.delimiter"]);
     project("", "", &["user,item\na,b,c\nd,e,f\n"]).refuses("", 1, &["line 2", "3 fields"]);
     for line in [&b"sep=\xa7"[..], "sep=§".as_bytes(), b"sep=\""] {
@@ -130,4 +141,110 @@ fn init_looks_past_what_is_not_data() {
         assert_eq!(project.train().sorted("c"), [3, 4]);
         assert_eq!(crate::tables::json(&project.path("out/train/_metadata.json"))["labels"][0]["col_name"], "target");
     }
+}
+
+#[test]
+fn a_decimal_comma_in_one_file_casts_doubt_on_the_points_of_another() {
+    let (commas, points) = ("x\ty\n1,5\t1\n", "x\ty\n1.234\t1\n");
+    project("", "", &[commas, points]).refuses("", 1, &["1.csv", "`x`", "csv.decimal"]);
+    let later = project("", "", &[commas]);
+    later.run("");
+    later.put("data/1.csv", points);
+    later.refuses("", 1, &["1.csv", "`x`", "csv.decimal"]);
+    later.edit(&pipeline("data/, csv: {decimal: ','}", "", "shuffle: false"));
+    later.run("");
+    assert_eq!(later.train().column("x"), "1.5 1234.0");
+}
+
+#[test]
+fn numbers_are_compared_as_numbers_with_text() {
+    let days = "day,y\n01,1\n09,1\n10,1\n,1\n100,1\n";
+    for (filter, expected) in [
+        ("[day, '<', 10]", "01 09"),
+        ("[day, '>=', 9.5]", "10 100"),
+        ("[day, in, [10, 1]]", "01 10"),
+        ("[day, '!=', 9]", "01 10 100"),
+        ("[day, '<', '9']", "01 09 10 100"),
+        ("[day, in, [09, 001]]", "09"),
+    ] {
+        let project = project(&format!("filters: [{filter}]"), "", &[days]);
+        project.run("");
+        assert_eq!(project.train().column("day"), expected, "{filter}");
+    }
+    let divided = project("split: {column: day, ranges: {train: [1, 9], test: [10, null]}}", "", &[days]);
+    divided.run("");
+    assert_eq!([divided.train().column("day"), divided.split("test").column("day")], ["01 09", "10 100"]);
+    project("filters: [[age, '>=', 18]]", "", &["age,y\n5,1\n?,1\n"]).refuses(
+        "",
+        1,
+        &["0.csv", "`age`", "`?`", "null_values"],
+    );
+
+    let stored = project("filters: [[c, '>', 9]]", "", &[]);
+    stored.write_words("data/a", 0, "10 8");
+    stored.run("");
+    assert_eq!(stored.train().column("c"), "10");
+}
+
+#[test]
+fn folders_that_are_ruled_out_count_for_the_type() {
+    let with = |filter: &str| {
+        let project = project(&format!("filters: [{filter}]"), "", &[]);
+        ["2", "10", "11", "unknown"].iter().for_each(|day| project.write_words(&format!("data/day={day}/a"), 0, "a"));
+        project
+    };
+    for (filter, expected) in [("[day, '!=', unknown]", "2 10 11"), ("[day, in, [2, 10]]", "2 10")] {
+        let project = with(filter);
+        project.run("");
+        assert_eq!(project.run("")["version"], 1);
+        assert_eq!([project.train().column("day"), project.train().data_type("day")], [expected, "Utf8"]);
+    }
+    with("[day, '<=', 10]").refuses("", 1, &["day=unknown", "cannot be compared"]);
+}
+
+#[test]
+fn later_text_is_not_rounded_to_fit() {
+    for (kind, first, kept, lost) in [
+        ("Float32", "1.5", "0.1", &["16777217", "1e60", "0.123456789"][..]),
+        (
+            "Timestamp(us)",
+            "2024-01-01T10:00:00",
+            "2024-01-02T10:00:00.123456",
+            &["2024-01-02T10:00:00+02:00", "2024-01-02T10:00:00.123456789"],
+        ),
+    ] {
+        let project = project("", "", &[]);
+        project.write("data/0", &[("x", typed(kind, first)), ("y", ints([1]))]);
+        project.run("");
+        project.put("data/1.csv", format!("x,y\n{kept},1\n"));
+        project.run("");
+        assert_eq!(project.train().column("x"), format!("{first} {kept}"));
+        for value in lost {
+            project.put("data/2.csv", format!("x,y\n{value},1\n"));
+            project.refuses("", 1, &["2.csv", "`x`"]);
+        }
+    }
+    let declared =
+        project("csv: {types: {x: float32, t: timestamp}}", "", &["x,t\n16777217,2024-01-02T10:00:00+02:00\n"]);
+    declared.run("");
+    assert_eq!(declared.train().column("t"), "2024-01-02T08:00:00");
+}
+
+#[test]
+fn a_readme_never_fixes_the_columns() {
+    let project = project("on_bad_file: skip", "", &[]);
+    project.put("data/README.md", "# Data\nOf all days\n");
+    project.write_words("data/train", 0, "a b");
+    project.warns(&["README.md", "none of the dataset's columns"]);
+    assert_eq!(project.train().column("c"), "a b");
+}
+
+#[test]
+fn a_column_of_nan_alone_is_null_in_any_type() {
+    let project = project("", "", &[]);
+    project.write_words("data/a", 0, "a");
+    project.run("");
+    project.write("data/b", &[("c", floats([f64::NAN]))]);
+    project.run("");
+    assert_eq!(project.train().column("c"), "a -");
 }

@@ -1,6 +1,6 @@
 //! Rewrites, and pipeline files that change.
 
-use crate::project::{CATEGORIFY, Project, pipeline};
+use crate::project::{CATEGORIFY, Project, assert_mentions, pipeline};
 use crate::tables::{assert_tidy, ints, text, tree};
 
 #[test]
@@ -86,4 +86,26 @@ fn a_split_may_come_and_go() {
     project.edit(&pipeline("data/", CATEGORIFY, "shuffle: false"));
     project.run("");
     assert!(!project.path("out/test").exists());
+}
+
+#[test]
+fn a_shared_table_waits_for_the_first_row() {
+    for command in ["run", "fit"] {
+        let project = Project::with_steps("categorify: {columns: [c, d], single_table: true}");
+        project.put("data/0.csv", "c,d\n");
+        project.result(&format!("{command} pipeline.yaml"));
+        project.put("data/1.csv", "c,d\na,\nb,\n");
+        assert_mentions(&project.expect(&format!("{command} pipeline.yaml"), 0).1, &["`d`", "no room", "max_size"]);
+        project.run("");
+        assert_eq!([project.train().column("c"), project.train().column("d")], ["3 4", "6 6"]);
+    }
+}
+
+#[test]
+fn a_step_cannot_read_the_datasets_own_files() {
+    let project = Project::with_steps(CATEGORIFY);
+    project.write_words("data/a", 0, "a");
+    project.run("");
+    project.edit(&pipeline("data/", "categorify: {columns: c, vocabs: {c: out/categories/unique.c.parquet}}", ""));
+    project.refuses("--rebuild", 2, &["output folder", "copy it"]);
 }

@@ -142,3 +142,39 @@ fn fitted_values_survive_the_absence_of_their_step() {
     }
     assert_eq!([project.train().column("k_count"), project.train().column("x")], ["3 3 3 3", "-1.0 0.0 1.0 7.0"]);
 }
+
+#[test]
+fn an_edit_fits_only_the_statistics_that_it_adds() {
+    let steps = |measured: &str, stats: &str| {
+        let groups = format!("join_groupby: {{columns: g, cont_cols: [{measured}], stats: [{stats}]}}");
+        let targets = format!("target_encode: {{columns: g, target: [{measured}], kfold: 1, p_smooth: 0}}");
+        let later = "copy: {columns: g_x_mean, name: z}, normalize_min_max: {columns: z}";
+        pipeline("data/", &format!("{groups}, {targets}, {later}"), "shuffle: false")
+    };
+    let project = Project::new(&steps("x", "count, mean"));
+    let write =
+        |name, g, x| project.write(name, &[("g", text(g)), ("x", typed("Float64", x)), ("y", typed("Int64", x))]);
+    write("data/1", "a b", "2 4");
+    project.run("");
+    write("data/2", "a a b c", "4 6 4 9");
+    project.run("");
+    let columns = |names: &[&str]| names.iter().map(|name| project.train().column(name)).collect::<Vec<_>>();
+    let old = ["g_count", "g_x_mean", "TE_g_x", "z"];
+    let before = columns(&old);
+    assert_eq!(before[1], "2.0 4.0 2.0 2.0 4.0 9.0");
+
+    project.edit(&steps("y, x", "count, mean, var, max"));
+    for flags in ["--workers 3", "--reshuffle --workers 1"] {
+        project.run(flags);
+        assert_eq!(columns(&old), before);
+        let added = columns(&["g_x_var", "g_x_max", "g_y_mean"]);
+        assert_eq!(added, ["4.0 0.0 4.0 4.0 0.0 -", "6.0 4.0 6.0 6.0 4.0 9.0", "4.0 4.0 4.0 4.0 4.0 9.0"]);
+    }
+    project.result("transform out data -o again");
+    assert_eq!(project.table("again/part-00000").column("g_x_var"), project.train().column("g_x_var"));
+    project.edit(&steps("x", "count, mean"));
+    project.run("");
+    assert_eq!(columns(&old), before);
+    project.run("--refit");
+    assert_eq!(project.train().column("g_x_mean"), "4.0 4.0 4.0 4.0 4.0 9.0");
+}

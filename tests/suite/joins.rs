@@ -53,3 +53,15 @@ fn an_unusable_table_is_named() {
     project.remove("shops");
     project.refuses("", 2, &["shops.parquet", "line 3"]);
 }
+
+#[test]
+fn rows_are_counted_with_the_table_that_they_are_written_with() {
+    let project =
+        shops("join_external: {path: shops.parquet, on: shop, on_ext: id, how: inner}, categorify: {columns: city}");
+    project.result("fit pipeline.yaml");
+    project
+        .write("shops", &[("id", typed("Int32", "1 2 9")), ("city", text("Oslo Bern Bern")), ("tags", lists("a a a"))]);
+    project.run("");
+    assert_eq!([project.vocabulary("city"), project.train().column("city")], ["Oslo:1 Rome:0 Bern:2", "5 5 3"]);
+    assert_eq!(project.json("stats")["splits"]["train"]["rows"], 3);
+}

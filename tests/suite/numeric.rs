@@ -66,3 +66,11 @@ fn infinities_stay_out_of_the_statistics() {
     project.warns(&["`x`", "1 infinite value"]);
     assert_eq!(project.train().column("x"), "-1.0 0.0 1.0 inf");
 }
+
+#[test]
+fn a_range_may_be_wider_than_any_float() {
+    let project = Project::with_steps("normalize_min_max: {columns: x}");
+    project.write("data/a", &[("x", floats([-1e308, 0.0, 1e308]))]);
+    project.run("");
+    assert_eq!(project.train().column("x"), "0.0 0.5 1.0");
+}

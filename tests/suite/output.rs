@@ -69,3 +69,11 @@ fn a_column_name_stays_inside_its_file_name() {
     project.run("");
     assert_eq!(project.table("out/categories/unique...%2F..%2Fup").column("../../up"), "a");
 }
+
+#[test]
+fn a_first_run_points_out_other_parquet_among_its_shards() {
+    let project = Project::with_steps("");
+    project.write_words("data/a", 0, "a");
+    project.write_words("out/train/part_0", 0, "old");
+    project.warns(&["part_0.parquet", "not a shard"]);
+}

@@ -128,3 +128,39 @@ fn replaced_shards_are_retained_for_a_while() {
         assert_eq!(tree(&project.path("out")).values().any(holds), kept);
     }
 }
+
+#[test]
+fn kept_rows_do_not_go_with_the_name_of_their_input() {
+    let named = |name: &str| {
+        format!(
+            "inputs: {{{name}: {{path: data/, on_missing: keep, split: {{fractions: {{train: 1}}}}}}}}\noutput: {{path: out}}"
+        )
+    };
+    let project = Project::new(&named("old"));
+    project.write_words("data/1", 0, "a b");
+    project.write_words("data/2", 2, "c");
+    project.run("");
+    project.remove("data/1");
+    project.edit(&named("new"));
+    project.refuses("", 1, &["data/1.parquet", "`old`", "--drop-missing"]);
+    project.run("--drop-missing");
+    assert_eq!(project.train().column("row"), "2");
+}
+
+#[test]
+fn a_kept_file_that_has_gone_cannot_leave_the_holdout() {
+    let project = Project::new(
+        "inputs:
+  train: {path: data/, on_missing: keep, window: {last: 1, skip_last: 1}}
+  test: {path: data/, on_missing: keep, window: {last: 1}}
+output: {path: out}",
+    );
+    (1..=2).for_each(|day| project.write_words(&format!("data/{day}"), day, "a"));
+    project.run("");
+    (1..=2).for_each(|day| project.remove(&format!("data/{day}")));
+    project.write_words("data/3", 3, "a");
+    project.refuses("", 1, &["data/2.parquet", "from `test` to `train`", "--drop-missing"]);
+    project.write_words("data/2", 2, "a");
+    project.run("");
+    assert_eq!([project.train().column("row"), project.split("test").column("row")], ["2", "3"]);
+}

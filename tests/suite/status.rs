@@ -46,3 +46,17 @@ fn the_page_stands_alone_and_keeps_names_as_text() {
     assert_mentions(&project.expect("status out --html out/manifest.json", 2).1, &["not be overwritten"]);
     assert_mentions(&project.expect("status data", 1).1, &["nothing has been published"]);
 }
+
+#[test]
+fn nulls_that_a_reshuffle_would_mend_are_found() {
+    let project = Project::new("inputs: {train: a/, test: b/}\nsteps: [normalize: {columns: x}]\noutput: {path: out}");
+    project.put("a/1.csv", "x,y\n,1\n");
+    project.put("b/1.csv", "x,y\n3,1\n");
+    project.run("");
+    project.put("a/2.csv", "x,y\n1,1\n");
+    project.run("");
+    assert_mentions(&project.result("status out")["findings"].to_string(), &["`x`", "`test`", "--reshuffle"]);
+    project.run("--reshuffle");
+    assert_eq!(project.split("test").column("x"), "2.0");
+    assert_eq!(project.result("status out")["findings"], serde_json::json!([]));
+}

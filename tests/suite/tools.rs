@@ -68,3 +68,24 @@ fn regenerate_keeps_the_rows_in_order_within_the_sizes() {
     assert_mentions(&project.expect("regenerate data -o data/inside", 2).1, &["outside"]);
     assert_mentions(&project.expect("regenerate data -o other --cats rwo", 2).1, &["did you mean `row`"]);
 }
+
+#[test]
+fn a_summary_with_other_statistics_is_stale() {
+    let project = Project::new("");
+    project.write("data/a", &[("x", ints([1, 2]))]);
+    project.expect("validate data --add-metadata-file", 0);
+    project.expect("validate data", 0);
+    project.write("data/a", &[("x", ints([8, 9]))]);
+    assert_mentions(&project.expect("validate data", 1).0, &["stale", "a.parquet"]);
+}
+
+#[test]
+fn regenerate_neither_drops_an_index_in_silence_nor_takes_in_a_readme() {
+    let project = Project::new("");
+    project.write("data/a", &[("x", ints([1])), ("__index_level_0__", text("id"))]);
+    assert_mentions(&project.expect("regenerate data -o first", 0).1, &["__index_level_0__", "--columns"]);
+    project.expect("regenerate data -o second --columns x,__index_level_0__", 0);
+    assert_eq!(project.table("second/part-00000").column("__index_level_0__"), "id");
+    project.put("data/README.md", "# Data\nOf all days\n");
+    assert_mentions(&project.expect("regenerate data -o third", 1).1, &["README.md", "glob"]);
+}

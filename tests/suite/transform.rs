@@ -1,6 +1,6 @@
 //! `fit` and `transform`.
 
-use crate::project::{CATEGORIFY, Project, assert_mentions};
+use crate::project::{CATEGORIFY, Project, assert_mentions, pipeline};
 use crate::tables::{floats, text, tree};
 
 #[test]
@@ -32,4 +32,38 @@ fn transform_applies_what_is_published_and_changes_nothing() {
     assert_mentions(&project.expect("transform out new -o nowhere/../out/inside", 2).1, &["another folder"]);
     assert_mentions(&project.expect("transform new new -o other", 1).1, &["nothing has been published"]);
     assert!(before == tree(&project.path("out")));
+}
+
+#[test]
+fn text_is_read_as_its_own_input_is() {
+    let project = Project::new(
+        "inputs:
+  train: {path: train/, csv: {header: false, names: [a, b]}}
+  test: {path: test/, csv: {header: false, names: [b, a]}}
+output: {path: out}",
+    );
+    for (name, text) in [("train/1", "x,y\n"), ("test/1", "y,x\n"), ("new/named", "b,a\ny,x\n"), ("new/bare", "x,y\n")]
+    {
+        project.put(&format!("{name}.csv"), text);
+    }
+    project.run("");
+    for (index, name) in ["train/1", "test/1", "new/named", "new/bare"].into_iter().enumerate() {
+        let (_, said) = project.expect(&format!("transform out {name}.csv -o {index}"), 0);
+        assert_eq!(project.table(&format!("{index}/part-00000")).column("a"), "x", "{name}");
+        assert_eq!(said.contains("`csv.names` of `train`"), name == "new/bare", "{name}: {said}");
+    }
+}
+
+#[test]
+fn transform_needs_no_label() {
+    let project = Project::new(&pipeline(
+        "data/",
+        "categorify: {columns: c}, cast: {columns: row, dtype: int8}",
+        "labels: [row]",
+    ));
+    project.write_words("data/a", 0, "a");
+    project.write("new", &[("c", text("a"))]);
+    project.run("");
+    assert_mentions(&project.expect("transform out new.parquet -o encoded", 0).1, &["took null for `row`"]);
+    assert_eq!(["c", "row"].map(|name| project.table("encoded/part-00000").column(name)), ["3", "-"]);
 }

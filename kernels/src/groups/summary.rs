@@ -13,6 +13,12 @@ const EXTREMES: usize = 5;
 const MEDIAN: usize = 7;
 const FOLDS: usize = 8;
 
+// What an inherited summary has in place of the statistics that its table did not keep.
+const NO_VARIANCE: u64 = u64::MAX;
+const NO_EXTREMES: [u64; 2] = [1, 0];
+/// Marks a variance that came into use later than the count beside it.
+const LATE: u64 = 1 << 63;
+
 /// One group's statistics. All zeros stands for a group with no rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Summary<'a> {
@@ -73,14 +79,55 @@ impl Shape {
         words
     }
 
+    /// A summary of this shape from one of `old`, which has the same folds. `places` says where that has each measure.
+    /// What it lacks is left for [`publish`](Self::publish).
+    pub fn inherit(&self, old: &Self, places: &[Option<usize>], summary: &[u64]) -> Vec<u64> {
+        let mut words = vec![0; self.width()];
+        words[0] = summary[0];
+        for (words, place) in words[1..].chunks_mut(self.stride()).zip(places) {
+            let Some(place) = place else { continue };
+            words.copy_from_slice(&summary[1 + place * self.stride()..][..self.stride()]);
+            if self.spread && !old.spread {
+                words[VARIANCE] = NO_VARIANCE;
+            }
+            if self.extremes && !old.extremes {
+                words[EXTREMES..][..2].copy_from_slice(&NO_EXTREMES);
+            }
+        }
+        words
+    }
+
     /// Copies from `running` what `in_use` has no observation of yet, and returns whether there was any.
     pub fn publish(&self, running: &[u64], in_use: &mut [u64]) -> bool {
-        let ((rows, measures), (rows_in_use, measures_in_use)) = (running.split_at(1), in_use.split_at_mut(1));
-        let parts = measures.chunks(self.stride()).zip(measures_in_use.chunks_mut(self.stride()));
-        let new =
-            parts.chain([(rows, rows_in_use)]).filter(|(running, in_use)| in_use[COUNT] == 0 && running[COUNT] > 0);
-        new.map(|(running, in_use)| in_use.copy_from_slice(running)).count() > 0
+        let mut is_changed = in_use[0] == 0 && running[0] > 0;
+        if is_changed {
+            in_use[0] = running[0];
+        }
+        for (running, in_use) in running[1..].chunks(self.stride()).zip(in_use[1..].chunks_mut(self.stride())) {
+            if in_use[COUNT] == 0 && running[COUNT] > 0 {
+                in_use.copy_from_slice(running);
+                is_changed = true;
+            }
+            if let Some(variance) = variance_in(running).filter(|_| in_use[VARIANCE] == NO_VARIANCE) {
+                (in_use[VARIANCE], is_changed) = (variance.to_bits() | LATE, true);
+            }
+            if let Some(extremes) = extremes_in(running).filter(|_| in_use[EXTREMES..][..2] == NO_EXTREMES) {
+                in_use[EXTREMES..][..2].copy_from_slice(&extremes);
+                is_changed = true;
+            }
+        }
+        is_changed
     }
+}
+
+/// These two read the words of one measure.
+fn variance_in(words: &[u64]) -> Option<f64> {
+    let word = words[VARIANCE];
+    (word != NO_VARIANCE && (words[COUNT] > 1 || word & LATE != 0)).then(|| f64::from_bits(word & !LATE))
+}
+
+fn extremes_in(words: &[u64]) -> Option<[u64; 2]> {
+    Some([words[EXTREMES], words[EXTREMES + 1]]).filter(|&extremes| words[COUNT] > 0 && extremes != NO_EXTREMES)
 }
 
 fn nth_value(values: &[Term], mut rank: u128) -> Option<&Term> {
@@ -128,12 +175,12 @@ impl Summary<'_> {
 
     /// The sample variance, if there are two values.
     pub fn variance(&self, measure: usize) -> Option<f64> {
-        (self.count(measure) > 1).then(|| f64::from_bits(self.word(measure, VARIANCE)))
+        variance_in(&self.words[1 + measure * self.stride..])
     }
 
     /// The bits of the least and the greatest `i64` or `f64`.
     pub fn extremes(&self, measure: usize) -> Option<[u64; 2]> {
-        (self.count(measure) > 0).then(|| [self.word(measure, EXTREMES), self.word(measure, EXTREMES + 1)])
+        extremes_in(&self.words[1 + measure * self.stride..])
     }
 
     /// The middle value, or the mean of the middle two.

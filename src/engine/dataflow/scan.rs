@@ -17,7 +17,8 @@ use super::{Context, Flow, Wiring};
 use crate::engine::job::{Load, Part, Reading, Report, Task};
 use crate::model::error::Result;
 use crate::model::ledger::Extent;
-use crate::published::entries::{Stored, from_frame, with_ids};
+use crate::model::state::GroupTable;
+use crate::published::entries::{Stored, from_frame, inherited, with_ids};
 use crate::source::Chunk;
 use crate::store::read_frames;
 
@@ -61,6 +62,9 @@ pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>,
                 }),
                 Task::Load { extent, purpose, only } => {
                     load(&context, extent, *purpose, only.clone()).unwrap_or_else(|error| one(error.into()))
+                }
+                Task::Inherit { extent, heirs } => {
+                    inherit(&context, extent, heirs.clone()).unwrap_or_else(|error| one(error.into()))
                 }
                 Task::Filter { .. } => Box::new(std::iter::empty()),
             }
@@ -173,6 +177,16 @@ fn load(context: &Rc<Context>, extent: &Extent, purpose: Load, only: Option<Stri
         match frame.and_then(|frame| from_frame(frame, &context.plan().program, only.as_deref())).transpose()? {
             Ok(stored) => prepared_for(purpose, stored).map(|stored| Scanned::Loaded((purpose, stored))),
             Err(error) => Some(Scanned::Report(error.into())),
+        }
+    })))
+}
+
+fn inherit(context: &Rc<Context>, extent: &Extent, heirs: Vec<(usize, GroupTable)>) -> Result<Items> {
+    let context = context.clone();
+    Ok(Box::new(read_frames(&context.job().root, extent)?.flat_map(move |frame| {
+        match frame.and_then(|frame| inherited(frame, &context.plan().program, &heirs)) {
+            Ok(all) => all.into_iter().map(|stored| Scanned::Loaded((Load::RestorePublished, stored))).collect(),
+            Err(error) => vec![Scanned::Report(error.into())],
         }
     })))
 }

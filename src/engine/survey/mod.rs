@@ -1,5 +1,6 @@
 //! Compares the files that are there with the ledger.
 
+mod kept;
 mod listing;
 mod pairing;
 mod ready;
@@ -14,7 +15,7 @@ use crate::model::error::{Error, Result};
 use crate::model::ledger::{FileKey, FileRecord};
 use crate::model::state::State;
 use crate::pipeline::{Input, OnMissing, Pipeline};
-use crate::source::{Found, Lister, Standing};
+use crate::source::{Found, Lister, Standing, hive};
 
 /// A file that belongs to the dataset.
 pub(super) struct Member {
@@ -35,6 +36,8 @@ pub(super) struct Survey {
     pub removed: Vec<FileRecord>,
     /// A file was touched or moved, but has the same content.
     pub restamped: bool,
+    /// The hive columns that have text among the folders that `filters` rule out.
+    pub text_folders: BTreeSet<String>,
 }
 
 pub(super) struct Rules<'a> {
@@ -60,7 +63,9 @@ pub(super) fn survey(pipeline: &Pipeline, state: Option<&State>, rules: &Rules) 
             .iter()
             .zip(input.may_pass(&found, state.map(|state| state.schema.as_ref())))
             .filter(|(_, passes)| !passes);
-        let ruled_out: BTreeSet<String> = ruled_out.map(|(file, _)| file.key.path()).collect();
+        let ruled_out: Vec<&FileKey> = ruled_out.map(|(file, _)| &file.key).collect();
+        survey.text_folders.extend(ruled_out.iter().flat_map(|key| hive::text_columns(key)));
+        let ruled_out: BTreeSet<String> = ruled_out.into_iter().map(FileKey::path).collect();
         let roots: Vec<String> = input.paths.iter().flat_map(|path| lister.roots_of(path)).collect();
         let mut pairs = pair_up(found, &records, &roots);
         let markers =
@@ -91,6 +96,9 @@ pub(super) fn survey(pipeline: &Pipeline, state: Option<&State>, rules: &Rules) 
         for (pair, inside) in pairs.into_iter().zip(inside) {
             if inside { survey.admit(index, pair, rules)? } else { survey.removed.extend(pair.record) }
         }
+    }
+    if let Some(state) = state.filter(|_| !rules.drop_missing) {
+        kept::check_none_lost(&survey, pipeline, state, &lister)?;
     }
     Ok(survey)
 }
@@ -135,6 +143,13 @@ impl Survey {
             Some(Member { input, key: record.key.clone(), found: None, problem: None, record: Some(record.clone()) })
         };
         Self { members: state.files.iter().filter_map(member).collect(), ..Self::default() }
+    }
+
+    /// Takes the files that `fit` has counted, and no run has written, for new ones.
+    pub fn recount_unwritten(&mut self) {
+        for member in self.members.iter_mut().filter(|member| member.found.is_some()) {
+            self.removed.extend(member.record.take_if(|record| !record.written));
+        }
     }
 
     fn admit(

@@ -38,6 +38,9 @@ impl Source {
         let (place, path) = (if is_url(written) { bare_url(written) } else { written.to_owned() }, Path::new(written));
         let format: Result<Box<dyn Format>> = match path {
             _ if is_url(written) || path.is_dir() => zarr::Zarr::open(written).map(|zarr| Box::new(zarr) as _),
+            _ if path.is_file() && written.ends_with(".zip") => {
+                Err(Error::input("a zipped store cannot be read; unpack it"))
+            }
             _ if path.is_file() => netcdf::NetCdf::open(path).map(|file| Box::new(file) as _),
             _ => Err(Error::input("there is no such file or store; a relative path starts at the working folder")),
         };

@@ -21,7 +21,9 @@ pub(super) struct NetCdf(Arc<NcFile>);
 fn guarded<T>(work: impl FnOnce() -> netcdf_reader::Result<T>) -> Result<T> {
     let outcome = catch_panic(work).and_then(|outcome| outcome.map_err(|error| error.to_string()));
     outcome.map_err(|cause| {
-        Error::input(format!("it cannot be read as NetCDF ({cause}); write it again, with no compression but deflate"))
+        Error::input(format!(
+            "it cannot be read as NetCDF ({cause}); check that it is whole, and has no compression but deflate"
+        ))
     })
 }
 

@@ -37,11 +37,8 @@ impl Place {
         let refused =
             |problem: &str| Error::usage(format!("{problem}; choose another place with `-o`")).within(store.display());
         // A link to a store stays a link.
-        let real = if store.is_symlink() {
-            store.canonicalize().doing("follow", store)?
-        } else {
-            store.components().collect()
-        };
+        let bare: PathBuf = store.components().collect();
+        let real = if bare.is_symlink() { bare.canonicalize().doing("follow", store)? } else { bare };
         let name = real.file_name().ok_or_else(|| refused("it has no name of its own"))?;
         if inputs.any(|input| lies_in(input, &real) || lies_in(&real, input)) {
             return Err(refused("it holds an input or lies in one, and no input is ever changed"));

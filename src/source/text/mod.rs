@@ -60,6 +60,10 @@ impl TextFile {
         self.csv.is_none()
     }
 
+    pub fn names_its_columns(&self) -> bool {
+        self.csv.as_ref().is_none_or(Csv::has_header)
+    }
+
     /// How it was read, for messages.
     pub fn describe(&self) -> String {
         self.csv.as_ref().map_or("JSON Lines".to_owned(), Csv::describe)
@@ -67,7 +71,17 @@ impl TextFile {
 
     /// What was passed over.
     pub fn warnings(&self) -> Vec<String> {
-        self.csv.as_ref().map(Csv::warnings).unwrap_or_default()
+        self.csv.as_ref().map(|csv| csv.warnings.clone()).unwrap_or_default()
+    }
+
+    /// The columns that it writes with a decimal comma.
+    pub fn decimal_commas(&self) -> impl Iterator<Item = &str> {
+        self.csv.iter().flat_map(Csv::decimal_commas)
+    }
+
+    /// Those whose points were taken for decimal ones, though each has three digits after it.
+    pub fn guessed_points(&self) -> impl Iterator<Item = &str> {
+        self.csv.iter().flat_map(Csv::guessed_points)
     }
 
     /// Why a column is not taken for numbers.

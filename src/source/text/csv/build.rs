@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field};
 
 use super::kinds::{Style, is_null_word, small_integer};
 use super::rows::Grid;
-use crate::model::conform::from_text;
+use crate::model::conform::{Rounding, from_text};
 use crate::model::schema::type_name;
 use crate::source::text::blocks::Broken;
 use crate::source::text::stream::readable;
@@ -96,7 +96,7 @@ impl Builder {
     }
 
     /// `starts` are where the rows are in the text.
-    pub fn finish(mut self, starts: &[usize]) -> Result<ArrayRef, Broken> {
+    pub fn finish(mut self, starts: &[usize], rounding: Rounding) -> Result<ArrayRef, Broken> {
         let (nulls, wanted) = (self.valid.finish(), self.field.data_type());
         let array: ArrayRef = match self.values {
             Values::Whole(numbers) => Arc::new(Int64Array::new(numbers.into(), nulls)),
@@ -109,7 +109,7 @@ impl Builder {
                 })?)
             }
         };
-        from_text(&array, wanted).map_err(|row| {
+        from_text(&array, wanted, rounding).map_err(|row| {
             mismatch(
                 starts.get(row).copied().unwrap_or(0),
                 &array_value_to_string(array.as_ref() as &dyn Array, row).unwrap_or_default(),

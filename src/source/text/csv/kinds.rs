@@ -142,6 +142,11 @@ impl Seen {
         [b'.', b','].into_iter().find(|&decimal| allows(decimal) && !allows(decimal ^ b'.' ^ b','))
     }
 
+    /// Whether it has points, and each could as well divide thousands.
+    pub fn has_doubtful_points(&self) -> bool {
+        self.decimal().is_none() && self.allows(Style::POINT) && !self.allows(Style::COMMA)
+    }
+
     /// How its numbers are written, if they all are numbers. `given` is the pipeline's decimal mark, and `usual` the file's.
     pub fn style(&self, given: Option<u8>, usual: Option<u8>, delimiter: u8) -> Option<Style> {
         if let Some(decimal) = given {
@@ -224,9 +229,10 @@ fn is_real(plain: &str) -> bool {
         [b'0', b'0'..=b'9', ..] => false,
         digits if digits.len() > 15 && digits.iter().all(u8::is_ascii_digit) => false,
         [b'0'..=b'9' | b'.', ..] => unsigned.parse::<f64>().is_ok_and(|real| {
-            // A long id that has been given a `.0`.
-            let whole = unsigned.strip_suffix(".0").filter(|whole| whole.len() > 15);
-            real.is_finite() && whole.is_none_or(|whole| format!("{real:.0}") == whole)
+            // A long id that has been given a `.0`, or an amount with more digits than a float has.
+            let long = unsigned.split_once('.').filter(|(whole, _)| whole.len() > 15 && !unsigned.contains(['e', 'E']));
+            real.is_finite()
+                && long.is_none_or(|(_, fraction)| format!("{real:.*}", fraction.len().min(30)) == unsigned)
         }),
         _ => unsigned.eq_ignore_ascii_case("inf") || unsigned.eq_ignore_ascii_case("infinity"),
     }

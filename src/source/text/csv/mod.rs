@@ -16,9 +16,10 @@ use self::build::Builder;
 use self::kinds::{Seen, Style};
 pub(crate) use self::options::CsvOptions;
 use self::rows::{Grid, Rows};
-use self::sniff::sniff;
+use self::sniff::{Layout, sniff};
 use super::blocks::{self, Broken, Surveyed, Surveyor, line_at};
 use super::stream::{Sample, Stream, readable};
+use crate::model::conform::Rounding;
 use crate::model::error::Result;
 use crate::model::schema::type_name;
 use crate::model::text::counted;
@@ -28,11 +29,8 @@ use crate::source::{Hints, ReadOptions};
 pub(super) struct Csv {
     grid: Grid,
     columns: Vec<Column>,
-    /// Records above the header, and rows with no value, that were passed over.
-    title: u64,
-    blank: u64,
-    ends_in_total: bool,
-    seems_undivided: bool,
+    /// What was passed over, or could have been read in another way.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +43,8 @@ struct Column {
     style: Option<Style>,
     /// The pipeline gives its type.
     is_declared: bool,
+    /// Nothing in the file or the pipeline says that its points do not divide thousands.
+    is_point_guessed: bool,
 }
 
 #[derive(Default)]
@@ -53,12 +53,38 @@ pub(super) struct Notes {
     blank: u64,
     /// Whether the last row, if there is one, looks like a spreadsheet's sums.
     ends_in_total: Option<bool>,
+    has_quoted_rows: bool,
 }
 
 fn names_a_total(value: &[u8]) -> bool {
     let value = value.trim_ascii();
     let words = ["total", "totals", "grand total", "sum"];
     words.iter().any(|word| value.strip_suffix(b":").unwrap_or(value).eq_ignore_ascii_case(word.as_bytes()))
+}
+
+fn warnings(layout: &Layout, notes: &Notes, given: &CsvOptions) -> Vec<String> {
+    let first_line = if layout.header.is_some() { "the header" } else { "a row" };
+    let all = [
+        (layout.title > 0, format!("passed over {} above the header", counted(layout.title as u64, "line"))),
+        (notes.blank > 0, format!("passed over {} with no value", counted(notes.blank, "row"))),
+        (
+            layout.has_doubtful_start,
+            format!("its first line was read as {first_line}; if it is not, give `csv.header`"),
+        ),
+        (
+            layout.seems_undivided,
+            "it was read as one column; if spaces or colons divide it, give `csv.delimiter`".into(),
+        ),
+        (
+            notes.ends_in_total == Some(true),
+            "its last row looks like a total, and is read as data; delete it if it is one".into(),
+        ),
+        (
+            notes.has_quoted_rows && given.quotes.is_none(),
+            "a quoted field holds tabs and line ends; if those are rows, set `csv.quotes: false`".into(),
+        ),
+    ];
+    all.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
 }
 
 impl Surveyor for Grid {
@@ -80,13 +106,14 @@ impl Surveyor for Grid {
                 }
             }
         }
-        Ok((count, Notes { seen: all, blank: rows.blank, ends_in_total }))
+        Ok((count, Notes { seen: all, blank: rows.blank, ends_in_total, has_quoted_rows: rows.has_quoted_rows() }))
     }
 
     fn merge(&self, all: &mut Notes, later: Notes) -> Result<(), String> {
         all.seen.resize(self.width, Seen::default());
         all.seen.iter_mut().zip(later.seen).for_each(|(own, theirs)| own.merge(theirs));
         all.blank += later.blank;
+        all.has_quoted_rows |= later.has_quoted_rows;
         all.ends_in_total = later.ends_in_total.or(all.ends_in_total);
         Ok(())
     }
@@ -109,7 +136,7 @@ impl Csv {
             dialect: layout.dialect,
             width: names.len(),
             least: names.len() - unnamed_at_the_end,
-            header: layout.header.map(|names| names.iter().map(|name| readable(name).into_bytes()).collect()),
+            header: layout.header.as_ref().map(|names| names.iter().map(|name| readable(name).into_bytes()).collect()),
             null_values: given
                 .null_values
                 .as_ref()
@@ -119,6 +146,7 @@ impl Csv {
         let (surveyed, mut notes) = blocks::survey(stream, line_at(&sample.text, layout.start, 1), &grid, hints)?;
         notes.seen.resize(grid.width, Seen::default());
 
+        let warnings = warnings(&layout, &notes, given);
         let mut marks = notes.seen.iter().filter_map(Seen::decimal).filter(|&mark| mark != grid.dialect.delimiter);
         let usual = marks.next().filter(|&first| marks.all(|other| other == first));
         let (mut columns, mut fields) = (Vec::new(), Vec::new());
@@ -140,14 +168,15 @@ impl Csv {
                     .or(Some(Style::POINT));
             }
             fields.push(Field::new(&name, declared.clone().unwrap_or_else(|| seen.data_type(style)), true));
-            columns.push(Column { name, place, seen, style, is_declared: declared.is_some() });
+            let is_point_guessed =
+                style == Some(Style::POINT) && given.decimal.or(usual).is_none() && seen.has_doubtful_points();
+            columns.push(Column { name, place, seen, style, is_declared: declared.is_some(), is_point_guessed });
         }
-        let (title, ends_in_total) = (layout.title as u64, notes.ends_in_total == Some(true));
-        Ok((
-            surveyed,
-            Self { grid, columns, title, blank: notes.blank, ends_in_total, seems_undivided: layout.seems_undivided },
-            fields,
-        ))
+        Ok((surveyed, Self { grid, columns, warnings }, fields))
+    }
+
+    pub fn has_header(&self) -> bool {
+        self.grid.header.is_some()
     }
 
     pub fn describe(&self) -> String {
@@ -155,25 +184,19 @@ impl Csv {
             b'\t' => "tabs".to_owned(),
             other => format!("`{}`", other.escape_ascii()),
         };
-        let header = if self.grid.header.is_some() { "a header" } else { "no header" };
+        let header = if self.has_header() { "a header" } else { "no header" };
         format!("CSV with {header} and {}, divided by {delimiter}", counted(self.columns.len() as u64, "column"))
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        let title = (self.title > 0).then(|| format!("passed over {} above the header", counted(self.title, "line")));
-        title
-            .into_iter()
-            .chain((self.blank > 0).then(|| format!("passed over {} with no value", counted(self.blank, "row"))))
-            .chain(
-                self.seems_undivided.then(|| {
-                    "it was read as one column; if spaces or colons divide it, give `csv.delimiter`".to_owned()
-                }),
-            )
-            .chain(
-                self.ends_in_total
-                    .then(|| "its last row looks like a total, and is read as data; delete it if it is one".to_owned()),
-            )
-            .collect()
+    pub fn decimal_commas(&self) -> impl Iterator<Item = &str> {
+        let has_commas = |column: &&Column| {
+            column.style.is_some_and(|style| style.decimal == b',') && column.seen.decimal() == Some(b',')
+        };
+        self.columns.iter().filter(has_commas).map(|column| &*column.name)
+    }
+
+    pub fn guessed_points(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().filter(|column| column.is_point_guessed).map(|column| &*column.name)
     }
 
     pub fn is_all_null(&self, column: usize) -> bool {
@@ -230,6 +253,10 @@ impl Csv {
             starts.extend(rows.column(0).filter(|_| needs_starts).map(|(at, _)| at));
             builders.iter_mut().try_for_each(|(place, builder)| builder.extend(rows.column(*place), &self.grid))?;
         }
-        Ok((count, builders.into_iter().map(|(_, builder)| builder.finish(&starts)).collect::<Result<_, _>>()?))
+        let finish = |((_, builder), field): ((usize, Builder), &&Field)| {
+            let is_declared = self.column(field.name()).is_some_and(|column| column.is_declared);
+            builder.finish(&starts, if is_declared { Rounding::Allowed } else { Rounding::Refused })
+        };
+        Ok((count, builders.into_iter().zip(fields).map(finish).collect::<Result<_, _>>()?))
     }
 }

@@ -51,6 +51,10 @@ impl<'a> Rows<'a> {
         self.tokens.text
     }
 
+    pub fn has_quoted_rows(&self) -> bool {
+        self.tokens.has_quoted_rows
+    }
+
     pub fn len(&self) -> usize {
         self.cells.len() / self.grid.width.max(1)
     }

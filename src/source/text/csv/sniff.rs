@@ -25,12 +25,16 @@ pub(super) struct Layout {
     pub title: usize,
     /// It has one column, and lines that look like several.
     pub seems_undivided: bool,
+    /// Its first line could be a header or a row, and nothing says which.
+    pub has_doubtful_start: bool,
 }
 
 struct Record {
     start: usize,
     end: usize,
     cells: Vec<Vec<u8>>,
+    /// For each cell, whether it stood in quotes.
+    quoted: Vec<bool>,
 }
 
 impl Record {
@@ -45,6 +49,11 @@ impl Record {
             first => first.is_some_and(|year| (1900..2100).contains(year)),
         }
     }
+    /// As pandas writes the header above its index.
+    fn lacks_only_its_first(&self) -> bool {
+        self.cells.len() > 1 && self.cells[0].is_empty() && self.filled() + 1 == self.cells.len()
+    }
+
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.trim_ascii().is_empty()).count()
     }
@@ -115,6 +124,14 @@ fn announced_delimiter(line: &[u8]) -> Option<char> {
     readable(line.strip_prefix(b"sep=")?).trim_end_matches(['\r', '\n']).parse().ok()
 }
 
+/// What stands above a column of numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Above {
+    Null,
+    Value,
+    Word,
+}
+
 /// The sample, read with one delimiter.
 struct Table<'a> {
     dialect: Dialect,
@@ -136,10 +153,10 @@ fn records(sample: &Sample, start: usize, dialect: Dialect) -> Vec<Record> {
         {
             break;
         }
+        let quoted = cells.iter().map(|&(at, _)| tokens.text[..at as usize].ends_with(b"\"")).collect();
         let cells = cells.drain(..).map(|cell| tokens.cell(cell).to_vec()).collect();
-        all.extend(
-            Some(Record { start: start + first, end: start + tokens.at, cells }).filter(|record| record.filled() > 0),
-        );
+        let record = Record { start: start + first, end: start + tokens.at, cells, quoted };
+        all.extend(Some(record).filter(|record| record.filled() > 0));
     }
     all
 }
@@ -155,14 +172,20 @@ impl<'a> Table<'a> {
         let mut dialect = Dialect { delimiter, padded: false, quoted: options.quotes.unwrap_or(true) };
         let mut all = records(sample, start, dialect);
         // Fields that nearly all start with a space are padded. So is a file in which a quote follows one.
-        let later = || all.iter().flat_map(|record| &record.cells[1..]).filter(|cell| !cell.is_empty());
-        let is_padded = |cell: &&Vec<u8>| cell.starts_with(b" ") || cell.ends_with(b" ");
+        let later = || {
+            let cells = all.iter().flat_map(|record| record.cells.iter().zip(record.quoted.iter().copied()).skip(1));
+            cells.filter(|(cell, _)| !cell.is_empty())
+        };
+        let is_padded =
+            |(cell, is_quoted): &(&Vec<u8>, bool)| !is_quoted && (cell.starts_with(b" ") || cell.ends_with(b" "));
         let has_padded_header = all
             .first()
             .is_some_and(|first| first.cells.len() > 1 && first.cells[1..].iter().all(|cell| cell.starts_with(b" ")));
         let is_mostly_padded =
             10 * later().filter(is_padded).count() > if has_padded_header { 5 } else { 8 } * later().count();
-        if delimiter != b' ' && (is_mostly_padded || later().any(|cell| cell.starts_with(b" \""))) {
+        if delimiter != b' '
+            && (is_mostly_padded || later().any(|(cell, is_quoted)| !is_quoted && cell.starts_with(b" \"")))
+        {
             dialect.padded = true;
             all = records(sample, start, dialect);
         }
@@ -192,22 +215,32 @@ impl<'a> Table<'a> {
         record.cells.iter().filter(|cell| self.known.contains(&folded(&readable(cell)))).count()
     }
 
+    /// What a record has in the columns that are numbers, times or booleans below it.
+    fn above_typed(&self, index: usize) -> Vec<Above> {
+        let (record, below) = (&self.records[index], &self.records[index + 1..]);
+        let is_null = |cell: &[u8]| self.options.null_values.iter().flatten().any(|word| word.as_bytes() == cell);
+        let typed = |column: &usize| is_typed(column_of(below, *column).filter(|cell| !is_null(cell)));
+        let above = |column: usize| match record.cells[column].trim_ascii() {
+            cell if is_null(&record.cells[column]) || is_null_word(cell) => Above::Null,
+            cell if is_typed([cell].into_iter()) => Above::Value,
+            b"?" | b"-" | b"--" | b"." => Above::Null,
+            _ => Above::Word,
+        };
+        let is_index = record.lacks_only_its_first() && column_of(below, 0).all(|cell| !cell.is_empty());
+        (usize::from(is_index)..record.cells.len()).filter(typed).map(above).collect()
+    }
+
     /// Whether the record is a header, if anything shows it: names that are expected, or words above numbers.
     fn is_header(&self, index: usize) -> Option<bool> {
         let (record, below) = (&self.records[index], &self.records[index + 1..]);
-        let known = self.known_names(record);
-        let is_null = |cell: &[u8]| self.options.null_values.iter().flatten().any(|word| word.as_bytes() == cell);
-        let is_value = |cell: &[u8]| is_null(cell) || is_null_word(cell.trim_ascii()) || is_typed([cell].into_iter());
-        let typed = |column: &usize| is_typed(column_of(below, *column).filter(|cell| !is_null(cell)));
-        let above_typed: Vec<bool> =
-            (0..record.cells.len()).filter(typed).map(|column| is_value(&record.cells[column])).collect();
+        let (known, above_typed) = (self.known_names(record), self.above_typed(index));
         match self.options.names {
             Some(_) if 2 * known > record.filled() => Some(true),
             None if known > 0 || record.numbers_its_columns() => Some(true),
             // One odd value must not cost a row.
-            Some(_) => Some(above_typed.len() > 1 && !above_typed.contains(&true)),
+            Some(_) => Some(above_typed.len() > 1 && above_typed.iter().all(|&above| above == Above::Word)),
             None if below.is_empty() => Some(!record.cells.iter().any(|cell| is_typed([&cell[..]].into_iter()))),
-            None => (!above_typed.is_empty()).then(|| above_typed.contains(&false)),
+            None => (!above_typed.is_empty()).then(|| above_typed.contains(&Above::Word)),
         }
     }
 
@@ -218,7 +251,8 @@ impl<'a> Table<'a> {
             return (0, false);
         }
         let is_title = |record: &Record| {
-            record.cells.len() < self.width || record.filled() <= 1 || record.cells[0].starts_with(b"#")
+            let is_bare = record.filled() <= 1 && !record.lacks_only_its_first();
+            record.cells.len() < self.width || is_bare || record.cells[0].starts_with(b"#")
         };
         let titles = self.records.iter().take_while(|record| is_title(record)).count();
         let reach = if skip_rows.is_some() || *header == Some(false) { 0 } else { LONGEST_TITLE };
@@ -241,7 +275,13 @@ impl<'a> Table<'a> {
                 || self.records[0].cells.len() == self.width
                 || (self.width > 2 && self.records[index - 1].filled() + 1 < self.width)
                 || self.records[index - 1].cells[0].starts_with(b"#");
-            if self.is_header(index).unwrap_or(is_set_apart && record.filled() == self.width) {
+            // Some tools write the header as a comment, as in `#user`.
+            let (last, is_header) = (&self.records[index - 1], self.is_header(index));
+            let is_commented = last.cells[0].starts_with(b"#") && [last.cells.len(), last.filled()] == [self.width; 2];
+            if is_commented && is_header.map_or(!last.cells[0].starts_with(b"# "), |is_header| !is_header) {
+                return (index - 1, header.unwrap_or(true));
+            }
+            if is_header.unwrap_or(is_set_apart && record.filled() == self.width) {
                 return (index, true);
             }
         }
@@ -259,11 +299,25 @@ impl<'a> Table<'a> {
             && self.records.len() > 1
             && self.options.delimiter.is_none()
             && self.records.windows(2).all(is_alike);
+        let has_doubtful_start = self.options.header.is_none()
+            && self.records.get(title).is_some_and(|record| {
+                let above = self.above_typed(title);
+                let is_mixed = above.contains(&Above::Word) && (!has_header || above.contains(&Above::Value));
+                is_mixed && self.known_names(record) == 0 && !record.numbers_its_columns()
+            });
         let Some(record) = self.records.into_iter().nth(title) else {
-            return Layout { dialect, start, header: None, width: 0, title, seems_undivided };
+            return Layout { dialect, start, header: None, width: 0, title, seems_undivided, has_doubtful_start };
         };
         let (width, start) = (record.cells.len(), if has_header { record.end } else { start });
-        Layout { dialect, start, header: has_header.then_some(record.cells), width, title, seems_undivided }
+        Layout {
+            dialect,
+            start,
+            header: has_header.then_some(record.cells),
+            width,
+            title,
+            seems_undivided,
+            has_doubtful_start,
+        }
     }
 }
 

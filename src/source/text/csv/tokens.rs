@@ -62,13 +62,15 @@ fn closing_quote(text: &[u8], opening: usize) -> Option<(usize, bool)> {
 pub(super) struct Tokens<'a> {
     pub text: &'a mut [u8],
     pub at: usize,
+    /// Between tabs, which are often never quoted, a quoted field has held what looks like rows.
+    pub has_quoted_rows: bool,
     dialect: Dialect,
     marks: Marks,
 }
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a mut [u8], dialect: Dialect) -> Self {
-        Self { marks: Marks::new(text, dialect.delimiter), text, at: 0, dialect }
+        Self { marks: Marks::new(text, dialect.delimiter), text, at: 0, has_quoted_rows: false, dialect }
     }
 
     pub fn cell(&self, (start, end): Cell) -> &[u8] {
@@ -127,6 +129,7 @@ impl<'a> Tokens<'a> {
             return Err(Broken { at: start, problem: problem.to_owned() });
         }
         let content = &mut self.text[start + 1..closing];
+        self.has_quoted_rows |= self.dialect.delimiter == b'\t' && content.contains(&b'\t') && content.contains(&b'\n');
         let length = if is_doubled { undouble(content) } else { content.len() };
         cells.push((start as u32 + 1, (start + 1 + length) as u32));
         Ok(end)

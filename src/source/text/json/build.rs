@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field};
 
 use super::raw::{items, lines, members};
 use super::shape::Shape;
-use crate::model::conform::from_text;
+use crate::model::conform::{Rounding, from_text};
 use crate::model::schema::{item_field, item_type, type_name};
 use crate::source::text::blocks::Broken;
 
@@ -65,12 +65,11 @@ fn array(values: &[Raw], data_type: &DataType, column: &str) -> Result<ArrayRef,
         _ = shape.add(raw, 0);
         let (found, wanted, raw) =
             (type_name(&shape.data_type()), type_name(data_type), raw.chars().take(60).collect::<String>());
-        Broken {
-            at,
-            problem: format!(
-                "column `{column}` has `{raw}`, which is {found}, where the dataset has {wanted}; mend the value, or pass `--rebuild`"
-            ),
-        }
+        let why = match found == wanted {
+            true => format!("which is no valid {found}; mend the value"),
+            false => format!("which is {found}, where the dataset has {wanted}; mend the value, or pass `--rebuild`"),
+        };
+        Broken { at, problem: format!("column `{column}` has `{raw}`, {why}") }
     };
     let suits = |raw: &str| match raw.as_bytes()[0] {
         b'n' => true,
@@ -116,7 +115,7 @@ fn array(values: &[Raw], data_type: &DataType, column: &str) -> Result<ArrayRef,
                 .collect::<Result<StringArray, _>>()?,
         ),
     };
-    from_text(&built, data_type).map_err(|row| mismatch(&values[row]))
+    from_text(&built, data_type, Rounding::Refused).map_err(|row| mismatch(&values[row]))
 }
 
 /// The text that Arrow reads the value from, or null.

@@ -1,0 +1,86 @@
+//! What is checked of the files that a commit reads, before any of their rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::draft::{Read, Setback};
+use super::survey::{Member, Survey};
+use crate::model::error::{Error, ErrorKind};
+use crate::model::state::State;
+use crate::model::text::counted;
+use crate::pipeline::Plan;
+use crate::source::{Found, check_columns};
+
+/// Returns a warning for each set of columns that files add.
+pub(super) fn check_files(survey: &Survey, plan: &Plan, reads: &[Read]) -> Result<Vec<String>, Setback> {
+    let (mut failed, mut added) = (Vec::new(), BTreeMap::<String, Vec<&Found>>::new());
+    let required: Vec<_> = (0..plan.selections.len()).map(|input| plan.wanted(Some(input), false)).collect();
+    for read in reads {
+        match check_columns(
+            &read.opened,
+            &plan.input,
+            required[survey.members[read.member].input].iter().map(|(_, wanted)| wanted),
+        ) {
+            Ok(columns) => {
+                columns.into_iter().for_each(|columns| added.entry(columns).or_default().push(&read.opened.found))
+            }
+            Err(error) => failed.push((survey.members[read.member].input, read.opened.found.clone(), error)),
+        }
+    }
+    let warning = |(columns, files): (String, Vec<&Found>)| {
+        let others = if files.len() > 1 {
+            format!(" and {}", counted(files.len() as u64 - 1, "other file"))
+        } else {
+            String::new()
+        };
+        let place = &files[0].location;
+        format!(
+            "{place}{others}: left out {columns}, which the dataset does not have; to take a column in, name it in `output.columns`"
+        )
+    };
+    let passed_over = reads.iter().flat_map(|read| read.opened.warnings());
+    if failed.is_empty() {
+        Ok(added.into_iter().map(warning).chain(passed_over).collect())
+    } else {
+        Err(Setback::Files(failed))
+    }
+}
+
+pub(super) fn refuse_unreadable(survey: &Survey, is_needed: impl Fn(&Member) -> bool) -> Result<(), Error> {
+    let mut lost = survey.members.iter().filter(|member| member.found.is_none() && is_needed(member));
+    let Some(first) = lost.next() else { return Ok(()) };
+    if let Some(problem) = &first.problem {
+        let kind = if problem.kind() == ErrorKind::Io { ErrorKind::Io } else { ErrorKind::Output };
+        let remedy = "Its rows are in the dataset and it has to be read again, so it cannot be skipped; `--drop-missing` takes them out";
+        return Err(Error::new(kind, format!("{problem}\n  {remedy}")));
+    }
+    let others = Some(lost.count() as u64)
+        .filter(|&more| more > 0)
+        .map(|more| format!(" (and {})", counted(more, "other file")));
+    Err(Error::output(format!(
+        "{}{} has to be read again, but is missing or no longer as it was, so its rows would be lost; put it back, or pass \
+         `--drop-missing` to take them out",
+        first.key.path(),
+        others.unwrap_or_default()
+    )))
+}
+
+/// The columns that some file writes with a decimal comma. In another file, their `1.234` could be either number.
+pub(super) fn decimal_commas(
+    survey: &Survey,
+    state: Option<&State>,
+    reads: &[Read],
+) -> Result<BTreeSet<String>, Setback> {
+    let texts = || reads.iter().filter_map(|read| Some((read, read.opened.as_text()?)));
+    let mut columns = state.map(|state| state.decimal_commas.clone()).unwrap_or_default();
+    columns.extend(texts().flat_map(|(_, text)| text.decimal_commas()).map(str::to_owned));
+    let mut failed = Vec::new();
+    // A file whose rows are in already stays as it was read.
+    for (read, text) in texts().filter(|(read, _)| survey.members[read.member].record.is_none()) {
+        let Some(name) = text.guessed_points().find(|&name| columns.contains(name)) else { continue };
+        let error = read.opened.found.bad(format!(
+            "other files write column `{name}` with a decimal comma, so its points here may divide thousands; give `csv.decimal`"
+        ));
+        failed.push((survey.members[read.member].input, read.opened.found.clone(), error));
+    }
+    if failed.is_empty() { Ok(columns) } else { Err(Setback::Files(failed)) }
+}
