@@ -70,6 +70,7 @@ impl<K: ExchangeData + Ord> Contents<K> {
             all.extend(runs.into_iter().map(|Columns(columns)| (columns[..].into(), 0..columns[0].len())));
             next.into_iter().for_each(|(bin, place)| self.on_disk.entry(bin).or_default().push(place));
         }
+        self.on_disk.values().take(1).flatten().for_each(|&place| scratch.expect(place));
         Some((bin, all))
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct FileKey {
 
 impl FileKey {
     pub fn path(&self) -> String {
-        format!("{}{}", self.root, self.name)
+        [&*self.root, &self.name].concat()
     }
 }
 

@@ -131,7 +131,8 @@ impl<'a> Lister<'a> {
         let (base, mut found) = (resolve(self.folder, &root), Vec::new());
         for start in pattern.map_or(Ok(vec![start]), |pattern| matches(&base, &pattern))? {
             self.walk(&start, &mut |path, stamp| {
-                let name = within(&base, &path).map(name_of).collect::<Vec<_>>().join("/");
+                let name =
+                    within(&base, &path).map(name_of).reduce(|folder, name| folder + "/" + &name).unwrap_or_default();
                 found.push(Found::new(FileKey { root: root.clone(), name }, Location::Local(path), stamp));
             })?;
         }

@@ -113,8 +113,9 @@ fn window(
 ) -> Result<Vec<bool>, Setback> {
     let Some(window) = &input.window else { return Ok(vec![true; pairs.len()]) };
     let standings = window.standings(pairs.iter().map(|pair| &pair.path).chain(placeholders));
-    let stray =
-        |(pair, standing): (&Pair, &Result<Standing, String>)| Some((pair.found.clone()?, standing.clone().err()?));
+    let stray = |(pair, standing): (&Pair, &Result<Standing, String>)| {
+        standing.as_ref().err().and_then(|problem| Some((pair.found.clone()?, problem.clone())))
+    };
     let strays: Vec<(Found, String)> =
         pairs.iter().zip(&standings).filter(|(pair, _)| !pair.frozen).filter_map(stray).collect();
     match strays.first() {

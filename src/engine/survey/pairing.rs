@@ -18,9 +18,9 @@ pub(super) struct Pair {
 /// In natural order. A file is known by its path. If the pipeline no longer names the folder that it was in, the input
 /// has moved, and the path within the folder is enough.
 pub(super) fn pair_up(found: Vec<Found>, records: &[&FileRecord], roots: &[String]) -> Vec<Pair> {
-    let pair = |key: &FileKey, found, record: Option<&FileRecord>| Pair {
-        key: key.clone(),
-        path: key.path(),
+    let pair = |key: FileKey, path, found, record: Option<&FileRecord>| Pair {
+        key,
+        path,
         found,
         record: record.cloned(),
         frozen: false,
@@ -29,7 +29,11 @@ pub(super) fn pair_up(found: Vec<Found>, records: &[&FileRecord], roots: &[Strin
         records.iter().map(|&record| (record.key.path(), record)).collect();
     let mut pairs: Vec<Pair> = found
         .into_iter()
-        .map(|found| pair(&found.key.clone(), Some(found.clone()), unmatched.remove(&found.key.path())))
+        .map(|found| {
+            let (key, path) = (found.key.clone(), found.key.path());
+            let record = unmatched.remove(&path);
+            pair(key, path, Some(found), record)
+        })
         .collect();
 
     let mut moved = BTreeMap::<&str, Vec<&FileRecord>>::new();
@@ -49,7 +53,7 @@ pub(super) fn pair_up(found: Vec<Found>, records: &[&FileRecord], roots: &[Strin
         let place = if namesakes.len() > 1 { namesakes.iter().position(is_same) } else { namesakes.first().map(|_| 0) };
         *record = place.and_then(|place| unmatched.remove(&namesakes.remove(place).key.path())).cloned();
     }
-    pairs.extend(unmatched.into_values().map(|record| pair(&record.key, None, Some(record))));
+    pairs.extend(unmatched.into_iter().map(|(path, record)| pair(record.key.clone(), path, None, Some(record))));
     pairs.sort_by(|a, b| natural_order(&a.path, &b.path));
     pairs
 }
