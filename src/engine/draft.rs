@@ -7,7 +7,7 @@ use arrow_schema::{Schema, SchemaRef};
 
 use super::attachments::Attachments;
 use super::fitted::check_published_stay;
-use super::inspection::{check_files, decimal_commas, refuse_unreadable};
+use super::inspection::{check_decimal_marks, check_files, refuse_unreadable};
 use super::opening::{Opened, explained, first_plan};
 use super::options::{Options, Rewrite};
 use super::survey::{Member, Survey};
@@ -53,8 +53,6 @@ pub(super) struct Draft {
     pub reads: Vec<Read>,
     /// The files whose rows leave the shards.
     pub leaving: BTreeSet<FileId>,
-    /// The columns that some file writes with a decimal comma.
-    pub decimal_commas: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
 
@@ -136,21 +134,9 @@ impl Drafter<'_> {
         let mut warnings: Vec<String> =
             check_files(&survey, &plan, &reads)?.into_iter().chain(attachments.warnings()).collect();
         warnings.extend(left_out(&plan.sinks).filter(|_| rewrite));
-        let decimal_commas = decimal_commas(&survey, state.filter(|_| !recount), &reads)?;
+        check_decimal_marks(&survey, &reads)?;
         let leaving = if writes { &in_shards - &settled } else { BTreeSet::new() };
-        Ok(Some(Draft {
-            survey,
-            plan,
-            attachments,
-            asked,
-            recount,
-            writes,
-            rewrite,
-            reads,
-            leaving,
-            decimal_commas,
-            warnings,
-        }))
+        Ok(Some(Draft { survey, plan, attachments, asked, recount, writes, rewrite, reads, leaving, warnings }))
     }
 
     fn suits(&self, schema: &Schema) -> bool {

@@ -129,13 +129,19 @@ pub(super) fn dormant(Orders { draft, state, .. }: &Orders) -> Dormant {
     let (program, log, mut all) = (&draft.plan.program, &state.log.extents, state.dormant.clone());
     all.vocabularies.extend(state.vocabularies.iter().map(|old| (old.clone(), Vec::new())));
     all.vocabularies.retain(|(old, _)| !program.vocabularies.iter().any(|new| new.name == old.name));
-    all.tables.extend(state.tables.iter().map(|old| (old.signature.clone(), Vec::new())));
-    all.tables.retain(|old, _| draft.keeps_fitted_values() && !program.tables.iter().any(|new| new.signature == *old));
+    all.tables.extend(state.tables.iter().map(|old| (old.clone(), Vec::new())));
+    all.tables.retain(|(old, _)| {
+        draft.keeps_fitted_values() && !program.tables.iter().any(|new| new.signature == old.signature)
+    });
     all.statistics.extend(state.statistics.iter().filter_map(|old| Some((old.signature.clone(), old.in_use?))));
     all.statistics
         .retain(|old, _| draft.keeps_fitted_values() && !program.statistics.iter().any(|new| new.signature == *old));
     // Those that have just gone are in the log as it stands.
-    let extents = all.vocabularies.iter_mut().map(|(_, extents)| extents).chain(all.tables.values_mut());
+    let extents = all
+        .vocabularies
+        .iter_mut()
+        .map(|(_, extents)| extents)
+        .chain(all.tables.iter_mut().map(|(_, extents)| extents));
     extents.filter(|extents| extents.is_empty()).for_each(|extents| extents.clone_from(log));
     all
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::draft::{Read, Setback};
 use super::survey::{Member, Survey};
 use crate::model::error::{Error, ErrorKind};
-use crate::model::state::State;
 use crate::model::text::counted;
 use crate::pipeline::Plan;
 use crate::source::{Found, check_columns};
@@ -64,15 +63,12 @@ pub(super) fn refuse_unreadable(survey: &Survey, is_needed: impl Fn(&Member) -> 
     )))
 }
 
-/// The columns that some file writes with a decimal comma. In another file, their `1.234` could be either number.
-pub(super) fn decimal_commas(
-    survey: &Survey,
-    state: Option<&State>,
-    reads: &[Read],
-) -> Result<BTreeSet<String>, Setback> {
+/// Where another file writes a column with a decimal comma, `1.234` could be either number.
+pub(super) fn check_decimal_marks(survey: &Survey, reads: &[Read]) -> Result<(), Setback> {
     let texts = || reads.iter().filter_map(|read| Some((read, read.opened.as_text()?)));
-    let mut columns = state.map(|state| state.decimal_commas.clone()).unwrap_or_default();
-    columns.extend(texts().flat_map(|(_, text)| text.decimal_commas()).map(str::to_owned));
+    let records = survey.members.iter().filter_map(|member| member.record.as_ref());
+    let mut columns: BTreeSet<&str> = records.flat_map(|record| &record.decimal_commas).map(String::as_str).collect();
+    columns.extend(texts().flat_map(|(_, text)| text.decimal_commas()));
     let mut failed = Vec::new();
     // A file whose rows are in already stays as it was read.
     for (read, text) in texts().filter(|(read, _)| survey.members[read.member].record.is_none()) {
@@ -82,5 +78,5 @@ pub(super) fn decimal_commas(
         ));
         failed.push((survey.members[read.member].input, read.opened.found.clone(), error));
     }
-    if failed.is_empty() { Ok(columns) } else { Err(Setback::Files(failed)) }
+    if failed.is_empty() { Ok(()) } else { Err(Setback::Files(failed)) }
 }

@@ -11,7 +11,8 @@ use shardmill_operators::{GroupUsage, Layout, ListRequest, Usage};
 use crate::model::error::Error;
 use crate::model::ledger::{Extent, FileId, Notes};
 use crate::model::lot::{FileKind, Lot};
-use crate::model::state::{Fitted, GroupTable};
+use crate::model::state::Fitted;
+use crate::published::entries::Bequest;
 use crate::sink::Sharding;
 use crate::source::{Chunk, InputFile};
 
@@ -110,16 +111,16 @@ pub(super) enum Task {
     Digest {
         file: usize,
     },
-    /// Stored entries: all, or those of one vocabulary or table.
+    /// Stored entries: all, or those of one vocabulary.
     Load {
         extent: Extent,
         purpose: Load,
         only: Option<String>,
     },
-    /// The stored statistics of older tables, each for the plan's table at this index.
+    /// The stored statistics of an earlier pipeline's tables.
     Inherit {
         extent: Extent,
-        heirs: Vec<(usize, GroupTable)>,
+        bequests: Vec<Bequest>,
     },
     /// Takes the leaving files' rows out of a shard.
     Filter {

@@ -13,6 +13,7 @@ mod draft;
 #[cfg(test)]
 mod fault_tests;
 mod fitted;
+mod inheritance;
 mod inspection;
 mod job;
 mod lots;

@@ -7,11 +7,12 @@ use shardmill_operators::ListRequest;
 
 use super::assign::Assigner;
 use super::draft::Draft;
+use super::inheritance::bequests;
 use super::job::{Job, Load, Reading, SplitOrder, Task};
 use crate::model::ledger::Notes;
-use crate::model::state::{GroupTable, State};
+use crate::model::state::State;
 use crate::pipeline::{Pipeline, Plan, Split};
-use crate::steps::{GroupPlan, VocabularyPlan};
+use crate::steps::VocabularyPlan;
 
 /// The log is replaced by a checkpoint once it holds this many entries for each value, or spans this many commits. The
 /// first keeps loading in proportion to the vocabularies, and the second keeps the files few.
@@ -26,31 +27,14 @@ pub(super) fn restore(root: &Path, state: &State, plan: &Plan, purpose: Load, wo
     for (vocabulary, extents) in state.dormant.vocabularies.iter().filter(|(vocabulary, _)| is_back(&vocabulary.name)) {
         assigner.load(extents, Load::RestoreIds, Some(&vocabulary.name));
     }
-    let mut heirs = Vec::new();
-    for (index, table) in plan.program.tables.iter().enumerate().filter(|_| purpose == Load::RestorePublished) {
-        let dormant = state.dormant.tables.get(&table.signature).map_or(&[][..], Vec::as_slice);
-        match forerunner(state, plan, table) {
-            Some(old) => heirs.push((index, old.clone())),
-            None => assigner.load(dormant, purpose, Some(&table.signature)),
+    if purpose == Load::RestorePublished {
+        for (extents, bequests) in bequests(state, plan) {
+            for extent in extents {
+                assigner.add(Task::Inherit { extent: extent.clone(), bequests: bequests.clone() }, extent.bytes);
+            }
         }
     }
-    for extent in state.log.extents.iter().filter(|_| !heirs.is_empty()) {
-        assigner.add(Task::Inherit { extent: extent.clone(), heirs: heirs.clone() }, extent.bytes);
-    }
     assigner.job
-}
-
-/// The table that an edit has turned into this one, by adding or taking out statistics.
-fn forerunner<'a>(state: &'a State, plan: &Plan, new: &GroupPlan) -> Option<&'a GroupTable> {
-    let has_gone = |old: &&GroupTable| plan.program.tables.iter().all(|own| own.signature != old.signature);
-    let shared = |old: &&GroupTable| old.makeup.measures.iter().filter(|own| new.makeup.measures.contains(own)).count();
-    let is_new = state.tables.iter().all(|old| old.signature != new.signature);
-    let kin = state
-        .tables
-        .iter()
-        .rev()
-        .filter(|old| is_new && new.is_exported() && old.makeup.grouping == new.makeup.grouping);
-    kin.filter(has_gone).max_by_key(shared)
 }
 
 /// What a commit starts from, and what it reads out.

@@ -70,7 +70,6 @@ pub(super) fn settle(
         version,
         pipeline: pipeline.text.clone(),
         schema: draft.plan.input.clone(),
-        decimal_commas: draft.decimal_commas.clone(),
         read_as: pipeline.read_as(),
         counted_as: draft.plan.counted_as.clone(),
         written_as: if draft.writes {
@@ -135,11 +134,14 @@ impl Settler<'_> {
                 digest: read.opened.as_text().map_or(outcome.digest, |text| text.digest.clone()),
                 rows: read.opened.rows(),
                 written: false,
+                decimal_commas: Vec::new(),
                 lost_to: Vec::new(),
                 tallies: Vec::new(),
                 notes: Extent::default(),
             });
             record.written |= read.written;
+            record.decimal_commas =
+                read.opened.as_text().iter().flat_map(|text| text.decimal_commas()).map(str::to_owned).collect();
             if read.counted {
                 (record.tallies, record.notes) = (outcome.tallies, notes.next().unwrap_or_default());
             }

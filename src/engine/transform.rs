@@ -127,7 +127,9 @@ fn open(
 /// Where the names are known, a header shows itself, and other files may have one.
 fn way_of(input: &Input) -> ReadOptions {
     let mut way = ReadOptions { format: None, ..input.reading.clone() };
-    way.csv.header.take_if(|header| !*header && way.csv.names.is_some());
+    if way.csv.header == Some(false) && way.csv.names.is_some() {
+        (way.csv.header, way.csv.skip_rows) = (None, way.csv.skip_rows.or(Some(0)));
+    }
     way
 }
 

@@ -126,7 +126,7 @@ fn keeps_floats(texts: &ArrayRef, converted: &ArrayRef, rounding: Rounding) -> b
         }
         let shown = format!("{before:e}");
         let digits = shown.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).count();
-        format!("{after:.*e}", digits.saturating_sub(1)) == shown
+        format!("{after:.*e}", digits.saturating_sub(1)) == shown || format!("{:e}", after as f32) == shown
     };
     let pairs = before.as_primitive::<Float64Type>().iter().zip(after.as_primitive::<Float64Type>());
     pairs.filter_map(|(before, after)| before.zip(after)).all(survives)

@@ -94,6 +94,9 @@ pub(crate) struct FileRecord {
     pub rows: u64,
     /// `fit` counts a file without writing its rows.
     pub written: bool,
+    /// The columns that it writes with a decimal comma.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub decimal_commas: Vec<String>,
     /// The files whose rows were written in place of some of its own, which had the same keys.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost_to: Vec<FileId>,

@@ -20,8 +20,6 @@ pub(crate) struct State {
     /// The input columns.
     #[serde(with = "super::schema")]
     pub schema: SchemaRef,
-    /// Those that some file has written with a decimal comma, so that `1.234` in another is not taken for a fraction.
-    pub decimal_commas: BTreeSet<String>,
     /// Signatures of how text was read, of what was counted and of how the shards were written. An edit that changes one is worked in.
     pub read_as: String,
     pub counted_as: String,
@@ -56,8 +54,9 @@ pub(crate) struct State {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Dormant {
     pub vocabularies: Vec<(Vocabulary, Vec<Extent>)>,
-    /// These two go by signature.
-    pub tables: BTreeMap<String, Vec<Extent>>,
+    /// Oldest first.
+    pub tables: Vec<(GroupTable, Vec<Extent>)>,
+    /// By signature.
     pub statistics: BTreeMap<String, Fitted>,
 }
 
@@ -89,8 +88,6 @@ pub(crate) struct Makeup {
     /// Signatures of its step, keys and folds, and of each column that it measures.
     pub grouping: String,
     pub measures: Vec<String>,
-    pub spread: bool,
-    pub extremes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -291,8 +288,8 @@ impl State {
     pub fn packs(&self) -> BTreeMap<String, u64> {
         let of_files = self.files.iter().flat_map(|file| file.tallies.iter().chain([&file.notes]));
         let of_files = of_files.chain(self.lots.iter().flat_map(|lot| &lot.shards).flat_map(|shard| &shard.origins));
-        let dormant =
-            self.dormant.vocabularies.iter().map(|(_, extents)| extents).chain(self.dormant.tables.values()).flatten();
+        let dormant = self.dormant.vocabularies.iter().flat_map(|(_, extents)| extents);
+        let dormant = dormant.chain(self.dormant.tables.iter().flat_map(|(_, extents)| extents));
         packs_of(
             of_files.chain(&self.log.extents).chain(dormant).chain(self.attached.values().map(|table| &table.extent)),
         )

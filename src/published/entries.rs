@@ -16,13 +16,13 @@ use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, DataType, Field, Schema};
+use serde::{Deserialize, Serialize};
 use shardmill_kernels::Keys;
 use shardmill_kernels::groups::Term;
 use shardmill_kernels::packing::bounds;
 use shardmill_operators::{Entries, GroupEntries};
 
 use crate::model::error::{Error, Result};
-use crate::model::state::GroupTable;
 use crate::steps::Program;
 
 /// The keys in a frame's metadata that say whose entries it holds.
@@ -89,19 +89,27 @@ pub(crate) fn from_frame(frame: Vec<u8>, program: &Program, only: Option<&str>) 
     values.or_else(|| table.map(|index| group_entries(&batch, index as u32).map(Stored::Groups))).transpose()
 }
 
-/// The summaries in use that a frame has for those of the program's tables that take over from an older one.
-pub(crate) fn inherited(frame: Vec<u8>, program: &Program, heirs: &[(usize, GroupTable)]) -> Result<Vec<Stored>> {
+/// What one of the program's tables takes over from a table that an earlier pipeline had.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Bequest {
+    /// The old table's signature, and the new one's index.
+    pub from: String,
+    pub to: usize,
+    pub takes_rows: bool,
+    /// For each measure that is taken, its place in the old table.
+    pub places: Vec<Option<usize>>,
+}
+
+/// The summaries in use that a frame has for those tables.
+pub(crate) fn inherited(frame: Vec<u8>, program: &Program, bequests: &[Bequest]) -> Result<Vec<Stored>> {
     let batch = read(frame)?;
-    let inherit = |(table, old): &(usize, GroupTable)| {
-        let GroupEntries { table, keys, in_use, .. } = group_entries(&batch, *table as u32)?;
-        let in_use = program.tables[table as usize].inherit(&old.makeup, keys.len(), &in_use);
+    let inherit = |Bequest { to, takes_rows, places, .. }: &Bequest| {
+        let GroupEntries { table, keys, in_use, .. } = group_entries(&batch, *to as u32)?;
+        let (shape, summaries) = (&program.tables[*to].shape, in_use.chunks((in_use.len() / keys.len().max(1)).max(1)));
+        let in_use = summaries.flat_map(|summary| shape.inherit(summary, *takes_rows, places)).collect();
         Ok(Stored::Groups(GroupEntries { table, keys, in_use, ..GroupEntries::default() }))
     };
-    heirs
-        .iter()
-        .filter(|(_, old)| batch.schema_ref().metadata().get(TABLE) == Some(&old.signature))
-        .map(inherit)
-        .collect()
+    bequests.iter().filter(|own| batch.schema_ref().metadata().get(TABLE) == Some(&own.from)).map(inherit).collect()
 }
 
 fn read(frame: Vec<u8>) -> Result<RecordBatch> {

@@ -49,6 +49,19 @@ impl<'a> Lister<'a> {
         }
     }
 
+    /// Tells by the path of a key whether `written` would stand for that file, if it were there.
+    pub fn matcher(&self, written: &str) -> impl Fn(&str) -> bool + use<> {
+        let (root, pattern) = match Url::parse(written).ok().filter(|_| is_url(written)) {
+            Some(url) => (url.roots()[0].clone(), url.pattern),
+            None => {
+                let Search { root, pattern, .. } = self.search(written);
+                (root, pattern)
+            }
+        };
+        let glob = glob::Pattern::new(pattern.as_deref().unwrap_or("**")).ok();
+        move |path| path.strip_prefix(&root).zip(glob.as_ref()).is_some_and(|(name, glob)| lies_in_a_match(name, glob))
+    }
+
     /// The local folder in which its files appear, and whether they may also appear below it.
     pub fn folder_of(&self, written: &str) -> Option<(PathBuf, bool)> {
         let search = (!is_url(written)).then(|| self.search(written))?;
@@ -107,17 +120,14 @@ impl<'a> Lister<'a> {
         self.objects.borrow_mut().extend(found.iter().map(|object| object.key.path()));
         let pattern = url.pattern.as_deref().unwrap_or("**");
         let glob = glob::Pattern::new(pattern).map_err(|error| no_glob(pattern, &error))?;
-        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
         let [folder, _] = url.roots();
         found.retain(|Found { key: FileKey { root, name }, stamp, .. }| {
-            let mut ways = name.match_indices('/').map(|(at, _)| &name[..at]).chain([name.as_str()]);
             let is_plain = |part: &str| !is_skipped(part.as_ref()) || pattern.split('/').any(|spelled| spelled == part);
             // Some tools stand an empty object in for each folder.
             let is_folder = stamp.bytes == 0
                 && (name.ends_with("$folder$")
                     || !name.rsplit('/').take(1).any(|last| last.contains('.') && !last.contains('=')));
-            *root != folder
-                || (!is_folder && name.split('/').all(is_plain) && ways.any(|way| glob.matches_with(way, options)))
+            *root != folder || (!is_folder && name.split('/').all(is_plain) && lies_in_a_match(name, &glob))
         });
         Ok(Some(found))
     }
@@ -212,6 +222,12 @@ fn matches(base: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     let spelled_out = |name: &OsStr| pattern.split('/').any(|part| part == name);
     paths.retain(|path| within(base, path).all(|name| !is_skipped(name) || spelled_out(name)));
     Ok(paths)
+}
+
+/// Whether the glob matches the name, or a folder on its way.
+fn lies_in_a_match(name: &str, glob: &glob::Pattern) -> bool {
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    name.match_indices('/').map(|(at, _)| &name[..at]).chain([name]).any(|way| glob.matches_with(way, options))
 }
 
 fn no_glob(pattern: &str, error: &glob::PatternError) -> Error {

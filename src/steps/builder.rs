@@ -185,8 +185,6 @@ impl<'a> Builder<'a> {
         plan.makeup = Makeup {
             grouping: grouping.clone(),
             measures: measured.iter().zip(&plan.shape.integers).map(measure).collect(),
-            spread: plan.shape.spread,
-            extremes: plan.shape.extremes,
         };
         self.program.counted.push(plan.signature.clone());
         self.program.tables.push(plan);

@@ -68,16 +68,6 @@ impl GroupPlan {
         }
     }
 
-    /// Takes over the summaries in use of so many groups from a table of the same grouping.
-    pub fn inherit(&self, old: &Makeup, groups: usize, summaries: &[u64]) -> Vec<u64> {
-        let mut shape = self.shape.clone();
-        (shape.spread, shape.extremes) = (old.spread, old.extremes);
-        let place = |measure: &String| old.measures.iter().position(|other| other == measure);
-        let places: Vec<Option<usize>> = self.makeup.measures.iter().map(place).collect();
-        let rows = summaries.chunks((summaries.len() / groups.max(1)).max(1));
-        rows.flat_map(|summary| self.shape.inherit(&shape, &places, summary)).collect()
-    }
-
     pub fn is_exported(&self) -> bool {
         !self.columns.is_empty()
     }

@@ -14,7 +14,9 @@ use crate::model::error::{Error, Result};
 /// The number that a value of the pipeline file stands for. With quotes, a leading zero or a letter, it is text.
 pub(super) fn bare_number(value: &Node) -> Option<Number> {
     let Value::Scalar { text, quoted: false } = &value.value else { return None };
-    numeral(text).filter(|_| !matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]))
+    // A float would take long ids for one another.
+    let is_exact = |number: &Number| matches!(number, Number::Whole(_)) || text.contains('.');
+    numeral(text).filter(is_exact).filter(|_| !matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]))
 }
 
 fn numeral(text: &str) -> Option<Number> {

@@ -31,6 +31,12 @@ fn text_is_read_as_it_was_meant() {
         ("header: true", "", &["#user\titem\nal\tx\nbo\ty\n"], "item", "x y"),
         ("", "", &["# A graph\n# From\tTo\n1\t2\n3\t4\n"], "To", "2 4"),
         ("", "", &["# Saved by a tool, today\nuser,item\nal,x\n"], "item", "x"),
+        ("names: [tag, n]", "", &["#rust,3\nbar,4\n#go,5\n"], "n", "3 4 5"),
+        ("", "", &["#rust,3\nbar,4\n#go,5\n"], "_c1", "3 4 5"),
+        ("", "", &["1,a\n2,b\n", ",c\n0,d\n1,e\n"], "_c1", "a b c d e"),
+        ("", "", &[",c\n3,d\n4,e\n"], "_c1", "c d e"),
+        ("", "", &[",My report\nname,v\na,1\n"], "v", "1"),
+        ("", "", &["#Source: census,2020\nname,city\na,b\nc,d\n"], "city", "b d"),
         ("", "", &["25,?,7\n38,4,9\n"], "_c0", "25 38"),
         ("", "", &["id,t\n1,\" \"\"a\"\"\"\n2, b\n3,c \n4,d\n"], "t", " \"a\"  b c  d"),
         ("", "", &["x,y\n12345678901234567890.12,1\n"], "x", "12345678901234567890.12"),
@@ -151,6 +157,11 @@ fn a_decimal_comma_in_one_file_casts_doubt_on_the_points_of_another() {
     later.run("");
     later.put("data/1.csv", points);
     later.refuses("", 1, &["1.csv", "`x`", "csv.decimal"]);
+    let replaced = project("", "", &[commas]);
+    replaced.run("");
+    replaced.put("data/0.csv", points);
+    replaced.run("");
+    assert_eq!(replaced.train().column("x"), "1.234");
     later.edit(&pipeline("data/, csv: {decimal: ','}", "", "shuffle: false"));
     later.run("");
     assert_eq!(later.train().column("x"), "1.5 1234.0");
@@ -180,6 +191,10 @@ fn numbers_are_compared_as_numbers_with_text() {
         &["0.csv", "`age`", "`?`", "null_values"],
     );
 
+    let long = "1".repeat(40);
+    let ids = project(&format!("filters: [[id, ==, {long}1]]"), "", &[&format!("id,y\n{long}1,1\n{long}2,2\n")]);
+    assert_eq!(ids.run("")["rows_written"], 1);
+
     let stored = project("filters: [[c, '>', 9]]", "", &[]);
     stored.write_words("data/a", 0, "10 8");
     stored.run("");
@@ -206,6 +221,7 @@ fn folders_that_are_ruled_out_count_for_the_type() {
 fn later_text_is_not_rounded_to_fit() {
     for (kind, first, kept, lost) in [
         ("Float32", "1.5", "0.1", &["16777217", "1e60", "0.123456789"][..]),
+        ("Float32", "1.5", "1.2621775e-29", &[]),
         (
             "Timestamp(us)",
             "2024-01-01T10:00:00",

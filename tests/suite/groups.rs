@@ -178,3 +178,25 @@ fn an_edit_fits_only_the_statistics_that_it_adds() {
     project.run("--refit");
     assert_eq!(project.train().column("g_x_mean"), "4.0 4.0 4.0 4.0 4.0 9.0");
 }
+
+#[test]
+fn a_statistic_is_the_same_when_it_comes_back_or_changes_steps() {
+    let step = |measured: &str, stats: &str| {
+        format!("join_groupby: {{columns: g, cont_cols: [{measured}], stats: [{stats}]}}")
+    };
+    let apart = format!("{}, {}", step("x", "mean, max"), step("y", "mean, max"));
+    let project = Project::with_steps(&apart);
+    for (name, value) in [("data/1", 1), ("data/2", 9)] {
+        project.write(name, &[("g", text("a")), ("x", ints([value])), ("y", ints([2 * value]))]);
+        project.run("");
+    }
+    let whole = step("x, y", "mean, max");
+    for between in [&whole, &step("x", "mean"), &step("y", "min"), &apart, "drop: {columns: x}"] {
+        for steps in [between, &whole] {
+            project.edit(&pipeline("data/", steps, "shuffle: false"));
+            project.run("");
+        }
+        let found = ["g_x_mean", "g_x_max", "g_y_mean", "g_y_max"].map(|name| project.train().column(name));
+        assert_eq!(found, ["1.0 1.0", "1 1", "2.0 2.0", "2 2"], "{between}");
+    }
+}

@@ -151,13 +151,15 @@ fn kept_rows_do_not_go_with_the_name_of_their_input() {
 fn a_kept_file_that_has_gone_cannot_leave_the_holdout() {
     let project = Project::new(
         "inputs:
-  train: {path: data/, on_missing: keep, window: {last: 1, skip_last: 1}}
+  train: {path: data/*.parquet, on_missing: keep, window: {last: 1, skip_last: 1}}
   test: {path: data/, on_missing: keep, window: {last: 1}}
 output: {path: out}",
     );
     (1..=2).for_each(|day| project.write_words(&format!("data/{day}"), day, "a"));
     project.run("");
-    (1..=2).for_each(|day| project.remove(&format!("data/{day}")));
+    project.remove("data/2");
+    assert_eq!(project.run("")["version"], 1);
+    project.remove("data/1");
     project.write_words("data/3", 3, "a");
     project.refuses("", 1, &["data/2.parquet", "from `test` to `train`", "--drop-missing"]);
     project.write_words("data/2", 2, "a");

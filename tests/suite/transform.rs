@@ -42,8 +42,13 @@ fn text_is_read_as_its_own_input_is() {
   test: {path: test/, csv: {header: false, names: [b, a]}}
 output: {path: out}",
     );
-    for (name, text) in [("train/1", "x,y\n"), ("test/1", "y,x\n"), ("new/named", "b,a\ny,x\n"), ("new/bare", "x,y\n")]
-    {
+    for (name, text) in [
+        ("train/1", "x,y\n"),
+        ("test/1", "y,x\n"),
+        ("new/named", "b,a\ny,x\n"),
+        ("new/bare", "x,y\n"),
+        ("new/marked", "#x,1\nx,y\nx,2\n"),
+    ] {
         project.put(&format!("{name}.csv"), text);
     }
     project.run("");
@@ -52,6 +57,7 @@ output: {path: out}",
         assert_eq!(project.table(&format!("{index}/part-00000")).column("a"), "x", "{name}");
         assert_eq!(said.contains("`csv.names` of `train`"), name == "new/bare", "{name}: {said}");
     }
+    assert_eq!(project.result("transform out new/marked.csv -o marked")["rows_written"], 3);
 }
 
 #[test]

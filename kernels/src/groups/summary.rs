@@ -13,7 +13,7 @@ const EXTREMES: usize = 5;
 const MEDIAN: usize = 7;
 const FOLDS: usize = 8;
 
-// What an inherited summary has in place of the statistics that its table did not keep.
+// What a summary has in place of the statistics that its shape does not keep.
 const NO_VARIANCE: u64 = u64::MAX;
 const NO_EXTREMES: [u64; 2] = [1, 0];
 /// Marks a variance that came into use later than the count beside it.
@@ -59,7 +59,12 @@ impl Shape {
             if self.integers[measure] {
                 (words[WHOLE_SUM], words[WHOLE_SUM + 1]) = (amount(sums) as u64, (amount(sums) >> 64) as u64);
             }
-            if self.spread && count > 1 {
+            if !self.extremes {
+                words[EXTREMES..][..2].copy_from_slice(&NO_EXTREMES);
+            }
+            if !self.spread {
+                words[VARIANCE] = NO_VARIANCE;
+            } else if count > 1 {
                 let spread = &(&Exact::new(count, 0) * &exact(all(Lane::Squares))) + &-(&exact(sums) * &exact(sums));
                 words[VARIANCE] = spread.divided(count * (count - 1)).to_bits();
             }
@@ -79,20 +84,13 @@ impl Shape {
         words
     }
 
-    /// A summary of this shape from one of `old`, which has the same folds. `places` says where that has each measure.
-    /// What it lacks is left for [`publish`](Self::publish).
-    pub fn inherit(&self, old: &Self, places: &[Option<usize>], summary: &[u64]) -> Vec<u64> {
+    /// Part of a summary, from one of another shape with the same folds. `places` says where that has each measure to take.
+    /// The rest is left for [`publish`](Self::publish).
+    pub fn inherit(&self, summary: &[u64], takes_rows: bool, places: &[Option<usize>]) -> Vec<u64> {
         let mut words = vec![0; self.width()];
-        words[0] = summary[0];
+        words[0] = if takes_rows { summary[0] } else { 0 };
         for (words, place) in words[1..].chunks_mut(self.stride()).zip(places) {
-            let Some(place) = place else { continue };
-            words.copy_from_slice(&summary[1 + place * self.stride()..][..self.stride()]);
-            if self.spread && !old.spread {
-                words[VARIANCE] = NO_VARIANCE;
-            }
-            if self.extremes && !old.extremes {
-                words[EXTREMES..][..2].copy_from_slice(&NO_EXTREMES);
-            }
+            place.inspect(|place| words.copy_from_slice(&summary[1 + place * self.stride()..][..self.stride()]));
         }
         words
     }

@@ -17,8 +17,7 @@ use super::{Context, Flow, Wiring};
 use crate::engine::job::{Load, Part, Reading, Report, Task};
 use crate::model::error::Result;
 use crate::model::ledger::Extent;
-use crate::model::state::GroupTable;
-use crate::published::entries::{Stored, from_frame, inherited, with_ids};
+use crate::published::entries::{Bequest, Stored, from_frame, inherited, with_ids};
 use crate::source::Chunk;
 use crate::store::read_frames;
 
@@ -63,8 +62,8 @@ pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>,
                 Task::Load { extent, purpose, only } => {
                     load(&context, extent, *purpose, only.clone()).unwrap_or_else(|error| one(error.into()))
                 }
-                Task::Inherit { extent, heirs } => {
-                    inherit(&context, extent, heirs.clone()).unwrap_or_else(|error| one(error.into()))
+                Task::Inherit { extent, bequests } => {
+                    inherit(&context, extent, bequests.clone()).unwrap_or_else(|error| one(error.into()))
                 }
                 Task::Filter { .. } => Box::new(std::iter::empty()),
             }
@@ -181,10 +180,10 @@ fn load(context: &Rc<Context>, extent: &Extent, purpose: Load, only: Option<Stri
     })))
 }
 
-fn inherit(context: &Rc<Context>, extent: &Extent, heirs: Vec<(usize, GroupTable)>) -> Result<Items> {
+fn inherit(context: &Rc<Context>, extent: &Extent, bequests: Vec<Bequest>) -> Result<Items> {
     let context = context.clone();
     Ok(Box::new(read_frames(&context.job().root, extent)?.flat_map(move |frame| {
-        match frame.and_then(|frame| inherited(frame, &context.plan().program, &heirs)) {
+        match frame.and_then(|frame| inherited(frame, &context.plan().program, &bequests)) {
             Ok(all) => all.into_iter().map(|stored| Scanned::Loaded((Load::RestorePublished, stored))).collect(),
             Err(error) => vec![Scanned::Report(error.into())],
         }

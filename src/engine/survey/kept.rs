@@ -15,7 +15,7 @@ pub(super) fn check_none_lost(survey: &Survey, pipeline: &Pipeline, state: &Stat
     for record in survey.removed.iter().filter(|record| record.rows > 0 && !lister.exists(&record.key.path())) {
         let (path, name) = (record.key.path(), &record.input);
         let (problem, remedy) = match pipeline.inputs.iter().find(|input| input.name == *name) {
-            Some(input) => match heir(survey, pipeline, input, record) {
+            Some(input) => match heir(survey, pipeline, input, record, lister) {
                 Some(heir) => (format!("moves from `{name}` to `{}`", heir.name), "widen the `window` that it leaves"),
                 None => continue,
             },
@@ -37,17 +37,39 @@ fn keeping_inputs(state: &State) -> BTreeSet<String> {
     inputs.into_iter().filter(|input| input.on_missing == OnMissing::Keep).map(|input| input.name).collect()
 }
 
-/// The input on the same files whose window the record would enter, as in a rolling holdout.
-fn heir<'a>(survey: &Survey, pipeline: &'a Pipeline, input: &Input, record: &FileRecord) -> Option<&'a Input> {
+/// The files that would be this input's, and that only another input still has. They keep their places in its window.
+pub(super) fn kept_by_others(input: &Input, pipeline: &Pipeline, known: &[FileRecord], lister: &Lister) -> Vec<String> {
+    let keeps =
+        |other: &&Input| input.window.is_some() && other.on_missing == OnMissing::Keep && other.name != input.name;
+    let records =
+        pipeline.inputs.iter().filter(keeps).flat_map(|other| known.iter().filter(|record| record.input == other.name));
+    let is_named = names(input, lister);
+    records.map(|record| record.key.path()).filter(|path| is_named(path) && !lister.exists(path)).collect()
+}
+
+fn names(input: &Input, lister: &Lister) -> impl Fn(&str) -> bool + use<> {
+    let matchers: Vec<_> = input.paths.iter().map(|written| lister.matcher(written)).collect();
+    move |path| matchers.iter().any(|matches| matches(path))
+}
+
+/// The other input whose window the record would enter, as in a rolling holdout.
+fn heir<'a>(
+    survey: &Survey,
+    pipeline: &'a Pipeline,
+    input: &Input,
+    record: &FileRecord,
+    lister: &Lister,
+) -> Option<&'a Input> {
     input.window.as_ref().filter(|_| input.on_missing == OnMissing::Keep)?;
-    let members = || survey.members.iter().filter(|member| pipeline.inputs[member.input].paths == input.paths);
-    let paths: Vec<String> =
-        [&record.key].into_iter().chain(members().map(|own| &own.key)).map(|key| key.path()).collect();
+    let path = record.key.path();
     let takes = |(index, other): &(usize, &Input)| {
-        other.paths == input.paths
-            && other.name != input.name
-            && !members().any(|member| member.input == *index && member.key == record.key)
-            && other.window.as_ref().is_some_and(|window| window.standings(paths.iter())[0] == Ok(Standing::Inside))
+        let Some(window) = other.window.as_ref().filter(|_| other.name != input.name) else { return false };
+        let is_named = names(other, lister);
+        let others: Vec<String> =
+            survey.members.iter().map(|member| member.key.path()).filter(|own| is_named(own)).collect();
+        is_named(&path)
+            && !survey.members.iter().any(|member| member.input == *index && member.key.path() == path)
+            && window.standings([&path].into_iter().chain(&others))[0] == Ok(Standing::Inside)
     };
     pipeline.inputs.iter().enumerate().find(takes).map(|(_, heir)| heir)
 }

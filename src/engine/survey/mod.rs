@@ -73,7 +73,8 @@ pub(super) fn survey(pipeline: &Pipeline, state: Option<&State>, rules: &Rules) 
         let is_ready = |key: &FileKey| markers.as_ref().is_none_or(|markers| markers.cover(key));
 
         // A held file that another input has taken keeps its place in the window, so that a rolling holdout stands still.
-        let mut placeholders = Vec::new();
+        let mut placeholders =
+            if rules.drop_missing { Vec::new() } else { kept::kept_by_others(input, pipeline, known, &lister) };
         pairs.retain_mut(|pair| {
             pair.frozen = match &pair.found {
                 Some(found) => !is_ready(&pair.key) || rules.aside.holds(found, input, pair.record.as_ref()),

@@ -226,7 +226,10 @@ impl<'a> Table<'a> {
             b"?" | b"-" | b"--" | b"." => Above::Null,
             _ => Above::Word,
         };
-        let is_index = record.lacks_only_its_first() && column_of(below, 0).all(|cell| !cell.is_empty());
+        // Earlier files with no header have left names like `_c1`.
+        let is_index = record.lacks_only_its_first()
+            && column_of(below, 0).zip(0..).all(|(cell, row)| small_integer(cell) == Some(row))
+            && !self.known.contains("_c1");
         (usize::from(is_index)..record.cells.len()).filter(typed).map(above).collect()
     }
 
@@ -244,6 +247,23 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// Some tools write the header as a comment, as in `#user` or `# From`. A row may start with `#` too.
+    fn is_commented_header(&self, index: usize) -> bool {
+        let record = &self.records[index];
+        let Some(first) = record.cells[0].strip_prefix(b"#") else { return false };
+        let is_name = |cell: &[u8]| {
+            cell.first().is_some_and(u8::is_ascii_alphabetic)
+                && cell.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte))
+        };
+        self.options.names.is_none()
+            && record.cells.len() == self.width
+            && record.cells[1..].iter().all(|cell| is_name(cell))
+            && match self.is_header(index + 1) {
+                Some(is_header) => !is_header && is_name(first.trim_ascii()) && self.is_header(index) == Some(true),
+                None => is_name(first),
+            }
+    }
+
     /// The first record after any title, and whether it is a header.
     fn first_record(&self) -> (usize, bool) {
         let CsvOptions { header, names, skip_rows, .. } = self.options;
@@ -251,10 +271,12 @@ impl<'a> Table<'a> {
             return (0, false);
         }
         let is_title = |record: &Record| {
-            let is_bare = record.filled() <= 1 && !record.lacks_only_its_first();
-            record.cells.len() < self.width || is_bare || record.cells[0].starts_with(b"#")
+            record.cells.len() < self.width || record.filled() <= 1 || record.cells[0].starts_with(b"#")
         };
-        let titles = self.records.iter().take_while(|record| is_title(record)).count();
+        let starts_like_pandas = self.records[0].lacks_only_its_first()
+            && self.records[0].cells.len() == self.width
+            && !(self.records.len() > 2 && self.is_header(1) == Some(true));
+        let titles = self.records.iter().take_while(|record| !starts_like_pandas && is_title(record)).count();
         let reach = if skip_rows.is_some() || *header == Some(false) { 0 } else { LONGEST_TITLE };
         let candidates = || self.records.iter().enumerate().take(reach + 1);
         // A title may have as many commas as a header, but not the expected names.
@@ -275,13 +297,10 @@ impl<'a> Table<'a> {
                 || self.records[0].cells.len() == self.width
                 || (self.width > 2 && self.records[index - 1].filled() + 1 < self.width)
                 || self.records[index - 1].cells[0].starts_with(b"#");
-            // Some tools write the header as a comment, as in `#user`.
-            let (last, is_header) = (&self.records[index - 1], self.is_header(index));
-            let is_commented = last.cells[0].starts_with(b"#") && [last.cells.len(), last.filled()] == [self.width; 2];
-            if is_commented && is_header.map_or(!last.cells[0].starts_with(b"# "), |is_header| !is_header) {
-                return (index - 1, header.unwrap_or(true));
+            if self.is_commented_header(index - 1) {
+                return (index - 1, true);
             }
-            if is_header.unwrap_or(is_set_apart && record.filled() == self.width) {
+            if self.is_header(index).unwrap_or(is_set_apart && record.filled() == self.width) {
                 return (index, true);
             }
         }
