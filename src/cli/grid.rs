@@ -59,6 +59,9 @@ pub(super) fn grid(arguments: Grid, mut options: Options, console: &Console) -> 
             _ => console.event(event),
         });
     }
+    // Buffers of many sizes come and go, and in huge pages the gaps between them add a sixth to the peak.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     let mode = match overwrite.as_deref() {
         _ if append || watch => Mode::Append,
         Some("never") => Mode::Keep,
