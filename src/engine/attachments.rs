@@ -1,5 +1,6 @@
 //! The tables that steps name. A commit keeps a copy of each, so that the dataset can encode without them.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -37,9 +38,10 @@ impl Attachments {
         text_keys: &[String],
     ) -> Result<Self> {
         let (lister, mut all) = (Lister::new(&pipeline.folder, []), BTreeMap::new());
+        let output = LazyCell::new(|| Lister::new(&pipeline.folder, [pipeline.output.folder.as_path()]));
         for node in pipeline.steps.iter().flat_map(|step| step.step.files()) {
             let written = node.text().unwrap_or_default();
-            if Lister::new(&pipeline.folder, [pipeline.output.folder.as_path()]).excludes(written) {
+            if output.excludes(written) {
                 return Err(node.error(format!(
                     "`{written}` lies in the output folder, where each commit changes it; copy it elsewhere, and name the copy"
                 )));

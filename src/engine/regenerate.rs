@@ -55,14 +55,14 @@ pub(crate) fn regenerate(
     )?;
 
     let (found, reading) = (Lister::new(Path::new(""), []).list_all(&inputs)?, ReadOptions::default());
+    if let Some(document) = found.iter().find(|file| file.is_document() && found.len() > 1) {
+        return Err(document.bad("this seems to be no data; move it away, or name the files with a glob"));
+    }
     let hints = options.hints(&pipeline.mentioned);
     let files = open_all(&found.iter().map(|file| (file, &reading)).collect::<Vec<_>>(), hints)
         .into_iter()
         .collect::<Result<Vec<_>>>()?;
     files.iter().flat_map(InputFile::warnings).for_each(|warning| options.warn(warning));
-    if let Some(document) = found.iter().find(|file| file.is_document() && found.len() > 1) {
-        return Err(document.bad("this seems to be no data; move it away, or name the files with a glob"));
-    }
     // No column of any file is left behind in silence.
     let names = files.iter().flat_map(|file| file.schema().fields()).map(|field| field.name().clone());
     let (indexes, mut names): (BTreeSet<_>, BTreeSet<_>) = names.partition(|name| is_pandas_index(name));

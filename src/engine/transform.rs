@@ -14,7 +14,7 @@ use crate::model::error::{Error, Result};
 use crate::model::paths::lies_in;
 use crate::model::state::State;
 use crate::model::text::quoted_list;
-use crate::pipeline::{Input, Pipeline, Plan};
+use crate::pipeline::{Pipeline, Plan};
 use crate::published::{compile, latest_state, tables};
 use crate::sink::{ShardCount, Sharding};
 use crate::source::{Found, InputFile, Lister, ReadOptions, check_columns, open_all};
@@ -78,44 +78,37 @@ fn open(
     plan: &Plan,
     options: &Options,
 ) -> Result<Vec<Arc<InputFile>>> {
-    let mut ways: Vec<(&str, ReadOptions)> =
-        pipeline.inputs.iter().map(|input| (&*input.name, way_of(input))).collect();
-    let is_in_doubt = ways.iter().filter_map(|(_, way)| way.csv.names.as_ref()).collect::<BTreeSet<_>>().len() > 1;
-    ways.push(("", ReadOptions { csv: Default::default(), ..ways[0].1.clone() }));
-    let places: BTreeSet<(&str, &str)> =
-        state.files.iter().map(|file| (last_folder(&file.key.root), &*file.input)).collect();
-    let owner = |file: &Found| {
-        let folder = last_folder(&file.key.root);
-        let mut owners = (0..ways.len()).filter(|&way| places.contains(&(folder, ways[way].0)));
-        let by_name =
-            |way: &usize| state.files.iter().any(|own| own.input == ways[*way].0 && own.key.name == file.key.name);
-        let first = owners.next()?;
-        if owners.clone().next().is_none() { Some(first) } else { [first].into_iter().chain(owners).find(by_name) }
-    };
-    let owners: Vec<Option<usize>> = files.iter().map(owner).collect();
+    let own: Vec<ReadOptions> =
+        pipeline.inputs.iter().map(|input| ReadOptions { format: None, ..input.reading.clone() }).collect();
+    let is_in_doubt = own.iter().filter_map(|way| way.csv.names.as_ref()).collect::<BTreeSet<_>>().len() > 1;
+    // One for each input, and then detection.
+    let mut ways: Vec<ReadOptions> = own.iter().map(allowing_a_header).collect();
+    ways.push(ReadOptions { csv: Default::default(), ..own[0].clone() });
+
+    let owners = owners(files, pipeline, state);
     let names: BTreeSet<String> = plan.input.fields().iter().map(|field| field.name().clone()).collect();
     let hints = options.hints(&names);
-    let exact: Vec<_> =
-        pipeline.inputs.iter().map(|input| ReadOptions { format: None, ..input.reading.clone() }).collect();
-    let firsts: Vec<_> = files
-        .iter()
-        .zip(&owners)
-        .map(|(file, owner)| (file, owner.map_or(&ways[0].1, |owner| &exact[owner])))
-        .collect();
+    let firsts: Vec<_> =
+        files.iter().zip(owners.iter().map(|owner| owner.map_or(&ways[0], |input| &own[input]))).collect();
     let mut opened = Vec::new();
     for ((found, owner), first) in files.iter().zip(owners).zip(open_all(&firsts, hints)) {
-        let (tried, first) = (owner.unwrap_or(0), first.and_then(|file| checked(file, plan, options)));
-        let other = |way: usize| {
-            let is_new = ways[way].1.csv.given() != ways[tried].1.csv.given();
-            let file = is_new.then(|| InputFile::open(found, &ways[way].1, hints))?;
-            Some((way, file.and_then(|file| checked(file, plan, options)).ok()?))
+        let first_way = owner.unwrap_or(0);
+        let mut tried = vec![ways[first_way].csv.given()];
+        let other = |(index, way): (usize, &ReadOptions)| {
+            if tried.contains(&way.csv.given()) {
+                return None;
+            }
+            tried.push(way.csv.given());
+            Some((index, InputFile::open(found, way, hints).and_then(|file| checked(file, plan, options)).ok()?))
         };
-        let (way, file) =
-            first.map(|file| (tried, file)).or_else(|error| (0..ways.len()).find_map(other).ok_or(error))?;
+        let (way, file) = match first.and_then(|file| checked(file, plan, options)) {
+            Ok(file) => (first_way, file),
+            Err(error) => ways.iter().enumerate().find_map(other).ok_or(error)?,
+        };
         let is_named_blindly =
-            ways[way].1.csv.names.is_some() && file.as_text().is_some_and(|text| !text.names_its_columns());
+            ways[way].csv.names.is_some() && file.as_text().is_some_and(|text| !text.names_its_columns());
         if is_in_doubt && owner != Some(way) && is_named_blindly {
-            let (place, input) = (&found.location, ways[way].0);
+            let (place, input) = (&found.location, &pipeline.inputs[way].name);
             options
                 .warn(format!("{place}: took the `csv.names` of `{input}`; a header would say which column is which"));
         }
@@ -124,9 +117,25 @@ fn open(
     Ok(opened)
 }
 
+/// For each file, the input that has a folder of its folder's name. Among several, the one with a file of its name.
+fn owners(files: &[Found], pipeline: &Pipeline, state: &State) -> Vec<Option<usize>> {
+    let folders: BTreeSet<(&str, &str)> =
+        state.files.iter().map(|own| (&*own.input, last_folder(&own.key.root))).collect();
+    let names: BTreeSet<(&str, &str)> = state.files.iter().map(|own| (&*own.input, &*own.key.name)).collect();
+    let input = |index: usize| &*pipeline.inputs[index].name;
+    let owner = |Found { key, .. }: &Found| {
+        let has_folder = |index: &usize| folders.contains(&(input(*index), last_folder(&key.root)));
+        match (0..pipeline.inputs.len()).filter(has_folder).collect::<Vec<_>>()[..] {
+            [only] => Some(only),
+            ref several => several.iter().copied().find(|&index| names.contains(&(input(index), &*key.name))),
+        }
+    };
+    files.iter().map(owner).collect()
+}
+
 /// Where the names are known, a header shows itself, and other files may have one.
-fn way_of(input: &Input) -> ReadOptions {
-    let mut way = ReadOptions { format: None, ..input.reading.clone() };
+fn allowing_a_header(way: &ReadOptions) -> ReadOptions {
+    let mut way = way.clone();
     if way.csv.header == Some(false) && way.csv.names.is_some() {
         (way.csv.header, way.csv.skip_rows) = (None, way.csv.skip_rows.or(Some(0)));
     }

@@ -44,7 +44,7 @@ fn plain_type(data_type: &DataType) -> DataType {
         &DataType::Decimal32(all, scale @ ..0)
         | &DataType::Decimal64(all, scale @ ..0)
         | &DataType::Decimal128(all, scale @ ..0)
-        | &DataType::Decimal256(all, scale @ ..0) => whole_decimal(all.saturating_add(scale.unsigned_abs())),
+        | &DataType::Decimal256(all, scale @ ..0) => decimal_type(i16::from(all) - i16::from(scale), 0),
         DataType::Utf8View => DataType::Utf8,
         DataType::BinaryView => DataType::Binary,
         DataType::List(item) | DataType::ListView(item) => DataType::List(item_field(plain_type(item.data_type()))),
@@ -57,8 +57,12 @@ fn plain_type(data_type: &DataType) -> DataType {
     }
 }
 
-fn whole_decimal(digits: u8) -> DataType {
-    if digits <= 38 { DataType::Decimal128(digits, 0) } else { DataType::Decimal256(digits.min(76), 0) }
+/// For so many digits in all, or as many as a decimal can have.
+pub(crate) fn decimal_type(digits: i16, scale: i8) -> DataType {
+    match digits.clamp(1, 76) as u8 {
+        all @ ..=38 => DataType::Decimal128(all, scale),
+        all => DataType::Decimal256(all, scale),
+    }
 }
 
 /// How deep a column may be nested.

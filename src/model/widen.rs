@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field};
 
 use super::conform::same_family;
-use super::schema::{item_type, with_element_type};
+use super::schema::{decimal_type, item_type, with_element_type};
 
 /// A type for the values of both. With `as_text`, single values that have nothing else in common are text.
 pub(crate) fn wider(a: &DataType, b: &DataType, as_text: bool) -> Option<DataType> {
@@ -63,10 +63,7 @@ fn digits(data_type: &DataType) -> (i16, i8) {
 
 fn wider_decimal(a: (i16, i8), b: (i16, i8)) -> DataType {
     let scale = a.1.max(b.1);
-    match (a.0.max(b.0) + i16::from(scale)).clamp(1, 76) as u8 {
-        all @ ..=38 => DataType::Decimal128(all, scale),
-        all => DataType::Decimal256(all, scale),
-    }
+    decimal_type(a.0.max(b.0) + i16::from(scale), scale)
 }
 
 /// Whether some part of it has only ever been null.

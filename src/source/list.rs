@@ -51,7 +51,7 @@ impl<'a> Lister<'a> {
 
     /// Tells by the path of a key whether `written` would stand for that file, if it were there.
     pub fn matcher(&self, written: &str) -> impl Fn(&str) -> bool + use<> {
-        let (root, pattern) = match Url::parse(written).ok().filter(|_| is_url(written)) {
+        let (root, pattern) = match is_url(written).then(|| Url::parse(written).ok()).flatten() {
             Some(url) => (url.roots()[0].clone(), url.pattern),
             None => {
                 let Search { root, pattern, .. } = self.search(written);

@@ -20,7 +20,7 @@ pub(super) fn bare_number(value: &Node) -> Option<Number> {
 }
 
 fn numeral(text: &str) -> Option<Number> {
-    Number::parse(text).filter(|_| text.trim().bytes().all(|byte| b"0123456789.+-".contains(&byte)))
+    Some(text).filter(|text| text.trim().bytes().all(|byte| b"0123456789.+-".contains(&byte))).and_then(Number::parse)
 }
 
 fn compare(a: Number, b: Number) -> Ordering {

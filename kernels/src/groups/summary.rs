@@ -95,26 +95,22 @@ impl Shape {
         words
     }
 
-    /// Copies from `running` what `in_use` has no observation of yet, and returns whether there was any.
-    pub fn publish(&self, running: &[u64], in_use: &mut [u64]) -> bool {
-        let mut is_changed = in_use[0] == 0 && running[0] > 0;
-        if is_changed {
+    /// Copies from `running` what `in_use` has no observation of yet.
+    pub fn publish(&self, running: &[u64], in_use: &mut [u64]) {
+        if in_use[0] == 0 {
             in_use[0] = running[0];
         }
         for (running, in_use) in running[1..].chunks(self.stride()).zip(in_use[1..].chunks_mut(self.stride())) {
             if in_use[COUNT] == 0 && running[COUNT] > 0 {
                 in_use.copy_from_slice(running);
-                is_changed = true;
             }
             if let Some(variance) = variance_in(running).filter(|_| in_use[VARIANCE] == NO_VARIANCE) {
-                (in_use[VARIANCE], is_changed) = (variance.to_bits() | LATE, true);
+                in_use[VARIANCE] = variance.to_bits() | LATE;
             }
             if let Some(extremes) = extremes_in(running).filter(|_| in_use[EXTREMES..][..2] == NO_EXTREMES) {
                 in_use[EXTREMES..][..2].copy_from_slice(&extremes);
-                is_changed = true;
             }
         }
-        is_changed
     }
 }
 

@@ -54,8 +54,8 @@ impl Table {
     fn publish(&mut self, slot: u32, summary: &[u64]) {
         let (width, was_new) = (self.shape.width(), self.in_use(slot).is_none());
         self.in_use.resize(self.in_use.len().max((slot as usize + 1) * width), 0);
-        if self.shape.publish(summary, &mut self.in_use[slot as usize * width..][..width]) && was_new && summary[0] > 0
-        {
+        self.shape.publish(summary, &mut self.in_use[slot as usize * width..][..width]);
+        if was_new && self.in_use(slot).is_some() {
             self.usage.groups += 1;
             self.usage.rows_in_use += self.shape.summary(summary).rows();
         }

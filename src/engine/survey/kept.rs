@@ -39,8 +39,10 @@ fn keeping_inputs(state: &State) -> BTreeSet<String> {
 
 /// The files that would be this input's, and that only another input still has. They keep their places in its window.
 pub(super) fn kept_by_others(input: &Input, pipeline: &Pipeline, known: &[FileRecord], lister: &Lister) -> Vec<String> {
-    let keeps =
-        |other: &&Input| input.window.is_some() && other.on_missing == OnMissing::Keep && other.name != input.name;
+    if input.window.is_none() {
+        return Vec::new();
+    }
+    let keeps = |other: &&Input| other.on_missing == OnMissing::Keep && other.name != input.name;
     let records =
         pipeline.inputs.iter().filter(keeps).flat_map(|other| known.iter().filter(|record| record.input == other.name));
     let is_named = names(input, lister);
