@@ -87,7 +87,10 @@ impl Found {
     pub fn is_document(&self) -> bool {
         let name = self.key.name.rsplit('/').next().unwrap_or_default().to_lowercase();
         let stem = name.strip_suffix(".txt").unwrap_or(&name);
-        ["readme", "license", "licence"].contains(&stem)
+        // `LICENSE-MIT` is one, and `license-plates.csv` is data.
+        let word = stem.split('-').next().filter(|_| !stem.contains('.'));
+        name.starts_with("readme")
+            || matches!(word, Some("license" | "licence"))
             || [".md", ".rst", ".pdf", ".html", ".py", ".ipynb", ".sh", ".yaml", ".yml"]
                 .iter()
                 .any(|end| name.ends_with(end))

@@ -130,13 +130,18 @@ fn nan_is_null_among_integers() {
 
 #[test]
 fn init_looks_past_what_is_not_data() {
-    for names in [&["train.csv", "test.csv", "sample_submission.csv", "README.md"][..], &["train.csv", "README.md"]] {
+    for names in [
+        &["train.csv", "test.csv", "sample_submission.csv", "README.md"][..],
+        &["train.csv", "README.md"],
+        &["train.csv", "LICENSE-MIT"],
+    ] {
         let project = Project::new("");
         let texts = [
             ("train.csv", "c,target\na,1\nb,0\n"),
             ("test.csv", "c\nb\n"),
             ("sample_submission.csv", "id\n1\n"),
             ("README.md", "# Data\n"),
+            ("LICENSE-MIT", "MIT License\nCopyright\n"),
         ];
         texts
             .iter()
