@@ -18,6 +18,7 @@ pub mod commands;
 mod encoder;
 mod engine;
 mod exec;
+mod expr;
 #[doc(hidden)]
 pub mod loader;
 mod model;
@@ -48,6 +49,9 @@ pub use self::source::{Chunk, Found, Hints, Lister, Reader, RecordBatches, Sourc
 pub use self::steps::{Builder, Column, Needs, Selector, Statistic, Step, TablePath};
 pub use self::tools::transform::{Transformed, transform, transform_with};
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use self::expr::fuzzing::check_expression;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use self::source::fuzzing::read_text;

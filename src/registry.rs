@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use shardmill_base::config::Setting;
-use shardmill_base::error::Result;
+use shardmill_base::config::{Node, Setting, Value};
+use shardmill_base::error::{Error, Result};
 
 use crate::sink::formats::dense::{dlrm, npy};
 use crate::sink::formats::parquet;
@@ -15,8 +15,8 @@ use crate::source::formats::parquet::ParquetSource;
 use crate::source::formats::text::TextSource;
 use crate::source::{NamedSource, Source, Sources};
 use crate::steps::builtin::{
-    bucketize, cast, categorify, clip, fill_median, fill_missing, filter, hashing, join_external, join_groupby,
-    list_slice, log, naming, normalize, split_text, target_encode,
+    bucketize, cast, categorify, clip, derive, fill_median, fill_missing, filter, hashing, join_external, join_groupby,
+    list_slice, log, naming, normalize, sample, split_text, target_encode, value_count,
 };
 use crate::steps::{NamedStep, RegisteredStep, Step};
 
@@ -38,6 +38,7 @@ static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
         .step("categorify", categorify::parse)
         .step("clip", clip::parse)
         .step("copy", naming::parse_copy)
+        .step("derive", derive::parse)
         .step("drop", naming::parse_drop)
         .step("dropna", filter::parse_dropna)
         .step("fill_median", fill_median::parse)
@@ -52,8 +53,10 @@ static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
         .step("normalize", normalize::parse_standard)
         .step("normalize_min_max", normalize::parse_min_max)
         .step("rename", naming::parse_rename)
+        .step("sample", sample::parse)
         .step("split_text", split_text::parse)
         .step("target_encode", target_encode::parse)
+        .step("value_count", value_count::parse)
         .source("parquet", ParquetSource)
         .source("csv", TextSource::Csv)
         .source("jsonl", TextSource::Jsonl)
@@ -119,12 +122,18 @@ impl Registry {
     /// Reads one item of `steps`: a step's name, over its options.
     pub(crate) fn parse_step(&self, item: Setting) -> Result<NamedStep> {
         let shape = || item.error("each step is one name with its options, such as `- log: {columns: price}`");
+        // A user's own step may have no options, and then its name alone will do.
+        if let Some(step) = self.steps.iter().find(|step| step.is_custom && item.node.text() == Some(step.name)) {
+            let none = Node { value: Value::Map(Vec::new()), ..item.node.clone() };
+            return NamedStep::parse(step, Setting { key: step.name, node: &none });
+        }
+        if let Some(name) = item.node.text().filter(|name| self.steps.iter().all(|step| step.name != *name)) {
+            return Err(self.unknown_step(item.node, name));
+        }
         let entries = item.entries().map_err(|_| shape())?;
         let Some(&(key, options)) = entries.first() else { return Err(shape()) };
         let Some(step) = self.steps.iter().find(|step| step.name == options.key) else {
-            let known = self.steps.iter().map(|step| step.name);
-            let error = key.error(format!("unknown step `{}`", options.key)).with_step(options.key);
-            return Err(error.suggesting(options.key, known));
+            return Err(self.unknown_step(key, options.key));
         };
         if let Some((key, extra)) = entries.get(1) {
             return Err(key
@@ -132,6 +141,11 @@ impl Registry {
                 .with_remedy("indent it further if it is an option, or start a new step with `-`"));
         }
         NamedStep::parse(step, options)
+    }
+
+    fn unknown_step(&self, at: &Node, name: &str) -> Error {
+        let known = self.steps.iter().map(|step| step.name);
+        at.error(format!("unknown step `{name}`")).with_step(name).suggesting(name, known)
     }
 
     pub(crate) fn has_custom_step(&self, name: &str) -> bool {

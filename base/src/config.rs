@@ -95,6 +95,11 @@ impl Node {
         if let Value::Scalar { text, .. } = &self.value { Some(text) } else { None }
     }
 
+    /// Another value at the same place.
+    pub fn with_text(&self, text: &str) -> Self {
+        Self { file: self.file.clone(), line: self.line, value: Value::Scalar { text: text.to_owned(), quoted: false } }
+    }
+
     /// Calls `visit` with every scalar value below this node.
     pub fn each_text<'a>(&'a self, visit: &mut impl FnMut(&'a str)) {
         match &self.value {

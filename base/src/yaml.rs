@@ -190,3 +190,30 @@ fn pair_up(children: Vec<Node>) -> Result<Vec<(Node, Node)>> {
     entries.extend(merged.into_iter().filter(|(key, _)| key.text().is_some_and(|name| seen.insert(name.to_owned()))));
     Ok(entries)
 }
+
+/// YAML on one line, which reads back as the same settings.
+pub fn to_text(node: &Node) -> String {
+    match &node.value {
+        Value::Null => "null".to_owned(),
+        // Quotes would turn a number into text.
+        Value::Scalar { text, quoted: false } if needs_no_quotes(text) => text.clone(),
+        Value::Scalar { text, .. } => format!("\"{}\"", text.chars().map(escaped).collect::<String>()),
+        Value::List(items) => format!("[{}]", items.iter().map(to_text).collect::<Vec<_>>().join(", ")),
+        Value::Map(entries) => {
+            let entries = entries.iter().map(|(key, value)| format!("{}: {}", to_text(key), to_text(value)));
+            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+        }
+    }
+}
+
+fn needs_no_quotes(text: &str) -> bool {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "+-._".contains(character);
+    text.chars().all(is_plain) && text.contains(|character: char| character.is_ascii_alphanumeric())
+}
+
+fn escaped(character: char) -> String {
+    if (character == ' ' || character.is_ascii_graphic()) && !"\"\\".contains(character) {
+        return character.into();
+    }
+    format!("\\U{:08x}", u32::from(character))
+}

@@ -147,6 +147,9 @@ pub(super) enum Command {
         after_help = "Examples:\n  shardmill grid config.yaml -o weather.zarr\n  shardmill grid config.yaml -o weather.zarr --append"
     )]
     Grid(super::grid::Grid),
+    /// Print the operators and functions that expressions have, each with an example
+    #[command(after_help = "Example:\n  shardmill functions | grep regexp")]
+    Functions,
     /// Print a script that completes commands and flags in a shell
     #[command(
         after_help = "Example:\n  shardmill completions bash > ~/.local/share/bash-completion/completions/shardmill"

@@ -183,6 +183,7 @@ fn execute(
         Command::Tool(tool) => tools::execute(tool, registry, &options, console)?,
         #[cfg(feature = "grid")]
         Command::Grid(arguments) => grid::grid(arguments, options, console)?,
+        Command::Functions => console.file("page", &commands::functions()?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "shardmill", &mut script);

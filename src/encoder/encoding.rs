@@ -148,14 +148,19 @@ impl Encoding {
     }
 
     /// What a node that is no filter makes of its columns.
-    pub(super) fn apply(&self, node: &Node, inputs: &[ArrayRef]) -> Result<ArrayRef> {
+    pub(super) fn apply(&self, node: &Node, rows: usize, inputs: &[ArrayRef]) -> Result<ArrayRef> {
         let made = match node.action {
             Action::Encode { vocabulary } => self.look_up(vocabulary, &inputs[0]),
             Action::Group { table } => self.summaries(table, &inputs[0]),
             _ => {
                 return node.map(
                     inputs,
-                    &Known { statistics: &self.recipe.statistics, offsets: &self.offsets, in_fitted_split: false },
+                    &Known {
+                        rows,
+                        statistics: &self.recipe.statistics,
+                        offsets: &self.offsets,
+                        in_fitted_split: false,
+                    },
                 );
             }
         };

@@ -11,7 +11,7 @@ use arrow_schema::Schema;
 use shardmill_base::config::{Node, Setting, Value};
 use shardmill_base::error::{Error, Result};
 use shardmill_base::secrets::bare_url;
-use shardmill_base::yaml;
+use shardmill_base::yaml::{self, to_text};
 
 use crate::pipeline::{Pipeline, Plan};
 use crate::steps::{Builder, TablePath, TableUse, Tables};
@@ -126,31 +126,4 @@ fn entry<'a>(mapping: &'a Node, key: &str) -> Option<&'a Node> {
     let Value::Map(entries) = &mapping.value else { return None };
     let (_, value) = entries.iter().find(|(own, _)| own.text() == Some(key))?;
     Some(value).filter(|value| !matches!(value.value, Value::Null))
-}
-
-/// YAML on one line, which reads back as the same settings.
-fn to_text(node: &Node) -> String {
-    match &node.value {
-        Value::Null => "null".to_owned(),
-        // Quotes would turn a number into text.
-        Value::Scalar { text, quoted: false } if needs_no_quotes(text) => text.clone(),
-        Value::Scalar { text, .. } => format!("\"{}\"", text.chars().map(escaped).collect::<String>()),
-        Value::List(items) => format!("[{}]", items.iter().map(to_text).collect::<Vec<_>>().join(", ")),
-        Value::Map(entries) => {
-            let entries = entries.iter().map(|(key, value)| format!("{}: {}", to_text(key), to_text(value)));
-            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
-        }
-    }
-}
-
-fn needs_no_quotes(text: &str) -> bool {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "+-._".contains(character);
-    text.chars().all(is_plain) && text.contains(|character: char| character.is_ascii_alphanumeric())
-}
-
-fn escaped(character: char) -> String {
-    if (character == ' ' || character.is_ascii_graphic()) && !"\"\\".contains(character) {
-        return character.into();
-    }
-    format!("\\U{:08x}", u32::from(character))
 }

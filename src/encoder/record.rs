@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int32Array, UInt64Array};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef, Int32Array, UInt64Array};
+use arrow_schema::DataType;
 use shardmill_base::error::{Error, Result};
 use shardmill_kernels::KeyEncoding;
 
@@ -43,10 +46,12 @@ impl Encoding {
                 fields.len()
             )));
         }
-        let row = |made: &[Made], slot: Slot| match &made[slot] {
+        let row = |made: &mut [Made], slot: Slot| match &made[slot] {
             Made::Row(row) => Ok(row.clone()),
             &Made::Id(id) => Ok(Arc::new(Int32Array::from(vec![id])) as ArrayRef),
-            Made::Nothing if slot < record.len() => column_of(&record[slot..=slot], &fields[slot]),
+            Made::Nothing if slot < record.len() => {
+                column_of(&record[slot..=slot], &fields[slot]).inspect(|row| made[slot] = Made::Row(row.clone()))
+            }
             // The row's identity decides only its fold, and it is in none.
             Made::Nothing => Ok(Arc::new(UInt64Array::from(vec![0])) as ArrayRef),
         };
@@ -54,18 +59,20 @@ impl Encoding {
         let mut inputs = Vec::new();
         for node in self.for_records.iter().map(|&index| &program.nodes[index]) {
             if let Action::Encode { vocabulary } = node.action
-                && let Some(id) = self.plain_id(vocabulary, record, node.reads[0])
+                && let Some(id) = self
+                    .plain_id(vocabulary, record, node.reads[0])
+                    .or_else(|| self.id_of_made(vocabulary, &made[node.reads[0]]))
             {
                 made[node.writes] = Made::Id(id);
                 continue;
             }
             inputs.clear();
-            node.reads_to_apply().iter().try_for_each(|&slot| row(&made, slot).map(|row| inputs.push(row)))?;
-            made[node.writes] = Made::Row(self.apply(node, &inputs)?);
+            node.reads_to_apply().iter().try_for_each(|&slot| row(&mut made, slot).map(|row| inputs.push(row)))?;
+            made[node.writes] = Made::Row(self.apply(node, 1, &inputs)?);
         }
         let output = |&slot: &Slot| match made[slot] {
             Made::Id(id) => Ok(Value::Int(id.into())),
-            _ => value_at(&row(&made, slot)?, 0),
+            _ => value_at(&row(&mut made, slot)?, 0),
         };
         self.plan.slots.iter().map(output).collect()
     }
@@ -80,6 +87,20 @@ impl Encoding {
             Value::Text(text) if data_type.is_string() => Some(self.id_of(vocabulary, Some(text.as_bytes()))),
             Value::Int(_) if data_type.is_signed_integer() => {
                 let word = KeyEncoding::signed_word(whole_in(value, data_type)? as i64);
+                Some(self.id_of(vocabulary, Some(&word.to_be_bytes())))
+            }
+            _ => None,
+        }
+    }
+
+    /// The same for the text and the integers that steps make.
+    fn id_of_made(&self, vocabulary: usize, made: &Made) -> Option<i32> {
+        let Made::Row(row) = made else { return None };
+        match row.data_type() {
+            DataType::Utf8 | DataType::Int64 if row.is_null(0) => Some(self.id_of(vocabulary, None)),
+            DataType::Utf8 => Some(self.id_of(vocabulary, Some(row.as_string::<i32>().value(0).as_bytes()))),
+            DataType::Int64 => {
+                let word = KeyEncoding::signed_word(row.as_primitive::<Int64Type>().value(0));
                 Some(self.id_of(vocabulary, Some(&word.to_be_bytes())))
             }
             _ => None,

@@ -42,6 +42,9 @@ impl Encoding {
             slots[slot] = Some(column.unwrap_or_else(|| new_null_array(wanted.field.data_type(), count)));
         }
         slots[program.row_identity] = Some(Arc::new(UInt64Array::from(vec![0; count])));
+        // These rows are in no file, so a `sample` without a key has nothing to choose by.
+        slots[program.row_hash] = slots[program.row_identity].clone();
+        is_absent[program.row_hash] = true;
         let filled = |slots: &[Option<ArrayRef>], slot: Slot| {
             slots[slot].clone().ok_or_else(|| Error::internal("a column was needed after it was freed"))
         };
@@ -54,7 +57,7 @@ impl Encoding {
                 .for_each(|&slot| slots[slot] = None);
             is_absent[node.writes] = node.reads_to_apply().iter().any(|&slot| is_absent[slot]);
             if !matches!(node.action, Action::Filter) {
-                slots[node.writes] = Some(self.apply(node, &inputs)?);
+                slots[node.writes] = Some(self.apply(node, count, &inputs)?);
                 continue;
             } else if is_absent[node.writes] {
                 continue;

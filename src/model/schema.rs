@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serializer, de};
 
@@ -65,6 +65,15 @@ pub(crate) fn decimal_type(digits: i16, scale: i8) -> DataType {
     }
 }
 
+/// The least and the greatest value of an integer type.
+pub(crate) fn integer_range(data_type: &DataType) -> Option<(i128, i128)> {
+    if !data_type.is_integer() {
+        return None;
+    }
+    let bits = 8 * data_type.primitive_width()? as u32;
+    Some(if data_type.is_signed_integer() { (-(1 << (bits - 1)), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) })
+}
+
 /// How deep a column may be nested.
 pub(crate) const DEEPEST: usize = 32;
 
@@ -104,11 +113,19 @@ pub(crate) fn with_element_type(data_type: &DataType, element: DataType) -> Data
 }
 
 /// Stores a schema as Arrow IPC, the one form of it that Arrow promises to keep reading.
+pub(crate) fn to_text(schema: &Schema) -> String {
+    parquet::arrow::encode_arrow_schema(schema)
+}
+
+pub(crate) fn from_text(text: &str) -> Result<Schema, ArrowError> {
+    let bytes = BASE64_STANDARD.decode(text).map_err(|error| ArrowError::ParseError(error.to_string()))?;
+    arrow_ipc::convert::try_schema_from_ipc_buffer(&bytes)
+}
+
 pub(crate) fn serialize<S: Serializer>(schema: &SchemaRef, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&parquet::arrow::encode_arrow_schema(schema))
+    serializer.serialize_str(&to_text(schema))
 }
 
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SchemaRef, D::Error> {
-    let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
-    arrow_ipc::convert::try_schema_from_ipc_buffer(&bytes).map(Arc::<Schema>::new).map_err(de::Error::custom)
+    from_text(&String::deserialize(deserializer)?).map(Arc::new).map_err(de::Error::custom)
 }

@@ -113,6 +113,9 @@ pub(crate) struct GroupTable {
     pub rows_in_use: u64,
     /// The one in use, and the running one.
     pub medians: Option<(f64, Option<f64>)>,
+    /// For a table of quantiles, those in use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boundaries: Option<Vec<f64>>,
 }
 
 /// What a table keeps. By this an edited step finds the statistics that it had.
@@ -153,9 +156,12 @@ pub(crate) struct Statistic {
     pub observed_in: u64,
     /// What the pipeline file gives in its place.
     pub given: BTreeMap<String, f64>,
-    /// The table that keeps its median.
+    /// The table that keeps its median or its quantiles.
     pub median: Option<usize>,
 }
+
+/// The step whose statistics only describe the data. Nothing is computed from them, so they cannot drift.
+pub(crate) const LENGTHS_STEP: &str = "value_count";
 
 /// The values that a numeric step works with.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,49 +4,81 @@ use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
+use arrow_schema::Field;
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
 use shardmill_base::signature::signature;
 
-use crate::steps::{Column, Conditions, KeyShape, KeyUse, Predicate, Selector, Slot, hashes};
+use crate::steps::{
+    BoundSql, Column, Conditions, DRAWS, Drawer, KeyShape, KeyUse, Listed, Predicate, Selector, Slot, Sql, Tests,
+    hashes, row_hashes,
+};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) enum Division {
     #[default]
     Whole,
-    /// By the key's hash, or else by position. `ends` rise to 1.
-    Fractions {
-        key: Option<Selector>,
-        ends: Vec<f64>,
-    },
-    Ranges(Vec<(Node, Conditions)>),
+    /// By the key's hash, or else at random if there is a seed, or else by position. `ends` rise to 1.
+    Fractions { key: Option<Selector>, seed: Option<u64>, ends: Vec<f64> },
+    /// `column` is a column's name, or else an expression. Which of the two is known only once the columns are.
+    Ranges { column: Node, ranges: Vec<(Node, Listed)> },
 }
 
 impl Division {
     /// Also returns the names of the splits.
     pub fn parse(setting: Setting) -> Result<(Self, Vec<Node>)> {
-        let options = setting.table(&["key", "fractions", "column", "ranges"])?;
+        let options = setting.table(&["key", "seed", "fractions", "column", "ranges"])?;
         let (division, parts) = match ["key", "fractions", "column", "ranges"].map(|key| options.get(key)) {
             [_, Some(fractions), None, None] => {
                 let key = options.read("key", Selector::parse)?;
+                let seed = options.read("seed", |seed| seed.whole(0..=u64::MAX))?;
                 let ends = fraction_ends(fractions)?;
-                (Self::Fractions { key, ends }, fractions.entries()?)
+                (Self::Fractions { key, seed, ends }, fractions.entries()?)
             }
-            [None, None, Some(column), Some(ranges)] if column.text().is_ok() && !ranges.entries()?.is_empty() => {
+            [None, None, Some(column), Some(ranges)]
+                if options.get("seed").is_none() && column.text().is_ok() && !ranges.entries()?.is_empty() =>
+            {
                 let range = |(name, range): (&Node, Setting)| match range.items()[..] {
-                    [low, high] => Ok((name.clone(), Conditions::between(column.node, low.node, high.node))),
+                    [low, high] => Ok((name.clone(), Listed::between(column.node, low.node, high.node))),
                     _ => Err(range.must_be("`[first, last]`, with `null` for an open end")),
                 };
-                (Self::Ranges(ranges.entries()?.into_iter().map(range).collect::<Result<_>>()?), ranges.entries()?)
+                let all = ranges.entries()?.into_iter().map(range).collect::<Result<_>>()?;
+                (Self::Ranges { column: column.node.clone(), ranges: all }, ranges.entries()?)
             }
             _ => {
-                return Err(
-                    setting.error("`split` takes either `fractions`, with or without `key`, or `column` and `ranges`")
-                );
+                return Err(setting.error(
+                    "`split` takes either `fractions`, with or without `key` and `seed`, or `column` and `ranges`",
+                ));
             }
         };
         Ok((division, parts.into_iter().map(|(name, _)| name.clone()).collect()))
     }
+
+    /// The names and globs of the columns that it may read.
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Whole => Vec::new(),
+            Self::Fractions { key, .. } => key.iter().flat_map(Selector::patterns).collect(),
+            Self::Ranges { column, .. } => {
+                let sql = as_sql(column).ok();
+                column.text().into_iter().chain(sql.iter().flat_map(Sql::names)).map(str::to_owned).collect()
+            }
+        }
+    }
+
+    pub fn warning(&self, input: &str) -> Option<String> {
+        let Self::Fractions { key: None, seed: None, ends } = self else { return None };
+        ends.iter().any(|end| 0.0 < *end && *end < 1.0).then(|| {
+            format!(
+                "the `split` of `{input}` has neither `key` nor `seed`, so its first split takes the first rows of each \
+                 file, and a sorted file gives unlike splits; add `seed: 0` to split the rows at random"
+            )
+        })
+    }
+}
+
+fn as_sql(column: &Node) -> Result<Sql> {
+    Sql::parse(Setting { key: "split.column", node: column })
 }
 
 fn fraction_ends(fractions: Setting) -> Result<Vec<f64>> {
@@ -77,9 +109,18 @@ pub(crate) struct Selection {
 
 enum Rule {
     Whole,
-    Hash(Vec<Column>, Vec<f64>),
+    /// With no columns, it is the hash of the row's file and number.
+    Hash {
+        key: Vec<Column>,
+        seed: Option<u64>,
+        ends: Vec<f64>,
+    },
     Position(Vec<f64>),
-    Ranges(Vec<Predicate>),
+    /// The ranges are of a column, or of what `computed` gives.
+    Ranges {
+        computed: Option<BoundSql>,
+        ranges: Vec<Tests>,
+    },
 }
 
 pub(crate) struct Divided {
@@ -98,17 +139,19 @@ impl Selection {
     ) -> Result<Self> {
         let rule = match division {
             Division::Whole => Rule::Whole,
-            Division::Fractions { key: None, ends } => Rule::Position(ends.clone()),
-            Division::Fractions { key: Some(key), ends } => match key.columns(columns)? {
-                none if none.is_empty() => {
-                    return Err(key.origin.error("`key` is empty").with_remedy("name a column, or leave it out"));
+            Division::Fractions { key: None, seed: None, ends } => Rule::Position(ends.clone()),
+            Division::Fractions { key, seed, ends } => {
+                let mut parts = Vec::new();
+                if let Some(key) = key {
+                    parts = key.some_columns(columns, "key")?;
+                    KeyShape::of(&parts, &key.origin, "split")?;
                 }
-                parts => KeyShape::of(&parts, &key.origin, "split").map(|_| Rule::Hash(parts, ends.clone()))?,
-            },
-            Division::Ranges(ranges) => Rule::Ranges(bind_ranges(ranges, columns)?),
+                Rule::Hash { key: parts, seed: *seed, ends: ends.clone() }
+            }
+            Division::Ranges { column, ranges } => ranges_of(column, ranges, columns)?,
         };
         let key_uses = match (division, &rule) {
-            (Division::Fractions { key: Some(key), .. }, Rule::Hash(parts, _)) => {
+            (Division::Fractions { key: Some(key), .. }, Rule::Hash { key: parts, .. }) => {
                 parts.iter().map(|part| KeyUse::by_hash("split", part, &key.origin)).collect()
             }
             _ => Vec::new(),
@@ -121,23 +164,28 @@ impl Selection {
         })
     }
 
-    fn predicates(&self) -> impl Iterator<Item = &Predicate> {
-        self.filter.iter().chain(if let Rule::Ranges(ranges) = &self.rule { &ranges[..] } else { &[] })
-    }
-
     pub fn reads(&self, slot: Slot) -> bool {
-        let key = if let Rule::Hash(key, _) = &self.rule { &key[..] } else { &[] };
-        self.predicates().flat_map(|predicate| &predicate.columns).chain(key).any(|column| column.slot == slot)
+        let of_rule = match &self.rule {
+            Rule::Whole | Rule::Position(_) => &[][..],
+            Rule::Hash { key, .. } => key,
+            Rule::Ranges { computed: Some(computed), .. } => &computed.columns,
+            Rule::Ranges { computed: None, ranges } => &ranges[0].columns,
+        };
+        self.filter.iter().flat_map(|filter| &filter.columns).chain(of_rule).any(|column| column.slot == slot)
     }
 
     /// `None` if all rows go to one split.
     pub fn signature(&self) -> Option<String> {
-        let mut parts: Vec<String> = self.predicates().map(|predicate| predicate.signature.clone()).collect();
-        if let Rule::Hash(key, _) = &self.rule {
-            parts.extend(key.iter().map(|column| column.lineage.clone()));
-        }
-        if let Rule::Hash(_, ends) | Rule::Position(ends) = &self.rule {
-            parts.extend(ends.iter().map(f64::to_string));
+        let mut parts: Vec<String> = self.filter.iter().map(|filter| filter.signature.clone()).collect();
+        match &self.rule {
+            Rule::Whole => {}
+            Rule::Position(ends) => parts.extend(ends.iter().map(f64::to_string)),
+            Rule::Hash { key, seed, ends } => {
+                parts.extend(key.iter().map(|column| column.lineage.clone()));
+                parts.extend(ends.iter().map(f64::to_string));
+                parts.extend(seed.map(|seed| format!("seed {seed}")));
+            }
+            Rule::Ranges { ranges, .. } => parts.extend(ranges.iter().map(|range| range.signature.clone())),
         }
         (!parts.is_empty()).then(|| signature(parts))
     }
@@ -148,10 +196,12 @@ impl Selection {
         slot: impl Fn(Slot) -> Result<ArrayRef>,
         numbers: Range<u64>,
         file_rows: u64,
+        file_seed: u64,
     ) -> Result<Divided> {
         let rows = (numbers.end - numbers.start) as usize;
         let arrays = |columns: &[Column]| columns.iter().map(|column| slot(column.slot)).collect::<Result<Vec<_>>>();
         let select = |predicate: &Predicate| predicate.select(rows, &arrays(&predicate.columns)?);
+        let taken = self.filter.as_ref().map_or(Ok(BooleanBuffer::new_set(rows)), select)?;
         let between = |ends: &[f64], scale: f64, value: &dyn Fn(usize) -> u64| -> Vec<BooleanBuffer> {
             let cut = |part: usize| part.checked_sub(1).map_or(0, |before| (ends[before] * scale).round() as u64);
             let ranges = (0..ends.len()).map(|part| cut(part)..cut(part + 1));
@@ -160,20 +210,46 @@ impl Selection {
         let parts = match &self.rule {
             Rule::Whole => vec![BooleanBuffer::new_set(rows)],
             Rule::Position(ends) => between(ends, file_rows as f64, &|row| numbers.start + row as u64),
-            Rule::Hash(key, ends) => {
-                let hashes = hashes(&arrays(key)?, &key.iter().map(|part| part.holds_integers).collect::<Vec<_>>())?;
-                between(ends, 2f64.powi(32), &|row| hashes[row].into())
+            Rule::Hash { key, seed, ends } => {
+                let mut draws: Vec<u64> = if key.is_empty() {
+                    row_hashes(file_seed, numbers.clone()).collect()
+                } else {
+                    let holds_integers: Vec<bool> = key.iter().map(|part| part.holds_integers).collect();
+                    hashes(&arrays(key)?, &holds_integers)?.into_iter().map(u64::from).collect()
+                };
+                if let Some(drawer) = seed.map(|seed| Drawer::new("split", seed)) {
+                    draws.iter_mut().for_each(|hash| *hash = drawer.draw(*hash));
+                }
+                between(ends, DRAWS, &|row| draws[row])
             }
-            Rule::Ranges(ranges) => ranges.iter().map(select).collect::<Result<_>>()?,
+            Rule::Ranges { computed, ranges } => {
+                let values = match computed {
+                    // A row that the filters drop may have no value to compute, and so must not fail.
+                    Some(computed) => computed.compiled.evaluate_in(&taken, &arrays(&computed.columns)?),
+                    None => slot(ranges[0].columns[0].slot),
+                }?;
+                let within = |range: &Tests| range.select(rows, &vec![values.clone(); range.columns.len()]);
+                ranges.iter().map(within).collect::<Result<_>>()?
+            }
         };
-        let taken = self.filter.as_ref().map_or(Ok(BooleanBuffer::new_set(rows)), select)?;
         let parts: Vec<_> = self.splits.iter().zip(parts).map(|(&split, part)| (split, &part & &taken)).collect();
         let assigned: usize = parts.iter().map(|(_, part)| part.count_set_bits()).sum();
         Ok(Divided { parts, unassigned: taken.count_set_bits().saturating_sub(assigned) as u64 })
     }
 }
 
-fn bind_ranges(ranges: &[(Node, Conditions)], columns: &[Column]) -> Result<Vec<Predicate>> {
+fn ranges_of(column: &Node, ranges: &[(Node, Listed)], columns: &[Column]) -> Result<Rule> {
+    let text = column.text().unwrap_or_default();
+    if columns.iter().any(|own| own.name == text) {
+        return Ok(Rule::Ranges { computed: None, ranges: bind_ranges(ranges, columns)? });
+    }
+    let computed = as_sql(column)?.bind(columns, "split")?;
+    let field = Field::new(text, computed.compiled.data_type.clone(), true);
+    let result = Column { lineage: computed.signature(), ..Column::input(&field, 0) };
+    Ok(Rule::Ranges { ranges: bind_ranges(ranges, &[result])?, computed: Some(computed) })
+}
+
+fn bind_ranges(ranges: &[(Node, Listed)], columns: &[Column]) -> Result<Vec<Tests>> {
     let bound = ranges.iter().map(|(_, range)| range.bind(columns, "split")).collect::<Result<Vec<_>>>()?;
     let name = |index: usize| ranges[index].0.text().unwrap_or_default();
     for (index, range) in bound.iter().enumerate().filter(|(_, range)| !range.columns[0].data_type.is_null()) {

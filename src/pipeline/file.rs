@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
-use shardmill_base::secrets::{bare_url, without_secrets};
 use shardmill_base::signature::signature;
 use shardmill_base::yaml;
 
 use super::inputs::{self, Input, Split};
 use super::names::Names;
 use super::output::{self, Output};
+use super::stored_text::stored_text;
 use crate::model::state::{State, StepVersion};
 use crate::registry::Registry;
 use crate::steps::{NamedStep, Needs};
@@ -118,14 +118,8 @@ impl Pipeline {
                 input.reading.number_columns.extend_from_slice(number_columns);
             }
         }
-        let mut safe = text.to_owned();
-        document.each_text(&mut |value| {
-            if value.contains("://") {
-                safe = safe.replace(value, &bare_url(value));
-            }
-        });
         Ok(Self {
-            text: without_secrets(&safe),
+            text: stored_text(text, &document, &steps),
             file: None,
             folder: folder.to_owned(),
             inputs,

@@ -6,7 +6,7 @@ use shardmill_base::error::Result;
 use super::division::Division;
 use super::names::Names;
 use crate::source::{CsvOptions, ReadOptions, Window};
-use crate::steps::{Conditions, Selector};
+use crate::steps::Conditions;
 
 pub(crate) const MOST_SPLITS: usize = 4096;
 
@@ -56,13 +56,7 @@ impl Input {
     /// The names and globs of the columns that its `split` and its `filters` read.
     pub(super) fn named_columns(&self) -> Vec<String> {
         let mut names: Vec<String> = self.filters.iter().flat_map(Conditions::names).map(str::to_owned).collect();
-        match &self.division {
-            Division::Whole => {}
-            Division::Fractions { key, .. } => names.extend(key.iter().flat_map(Selector::patterns)),
-            Division::Ranges(ranges) => {
-                names.extend(ranges.iter().flat_map(|(_, range)| range.names()).map(str::to_owned))
-            }
-        }
+        names.extend(self.division.names());
         names
     }
 }

@@ -8,6 +8,8 @@ mod output;
 mod plan;
 mod pruning;
 mod sinks;
+mod stored_text;
+mod trial;
 
 pub(crate) use self::division::Division;
 pub use self::file::Pipeline;
@@ -16,3 +18,4 @@ pub(crate) use self::inputs::{Input, MOST_SPLITS, OnBadFile, OnMissing, Split};
 pub(crate) use self::output::Output;
 pub(crate) use self::plan::Plan;
 pub(crate) use self::sinks::left_out;
+pub(crate) use self::trial::Trials;

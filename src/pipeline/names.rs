@@ -19,14 +19,14 @@ pub(super) struct Names<'a> {
 impl Names<'_> {
     /// The step that a dataset was made with. A built-in one and a user's own never stand in for each other.
     pub fn stored_step(self, item: Setting, version: StepVersion) -> Result<NamedStep> {
-        if version.is_custom
-            && let Some((key, options)) = item.entries()?.first()
-            && !self.registry.has_custom_step(options.key)
-        {
+        let key = item.entries().ok().and_then(|entries| Some(entries.first()?.0)).unwrap_or(item.node);
+        if let Some(name) = key.text().filter(|name| version.is_custom && !self.registry.has_custom_step(name)) {
             return Err(key
-                .error(format!("the step `{}` is not registered in this program", options.key))
-                .with_step(options.key)
-                .with_remedy("use the program that made the dataset, or add the step to this one's `Registry`"));
+                .error(format!("the step `{name}` is not registered in this program"))
+                .with_step(name)
+                .with_remedy(
+                    "use the program that made the dataset, or add the step to this one's `Registry` or `steps=`",
+                ));
         }
         let registry = if version.is_custom { self.registry } else { &Registry::default() };
         let mut step = registry.parse_step(item)?;

@@ -32,6 +32,8 @@ pub(crate) struct Output {
     pub labels: Option<Selector>,
     pub cats: Option<Selector>,
     pub conts: Option<Selector>,
+    /// For Merlin's schema: each tag, and the columns that have it.
+    pub tags: Vec<(String, Selector)>,
     pub compression: Compression,
     pub retain: Duration,
     pub sharding: Sharding,
@@ -51,7 +53,8 @@ impl Output {
     pub(super) fn named_columns(&self) -> Vec<String> {
         let selectors = [&self.partition_by, &self.columns, &self.labels, &self.cats, &self.conts];
         let key = self.key.as_ref().and_then(Node::text).map(str::to_owned);
-        selectors.into_iter().flatten().flat_map(Selector::patterns).chain(key).collect()
+        let tagged = self.tags.iter().map(|(_, columns)| columns);
+        selectors.into_iter().flatten().chain(tagged).flat_map(Selector::patterns).chain(key).collect()
     }
 
     pub fn sharding_of(&self, split: &str) -> Sharding {
@@ -70,6 +73,7 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path, names: Na
         "labels",
         "cats",
         "conts",
+        "tags",
         "shuffle",
         "key",
         "duplicates",
@@ -113,7 +117,14 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path, names: Na
         let own = parse_sharding(&split.table(&["shuffle", "shards", "shard_size"])?, sharding, key.is_some())?;
         split_sharding.insert(split.key.to_owned(), own);
     }
+    let tag = |(_, columns): (&Node, Setting)| Ok((columns.key.to_owned(), Selector::parse(columns)?));
     Ok(Output {
+        tags: options
+            .read("tags", Setting::entries)?
+            .unwrap_or_default()
+            .into_iter()
+            .map(tag)
+            .collect::<Result<_>>()?,
         folder: resolve(folder, path.text()?),
         formats,
         format_origin: options.get("format").unwrap_or(setting).node.clone(),

@@ -13,6 +13,7 @@ use crate::model::type_name::type_name;
 use crate::registry::Registry;
 use crate::sink::{Sinks, Tag, fixed_width, key_order};
 use crate::source::Wanted;
+use crate::steps::builtin::derive;
 use crate::steps::{Action, Builder, Column, KeyUse, Program, Role, Selector, Slot, Tables};
 
 pub(crate) struct Plan {
@@ -89,7 +90,9 @@ impl Plan {
         let ordering = if output.orders_by_key { key } else { None };
         let counted_as = counted_as(pipeline, &selections, &program);
         let slots: Vec<Slot> = written.iter().map(|column| column.slot).collect();
+        program.drop_unused(derive::STEP, &slots);
         program.fuse(&slots);
+        program.warnings.extend(pipeline.inputs.iter().filter_map(|input| input.division.warning(&input.name)));
         Ok(Self {
             registry: pipeline.registry.clone(),
             uses: uses(&input, &program, &slots, &sinks),
@@ -146,7 +149,7 @@ impl Plan {
 
     /// Those whose values are counted, hashed or looked up.
     pub fn key_columns(&self) -> BTreeSet<Slot> {
-        self.key_uses.iter().filter(|own| own.step != "cast").filter_map(|own| own.source).collect()
+        self.key_uses.iter().filter(|own| !own.is_conversion()).filter_map(|own| own.source).collect()
     }
 
     /// The columns to read from a file of this input, or of none, with their slots. Rows that are only counted need no

@@ -93,6 +93,12 @@ fn describe(output: &Output, program: &Program, written: &[Column]) -> Result<Ve
             }
         }
     }
+    let mut more_tags = BTreeMap::<String, Vec<String>>::new();
+    for (tag, selector) in &output.tags {
+        for column in selector.columns(written)? {
+            more_tags.entry(column.name).or_default().push(tag.clone());
+        }
+    }
     let describe = |column: &Column| {
         let categorical = output.cats.is_none().then_some(Tag::Categorical);
         let (implied, ids) = match column.role {
@@ -103,7 +109,14 @@ fn describe(output: &Output, program: &Program, written: &[Column]) -> Result<Ve
         };
         let field =
             Arc::new(Field::new(&column.name, column.data_type.clone(), true).with_metadata(column.extension.clone()));
-        OutputColumn { field, tag: tags.get(&column.name).copied().or(implied), ids }
+        let more_tags = more_tags.get(&column.name).cloned().unwrap_or_default();
+        OutputColumn {
+            field,
+            tag: tags.get(&column.name).copied().or(implied),
+            more_tags,
+            ids,
+            lengths: program.lengths.get(&column.lineage).copied(),
+        }
     };
     Ok(written.iter().map(describe).collect())
 }

@@ -10,7 +10,9 @@ use shardmill_base::wording::{counted, grouped};
 use super::latest_state;
 use super::verify::check_shards;
 use crate::model::label_use;
-use crate::model::state::{CommitNote, Fitted, GroupTable, Split, State, Statistic, Vocabulary, embedding_dim};
+use crate::model::state::{
+    CommitNote, Fitted, GroupTable, LENGTHS_STEP, Split, State, Statistic, Vocabulary, embedding_dim,
+};
 use crate::sink::formats::dense::dlrm;
 use crate::sink::metadata::categories;
 use crate::store::{check_segments, is_changing};
@@ -190,7 +192,7 @@ fn vocabularies(state: &State) -> Vec<VocabularyStatus> {
 fn statistics(state: &State) -> Vec<StatisticStatus> {
     let mut running_stats = state.fitted_running_stats();
     let mut all = Vec::new();
-    for (index, statistic) in state.statistics.iter().enumerate() {
+    for (index, statistic) in state.statistics.iter().enumerate().filter(|(_, own)| own.step != LENGTHS_STEP) {
         let in_use = if statistic.given.is_empty() { statistic.in_use } else { None };
         let running = Fitted::of(running_stats.moments_at(index));
         let drift = in_use.zip(running).map_or(0.0, |(in_use, running)| {

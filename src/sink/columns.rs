@@ -8,7 +8,11 @@ use crate::model::state::Vocabulary;
 pub(crate) struct OutputColumn {
     pub field: FieldRef,
     pub tag: Option<Tag>,
+    /// The user's own, which only Merlin's schema shows.
+    pub more_tags: Vec<String>,
     pub ids: Option<Ids>,
+    /// The statistic of the lengths of its lists.
+    pub lengths: Option<usize>,
 }
 
 impl OutputColumn {

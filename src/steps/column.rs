@@ -5,6 +5,7 @@ use shardmill_base::config::Node;
 use shardmill_base::error::Error;
 use shardmill_base::signature::signature;
 
+use crate::expr::Input;
 use crate::model::marks;
 use crate::model::type_name::type_name;
 
@@ -94,6 +95,10 @@ impl Column {
             holds_integers: marks::holds_integers(field),
             extension: marks::extension(field),
         }
+    }
+
+    pub(crate) fn as_input(&self) -> Input<'_> {
+        Input { name: &self.name, data_type: &self.data_type, holds_integers: self.holds_integers }
     }
 
     /// The start of a result that takes this column's place.

@@ -119,7 +119,7 @@ pub fn regenerate(
         |path: &PathBuf| Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), footer_of(path)?));
     let footers = files.iter().map(named).collect::<Result<Vec<_>>>()?;
     for (name, bytes) in
-        merlin::NAMES.into_iter().zip(merlin::files(&footers, &footers[0].1, &plan.sinks.spec.columns, &[])?)
+        merlin::NAMES.into_iter().zip(merlin::files(&footers, &footers[0].1, &plan.sinks.spec.columns, None)?)
     {
         let path = destination.join(name);
         path.parent()

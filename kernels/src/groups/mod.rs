@@ -25,6 +25,8 @@ pub struct Shape {
     pub extremes: bool,
     /// The median, for which every distinct value is kept.
     pub median: bool,
+    /// So many boundaries, which cut the values into parts of about equal size. They need `median`.
+    pub boundaries: usize,
 }
 
 /// An amount at a place. Stored state holds terms, so what a place means never changes.
@@ -89,7 +91,7 @@ mod tests {
             kept in vec((option::of(prop_oneof![-1e3..1e3, 1.7e9..1.7e9 + 1.0, Just(0.0), Just(5e-324)]), 0..3u32), 0..30),
             gone in vec(proptest::num::f64::NORMAL, 0..5),
         ) {
-            let shape = Shape { integers: vec![false], folds: 3, spread: true, extremes: true, median: true };
+            let shape = Shape { integers: vec![false], folds: 3, spread: true, extremes: true, median: true, boundaries: 0 };
             let batch = |rows: &[(Option<f64>, u32)]| (1, Measure::Real(rows.iter().map(|row| row.0).collect()), rows.iter().map(|row| row.1).collect());
             let mut batches: Vec<_> = kept.chunks(4).map(batch).collect();
             batches.extend([1, -1].map(|sign| (sign, Measure::Real(gone.iter().copied().map(Some).collect()), vec![0; gone.len()])));

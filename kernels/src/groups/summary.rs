@@ -4,7 +4,7 @@ use super::{BIAS, BIN, FOLD_BITS, Lane, Shape, Term};
 use crate::KeyEncoding;
 use crate::exact::Exact;
 
-// A row is the number of rows, then for each measure these words, and a count and a sum for each fold.
+// A row is the number of rows, then for each measure these words, a count and a sum for each fold, and the boundaries.
 const COUNT: usize = 0;
 const SUM: usize = 1;
 const WHOLE_SUM: usize = 2;
@@ -16,6 +16,8 @@ const FOLDS: usize = 8;
 // What a summary has in place of the statistics that its shape does not keep.
 const NO_VARIANCE: u64 = u64::MAX;
 const NO_EXTREMES: [u64; 2] = [1, 0];
+/// Stands before a part that has no values, and that no other part with values follows.
+const NO_BOUNDARY: u64 = u64::MAX;
 /// Marks a variance that came into use later than the count beside it.
 const LATE: u64 = 1 << 63;
 
@@ -24,11 +26,12 @@ const LATE: u64 = 1 << 63;
 pub struct Summary<'a> {
     words: &'a [u64],
     stride: usize,
+    boundaries: usize,
 }
 
 impl Shape {
     fn stride(&self) -> usize {
-        FOLDS + 2 * self.folds
+        FOLDS + 2 * self.folds + self.boundaries
     }
 
     /// How many words a group's statistics take.
@@ -38,7 +41,7 @@ impl Shape {
 
     /// Reads what [`summarize`](Self::summarize) wrote.
     pub fn summary<'a>(&self, words: &'a [u64]) -> Summary<'a> {
-        Summary { words, stride: self.stride() }
+        Summary { words, stride: self.stride(), boundaries: self.boundaries }
     }
 
     /// The statistics of a group, from its totals in order of place, none of them 0.
@@ -80,8 +83,12 @@ impl Shape {
                 let number = |bits: u64| if self.integers[measure] { bits as i64 as f64 } else { f64::from_bits(bits) };
                 let nth = |rank: u128| number(nth_value(values, rank).map_or(0, bits));
                 words[MEDIAN] = f64::midpoint(nth((count - 1) / 2), nth(count / 2)).to_bits();
+                let words = &mut words[FOLDS + 2 * self.folds..];
+                for (word, first) in words.iter_mut().zip(firsts_of_parts(values, count, self.boundaries + 1)) {
+                    *word = first.map_or(NO_BOUNDARY, |term| number(bits(term)).to_bits());
+                }
             }
-            for (fold, words) in words[FOLDS..].chunks_mut(2).enumerate() {
+            for (fold, words) in words[FOLDS..].chunks_mut(2).take(self.folds).enumerate() {
                 words[0] = amount(within(Lane::Count.of(measure, fold), 1)) as u64;
                 words[1] = rounded(within(Lane::Sum.of(measure, fold), 1)).to_bits();
             }
@@ -147,6 +154,21 @@ fn nth_value(values: &[Term], mut rank: u128) -> Option<&Term> {
     values.iter().find(|term| rank.checked_sub(term.amount as u128).map(|rest| rank = rest).is_none())
 }
 
+/// The first value of each part but the first. Equal values stay together, in the part where the middle of them falls.
+fn firsts_of_parts(mut values: &[Term], count: u128, parts: usize) -> impl Iterator<Item = Option<&Term>> {
+    let parts = parts as u128;
+    let mut before = 0;
+    (1..parts).map(move |part| {
+        while let [value, rest @ ..] = values
+            && (2 * before + value.amount as u128) * parts < 2 * part * count
+        {
+            before += value.amount as u128;
+            values = rest;
+        }
+        values.first()
+    })
+}
+
 fn exponent(term: &Term) -> i64 {
     BIN * term.place.1 as i64 - BIAS
 }
@@ -199,6 +221,12 @@ impl Summary<'_> {
     /// The middle value, or the mean of the middle two.
     pub fn median(&self, measure: usize) -> Option<f64> {
         (self.count(measure) > 0).then(|| f64::from_bits(self.word(measure, MEDIAN)))
+    }
+
+    /// Where each part but the first starts, if there is a value. Empty parts at the end have no boundary.
+    pub fn boundaries(&self, measure: usize) -> Option<Vec<f64>> {
+        let words = (self.stride - self.boundaries..self.stride).map(|at| self.word(measure, at));
+        (self.count(measure) > 0).then(|| words.take_while(|&word| word != NO_BOUNDARY).map(f64::from_bits).collect())
     }
 
     /// The count and the sum within one fold.

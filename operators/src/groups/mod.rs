@@ -81,6 +81,8 @@ pub struct GroupUsage {
     pub rows_in_use: u64,
     /// For the null group of a table that keeps medians: the one in use, and the running one.
     pub medians: Option<(f64, Option<f64>)>,
+    /// For that of a table that keeps boundaries: those in use.
+    pub boundaries: Option<Vec<f64>>,
 }
 
 impl GroupUsage {
@@ -89,6 +91,7 @@ impl GroupUsage {
         self.groups += other.groups;
         self.rows_in_use += other.rows_in_use;
         self.medians = self.medians.or(other.medians);
+        self.boundaries = self.boundaries.take().or_else(|| other.boundaries.clone());
     }
 }
 

@@ -132,7 +132,10 @@ impl<T: Epoch> Owner<T> {
             |slot, totals| {
                 let running = table.shape.summarize(totals);
                 table.publish(slot, &running);
-                if table.shape.median && interners[index as usize].keys().is_null(slot as usize) {
+                if table.shape.boundaries > 0 {
+                    table.usage.boundaries =
+                        table.in_use(slot).and_then(|words| table.shape.summary(words).boundaries(0));
+                } else if table.shape.median && interners[index as usize].keys().is_null(slot as usize) {
                     let median = |words: &[u64]| table.shape.summary(words).median(0);
                     table.usage.medians = table.in_use(slot).and_then(median).map(|in_use| (in_use, median(&running)));
                 }

@@ -74,6 +74,7 @@ pub(crate) fn tables(JobBuilder { commit_plan, state, .. }: &JobBuilder, outcome
         groups: usage.groups,
         rows_in_use: usage.rows_in_use,
         medians: usage.medians,
+        boundaries: usage.boundaries.clone(),
     };
     Ok(plans.iter().zip(outcome.group_usage.values()).map(table).collect())
 }

@@ -22,7 +22,7 @@ use crate::model::marks;
 use crate::model::schema::element_type;
 use crate::model::state::State;
 use crate::options::{Options, Rewrite};
-use crate::pipeline::{Pipeline, Plan, left_out};
+use crate::pipeline::{Pipeline, Plan, Trials, left_out};
 use crate::published::{StoredPipeline, tables};
 use crate::source::files::hive;
 use crate::source::{InputFile, ReadOptions, settle_schema, with_text_folders};
@@ -204,19 +204,43 @@ impl Planner<'_> {
         start: &Start,
     ) -> Result<(Typed, Attachments), CommitError> {
         let (members, files) = opened.of(self.pipeline, discovery);
-        let none = BTreeSet::new();
         let fixed = if files.is_empty() { start.fixed.or(self.state) } else { start.fixed };
+        let inputs = members.iter().map(|member| member.input).zip(files.iter().copied()).collect();
+        let trials = Trials::new(self.pipeline, inputs, fixed.map(|state| state.schema.as_ref()));
+        self.typed_plan(discovery, (&members, &files), start, fixed, &trials).map_err(|error| match trials.failure() {
+            Some((place, error)) => CommitError::Files(vec![(members[place].input, files[place].found.clone(), error)]),
+            None => error,
+        })
+    }
+
+    /// `fixed` is the commit whose columns stay.
+    fn typed_plan(
+        &self,
+        discovery: &Discovery,
+        (members, files): (&[&Member], &[&InputFile]),
+        start: &Start,
+        fixed: Option<&State>,
+        trials: &Trials,
+    ) -> Result<(Typed, Attachments), CommitError> {
+        let none = BTreeSet::new();
         let mentioned = if start.takes_more { &self.pipeline.mentioned } else { &none };
         // A table that is being replaced under a watch will soon be whole again.
         let for_now = |error: Error| if self.is_under_way { error.with_kind(ErrorKind::Io) } else { error };
-        let schema = settle_schema(fixed.map(|state| state.schema.as_ref()), &files, mentioned);
+        let schema = settle_schema(fixed.map(|state| state.schema.as_ref()), files, mentioned);
         let attachments = self.attachments(&schema, start.as_first_released).map_err(for_now)?;
         let compile = |schema: SchemaRef| match &self.plan {
-            Some((plan, known)) if plan.input == schema && attachments.holds_the_same(known) => Ok(plan.clone()),
-            _ => Plan::new(self.pipeline, schema, &attachments.tables()).map(Arc::new),
+            Some((plan, known))
+                if plan.input.fields() == schema.fields() && attachments.holds_the_same(known) && fixed.is_some() =>
+            {
+                Ok(plan.clone())
+            }
+            _ => {
+                let tables = attachments.tables();
+                Plan::new(self.pipeline, trials.completed(schema, &tables)?, &tables).map(Arc::new)
+            }
         };
         let threads = self.options.worker_count();
-        let typing = Typing { pipeline: self.pipeline, files: &files, compile: &compile, threads };
+        let typing = Typing { pipeline: self.pipeline, files, compile: &compile, threads };
         let Some(state) = fixed else {
             return match self.first_types(&typing, discovery, start) {
                 Err(error) if self.is_under_way => {
@@ -241,7 +265,7 @@ impl Planner<'_> {
             &Leeway { reads_all: start.reads_all, has_lost_files, writes: self.writes },
         ) {
             Ok(typed) => Ok((typed, attachments.clone())),
-            Err(Refusal::Other(error)) => Err(for_now(explained(error, &files)).into()),
+            Err(Refusal::Other(error)) => Err(for_now(explained(error, files)).into()),
             Err(Refusal::Files(bad)) => {
                 let blame = |(place, error): (usize, Error)| (members[place].input, files[place].found.clone(), error);
                 Err(CommitError::Files(bad.into_iter().map(blame).collect()))

@@ -160,7 +160,7 @@ impl Typing<'_> {
         let widen = |places: &[usize]| self.widened(before, places, &needs, leeway);
         let all: Vec<usize> = (0..self.files.len()).collect();
         let wanted = widen(&all);
-        if wanted == before.input {
+        if wanted.fields() == before.input.fields() {
             return Ok(unchanged);
         }
         // Only a mark has changed.

@@ -64,10 +64,11 @@ impl Frame {
         let plan = context.plan();
         let learnt = context.learnt.borrow();
         let in_fitted_split = context.job().splits[self.part.split].fit;
-        let known = Known { statistics: &learnt.statistics, offsets: &learnt.offsets, in_fitted_split };
         for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| !node.action.is_fitted()) {
             let inputs = self.arrays(&node.reads)?;
             self.free_after(plan, index);
+            let known =
+                Known { rows: self.rows, statistics: &learnt.statistics, offsets: &learnt.offsets, in_fitted_split };
             match node.action {
                 Action::Filter => self.retain(inputs[0].as_boolean().values()),
                 _ => self.slots[node.writes] = Some(Column::Array(node.map(&inputs, &known)?)),

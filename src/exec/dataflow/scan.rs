@@ -11,15 +11,16 @@ use shardmill_base::error::Result;
 use shardmill_kernels::groups::Terms;
 use shardmill_operators::{Column, Deliver, Epochs, NULL_ID};
 use timely::dataflow::operators::Concat;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::context::Context;
 use super::frame::{Frame, frame_number};
 use super::{Flow, Wiring};
 use crate::exec::job::messages::{Load, Part, Reading, Report, Task};
+use crate::model::label_use::fold_seed;
 use crate::model::ledger::Extent;
 use crate::published::entries::{CarryOver, Stored, from_frame, inherited, with_ids};
 use crate::source::Chunk;
+use crate::steps::row_hashes;
 use crate::store::read_frames;
 
 /// Stored entries, and what they were loaded for.
@@ -145,18 +146,23 @@ fn read(context: &Rc<Context>, Parcel { task, file, first, chunk, text }: Parcel
 fn divide(context: &Context, reading: &Reading, mut frame: Frame, numbers: Range<u64>) -> Result<Vec<Scanned>> {
     let plan = context.plan();
     let rows = frame.rows as u64;
+    let hashes = |seed: u64| Column::Array(Arc::new(UInt64Array::from_iter_values(row_hashes(seed, numbers.clone()))));
+    // A file that is renamed keeps its folds. Its samples go by its name alone, as they would in a fresh run.
+    let file_seed = fold_seed(&reading.file.found().key.name);
+    if plan.program.readers(plan.program.row_hash).next().is_some() {
+        frame.slots[plan.program.row_hash] = Some(hashes(file_seed));
+    }
     if let Some(key) = plan.key
         && reading.input.is_some()
     {
         frame.slots[plan.program.row_identity] = frame.slots[key].clone();
     } else if plan.program.readers(plan.program.row_identity).next().is_some() {
-        let hashes = numbers.clone().map(|number| xxh3_64_with_seed(&number.to_le_bytes(), reading.identity));
-        frame.slots[plan.program.row_identity] = Some(Column::Array(Arc::new(UInt64Array::from_iter_values(hashes))));
+        frame.slots[plan.program.row_identity] = Some(hashes(reading.identity));
     }
     let Some(input) = reading.input else {
         return Ok(vec![Scanned::Report(Report::Read { rows, unassigned: 0 }), Scanned::Frame(frame)]);
     };
-    let divided = plan.selections[input].1.divide(|slot| frame.array(slot), numbers, reading.rows)?;
+    let divided = plan.selections[input].1.divide(|slot| frame.array(slot), numbers, reading.rows, file_seed)?;
     let mut scanned = vec![Scanned::Report(Report::Read { rows, unassigned: divided.unassigned })];
     for (split, keep) in divided.parts.into_iter().filter(|(_, keep)| keep.count_set_bits() > 0) {
         let mut own =

@@ -5,8 +5,9 @@ use parquet::file::metadata::ParquetMetaData;
 use serde_json::{Value, json};
 use shardmill_base::error::{Error, Result};
 
+use crate::model::ledger::RunningStats;
 use crate::model::schema::{element_type, item_type};
-use crate::model::state::{Vocabulary, embedding_dim};
+use crate::model::state::{State, Vocabulary, embedding_dim};
 use crate::sink::metadata::categories::unique_path;
 use crate::sink::parquet::summary::{Footers, joined_footer};
 use crate::sink::{OutputColumn, Tag, json_bytes};
@@ -18,7 +19,7 @@ pub(crate) fn files(
     shards: &Footers,
     empty: &ParquetMetaData,
     columns: &[OutputColumn],
-    vocabularies: &[Vocabulary],
+    state: Option<&State>,
 ) -> Result<[Vec<u8>; 4]> {
     let with_tag = |tag| {
         let tagged = columns.iter().enumerate().filter(move |(_, column)| column.tag == Some(tag));
@@ -32,13 +33,18 @@ pub(crate) fn files(
     });
     // Bare names, so that the folder can be moved or mounted elsewhere.
     let list = shards.iter().fold(format!("{}\n", shards.len()), |list, (name, _)| list + name + "\n");
-    let features: Value = columns.iter().map(|column| feature(column, vocabularies)).collect();
+    let vocabularies = state.map_or(&[][..], |state| &state.vocabularies);
+    let mut running = RunningStats::default();
+    state.iter().flat_map(|state| &state.splits).for_each(|split| running.merge(&split.running));
+    let mut lengths =
+        |column: &OutputColumn| running.moments_at(column.lengths?).range().map(|(min, max)| [min as u64, max as u64]);
+    let features: Value = columns.iter().map(|column| feature(column, lengths(column), vocabularies)).collect();
     let footer = joined_footer(shards, empty).map_err(Error::internal)?;
     Ok([footer, json_bytes(&summary), list.into_bytes(), json_bytes(&json!({"feature": features}))])
 }
 
-/// One entry of a TensorFlow Metadata schema, with Merlin's extras.
-fn feature(column: &OutputColumn, vocabularies: &[Vocabulary]) -> Value {
+/// One entry of a TensorFlow Metadata schema, with Merlin's extras. `lengths` are the least and the greatest.
+fn feature(column: &OutputColumn, lengths: Option<[u64; 2]>, vocabularies: &[Vocabulary]) -> Value {
     let name = column.field.name();
     let data_type = column.field.data_type();
     let element = element_type(data_type);
@@ -50,10 +56,11 @@ fn feature(column: &OutputColumn, vocabularies: &[Vocabulary]) -> Value {
         feature["type"] = json!(if element.is_integer() { "INT" } else { "FLOAT" });
         extra["dtype_item_size"] = json!(element.primitive_width().map(|bytes| 8 * bytes));
     }
-    if let DataType::FixedSizeList(_, size) = data_type {
-        feature["valueCount"] = json!({"min": size.to_string(), "max": size.to_string()});
-        extra["is_ragged"] = json!(false);
-        extra["_dims"][1] = json!([size, size]);
+    let fixed = if let DataType::FixedSizeList(_, size) = data_type { Some([*size as u64; 2]) } else { None };
+    if let Some([min, max]) = fixed.or(lengths).filter(|_| is_list) {
+        feature["valueCount"] = json!({"min": min.to_string(), "max": max.to_string()});
+        extra["is_ragged"] = json!(min != max);
+        extra["_dims"][1] = json!([min, max]);
     } else if is_list {
         feature["valueCount"] = json!({});
     }
@@ -72,6 +79,9 @@ fn feature(column: &OutputColumn, vocabularies: &[Vocabulary]) -> Value {
         extra["max_size"] = json!(vocabulary.capacity.map_or(0, |capacity| capacity + vocabulary.first_id));
         extra["cat_path"] = json!(unique_path(&vocabulary.name));
     }
-    feature["annotation"] = json!({"tag": column.tag.map(Tag::name).as_slice(), "extraMetadata": [extra]});
+    let role = column.tag.map(Tag::name);
+    let others = column.more_tags.iter().map(String::as_str).filter(|&tag| Some(tag) != role);
+    feature["annotation"] =
+        json!({"tag": role.into_iter().chain(others).collect::<Vec<_>>(), "extraMetadata": [extra]});
     feature
 }

@@ -100,7 +100,7 @@ impl Sink for Parquet {
                 footers.insert(shard.path.clone(), footer.clone());
                 shards.push((shard.path[split.len() + 1..].to_owned(), footer));
             }
-            let files = merlin::files(&shards, &empty, &columns, &state.vocabularies)?;
+            let files = merlin::files(&shards, &empty, &columns, Some(state))?;
             for (name, bytes) in merlin::NAMES.into_iter().zip(files) {
                 commit.write(&format!("{split}/{name}"), bytes)?;
             }

@@ -37,6 +37,9 @@ fn columns(state: &State, split: &Split) -> Map<String, Value> {
             in_use["median"] = json!(own);
             running["median"] = if split.fit { json!(now) } else { json!(null) };
         }
+        if let Some(boundaries) = statistic.median.and_then(|table| state.tables[table].boundaries.as_ref()) {
+            in_use["boundaries"] = json!(boundaries);
+        }
         add(&statistic.name, json!({"step": statistic.step, "in_use": in_use, "running": running}));
     }
     let out_of_vocabulary = state.out_of_vocabulary(&split.name);

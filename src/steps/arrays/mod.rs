@@ -1,6 +1,7 @@
 //! What steps do to arrays of values.
 
 pub(super) mod chain;
+pub(super) mod draws;
 pub(super) mod key_shape;
 pub(super) mod keys;
 pub(super) mod literal;

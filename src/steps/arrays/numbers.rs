@@ -13,6 +13,7 @@ use shardmill_kernels::{Moments, numeric};
 
 use crate::model::lists::{arrow_error, elements};
 use crate::model::schema::element_type;
+use crate::model::schema::integer_range;
 use crate::steps::Column;
 
 /// Evaluates one of two bodies with `$kind` as the Arrow type of an integer or a float column.
@@ -74,15 +75,6 @@ pub(crate) fn cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
 
 pub(crate) fn float_dtype(setting: Setting) -> Result<DataType> {
     setting.choice(&[("float32", DataType::Float32), ("float64", DataType::Float64)])
-}
-
-/// The least and the greatest value of an integer type.
-pub(crate) fn integer_range(data_type: &DataType) -> Option<(i128, i128)> {
-    if !data_type.is_integer() {
-        return None;
-    }
-    let bits = 8 * data_type.primitive_width()? as u32;
-    Some(if data_type.is_signed_integer() { (-(1 << (bits - 1)), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) })
 }
 
 /// `data_type` if it can hold `number`, and else the nearest type that can hold both.

@@ -194,7 +194,7 @@ impl Builder<'_> {
 
     /// What tells a map from all others in signatures. Its code cannot, so two maps of one step that have the same name
     /// and inputs are told apart by their order.
-    fn next_map(&mut self, inputs: &[&Column], name: &str) -> String {
+    pub(super) fn next_map(&mut self, inputs: &[&Column], name: &str) -> String {
         let alike = signature([name].into_iter().chain(inputs.iter().map(|input| input.lineage.as_str())));
         let earlier = self.current.maps.entry(alike).or_default();
         *earlier += 1;

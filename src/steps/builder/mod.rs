@@ -1,6 +1,7 @@
 //! The [`Builder`] that steps compile to: its nodes, and the checked methods that any step may call.
 
 mod api;
+mod batch_map;
 mod cast;
 mod nodes;
 

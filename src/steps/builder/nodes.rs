@@ -29,6 +29,8 @@ pub struct Builder<'a> {
     program: Program,
     columns: Vec<Column>,
     tables: &'a Tables,
+    /// The columns of the steps that have been tried on rows.
+    pub(super) tried: Metadata,
     row_identity: Column,
     /// The stage of the latest filter. No later node may see the rows that it drops.
     floor: usize,
@@ -65,13 +67,15 @@ impl<'a> Builder<'a> {
     pub(crate) fn new(schema: &Schema, tables: &'a Tables, key: Option<Slot>) -> Self {
         let fields = schema.fields().iter().enumerate();
         let columns: Vec<Column> = fields.map(|(slot, field)| Column::input(field, slot)).collect();
-        let program = Program { slots: columns.len() + 1, row_identity: columns.len(), ..Program::default() };
+        let inputs = columns.len();
+        let program = Program { slots: inputs + 2, row_identity: inputs, row_hash: inputs + 1, ..Program::default() };
         let identity =
             key.map_or(Column::input(&Field::new("", DataType::UInt64, true), 0), |key| columns[key].clone());
         let row_identity = Column { slot: program.row_identity, source: key, ..identity };
         let nowhere = ConfigNode { file: "".into(), line: 0, value: config::Value::Null };
         let current = CurrentStep::new("", nowhere, String::new());
-        Self { current, row_identity, program, columns, tables, floor: 0, filters: String::new() }
+        let tried = schema.metadata().clone();
+        Self { current, tried, row_identity, program, columns, tables, floor: 0, filters: String::new() }
     }
 
     pub(crate) fn begin(&mut self, step: CurrentStep) {
@@ -91,6 +95,10 @@ impl<'a> Builder<'a> {
         &self.program
     }
 
+    pub(super) fn program_mut(&mut self) -> &mut Program {
+        &mut self.program
+    }
+
     pub(crate) fn finish(self) -> (Program, Vec<Column>) {
         (self.program, self.columns)
     }
@@ -106,8 +114,17 @@ impl<'a> Builder<'a> {
         self.row_identity.clone()
     }
 
+    pub(crate) fn row_hash(&self) -> Column {
+        Column { source: None, ..Column::input(&Field::new("", DataType::UInt64, true), self.program.row_hash) }
+    }
+
     pub(crate) fn note_key(&mut self, key_use: KeyUse) {
         self.program.key_uses.push(key_use);
+    }
+
+    /// `measured` is of the lengths of the column's lists.
+    pub(crate) fn note_lengths(&mut self, column: &Column, measured: Measured) {
+        self.program.lengths.insert(column.lineage.clone(), measured.statistic);
     }
 
     pub(crate) fn warn(&mut self, warning: String) {
@@ -131,6 +148,11 @@ impl<'a> Builder<'a> {
     /// Puts a result after the last column. An error if there is a column with its name.
     pub fn append(&mut self, column: Column) -> Result<()> {
         self.append_at(column, &self.current.origin.clone())
+    }
+
+    /// Replaces the column with its name, or appends it if there is none.
+    pub(crate) fn put(&mut self, column: Column) -> Result<()> {
+        if self.columns.iter().any(|old| old.name == column.name) { self.replace(column) } else { self.append(column) }
     }
 
     /// `at` is the option that an error points to.
@@ -198,7 +220,7 @@ impl<'a> Builder<'a> {
         self.add_node(self.floor, vec![keep.slot], Action::Filter, &keep.name);
     }
 
-    /// Keeps the moments of a column. `median` is the table that keeps its median.
+    /// Keeps the moments of a column. `median` is the table that keeps its median or its quantiles.
     pub(crate) fn add_measure(
         &mut self,
         input: &Column,
@@ -298,7 +320,7 @@ impl<'a> Builder<'a> {
         Column { name, carried, data_type, role, slot, stage: ready, lineage, source, holds_integers, extension }
     }
 
-    fn in_own_type(&mut self, column: &Column) -> Slot {
+    pub(super) fn in_own_type(&mut self, column: &Column) -> Slot {
         if column.carried == column.data_type {
             return column.slot;
         }

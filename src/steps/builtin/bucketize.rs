@@ -10,20 +10,30 @@ use shardmill_base::config::{Number, Setting};
 use shardmill_base::error::Result;
 use shardmill_base::signature::signature;
 
+use super::quantiles;
 use crate::model::lists::map_elements;
 use crate::model::schema::with_element_type;
 use crate::steps::arrays::numbers::{as_numbers, nan_as_null, number_type, with_number_type};
 use crate::steps::settings::per_name::PerName;
-use crate::steps::{Builder, Needs, Role, Selector, Step};
+use crate::steps::{Builder, Column, Needs, Role, Selector, Step};
 
 #[derive(Debug)]
 struct Bucketize {
     columns: Selector,
-    boundaries: PerName<Vec<Number>>,
+    boundaries: Boundaries,
 }
 
-pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&["columns", "boundaries"])?;
+#[derive(Debug)]
+enum Boundaries {
+    Given(PerName<Vec<Number>>),
+    /// Fitted, for so many buckets.
+    Quantiles(PerName<u32>),
+}
+
+const MOST_QUANTILES: u64 = 4096;
+
+pub(crate) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
+    let options = setting.table(&["columns", "boundaries", "quantiles"])?;
     let read = |list: Setting| {
         let boundaries = list.items().into_iter().map(Setting::number).collect::<Result<Vec<_>>>()?;
         if !boundaries.is_empty() && boundaries.is_sorted_by_key(|boundary| boundary.real()) {
@@ -32,7 +42,12 @@ pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
             Err(list.error("the `boundaries` of `bucketize` must be one or more numbers, in ascending order"))
         }
     };
-    let boundaries = PerName::parse(Some(options.require("boundaries")?), read)?;
+    let count = |count: Setting| count.whole(2..=MOST_QUANTILES).map(|count| count as u32);
+    let boundaries = match (options.get("boundaries"), options.get("quantiles")) {
+        (given @ Some(_), None) => Boundaries::Given(PerName::parse(given, read)?),
+        (None, counts @ Some(_)) => Boundaries::Quantiles(PerName::parse(counts, count)?),
+        _ => return Err(setting.error("`bucketize` needs either `boundaries` or `quantiles`")),
+    };
     Ok(Box::new(Bucketize { columns: Selector::parse(options.require("columns")?)?, boundaries }))
 }
 
@@ -44,26 +59,35 @@ impl Step for Bucketize {
     fn compile(&self, builder: &mut Builder) -> Result<()> {
         let columns = self.columns.columns(builder.columns())?;
         let origin = &self.columns.origin;
-        self.boundaries.check_names(columns.iter().map(|column| &column.name))?;
+        let names = columns.iter().map(|column| &column.name);
+        match &self.boundaries {
+            Boundaries::Given(given) => given.check_names(names),
+            Boundaries::Quantiles(counts) => counts.check_names(names),
+        }?;
         for column in columns {
             number_type(&column, origin, "bucketize")?;
-            let boundaries = self.boundaries.require(&column.name, "boundaries", origin)?.clone();
-            let options = signature(boundaries.iter().map(Number::to_string));
-            let count = boundaries.len() as u32 + 1;
-            let made = column.remade(
-                "bucketize",
-                options,
-                with_element_type(&column.data_type, DataType::Int32),
-                Role::Unknown,
-            );
-            let buckets = builder.add_map(&[&column], made, move |inputs| {
-                map_elements(&inputs[0], |values| bucketize(values, &boundaries))
-            });
+            let (buckets, count) = match &self.boundaries {
+                Boundaries::Given(given) => {
+                    let boundaries = given.require(&column.name, "boundaries", origin)?;
+                    (buckets(builder, &column, boundaries.clone()), boundaries.len() as u32 + 1)
+                }
+                Boundaries::Quantiles(counts) => {
+                    let count = *counts.require(&column.name, "quantiles", origin)?;
+                    (quantiles::buckets(builder, &column, count), count)
+                }
+            };
             let buckets = builder.as_buckets(buckets, count, origin);
             builder.replace(buckets)?;
         }
         Ok(())
     }
+}
+
+fn buckets(builder: &mut Builder, column: &Column, boundaries: Vec<Number>) -> Column {
+    let options = signature(boundaries.iter().map(Number::to_string));
+    let made =
+        column.remade("bucketize", options, with_element_type(&column.data_type, DataType::Int32), Role::Unknown);
+    builder.add_map(&[column], made, move |inputs| map_elements(&inputs[0], |values| bucketize(values, &boundaries)))
 }
 
 #[allow(clippy::unnecessary_cast, reason = "one body serves every type")]

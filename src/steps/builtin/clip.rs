@@ -3,9 +3,10 @@
 use shardmill_base::config::{Number, Setting};
 use shardmill_base::error::Result;
 
+use crate::model::schema::integer_range;
 use crate::model::schema::with_element_type;
 use crate::steps::arrays::chain::Chain;
-use crate::steps::arrays::numbers::{integer_range, number_type, type_holding};
+use crate::steps::arrays::numbers::{number_type, type_holding};
 use crate::steps::{Builder, Needs, Role, Selector, Step};
 
 #[derive(Debug)]

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_array::{Array, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
 
 use crate::steps::arrays::numbers::nan_as_null;
-use crate::steps::{Builder, Column, Conditions, Made, Needs, Role, Selector, Step};
+use crate::steps::{Builder, Column, Conditions, Made, Needs, Predicate, Role, Selector, Step};
 
 #[derive(Debug)]
 struct Filter(Conditions);
@@ -32,9 +32,11 @@ impl Step for Filter {
 
     fn compile(&self, builder: &mut Builder) -> Result<()> {
         let predicate = self.0.bind(builder.columns(), "filter")?;
-        let columns = predicate.columns.clone();
-        let options = predicate.signature.clone();
-        keep_rows(builder, "filter", &options, &columns, move |inputs| predicate.select(inputs[0].len(), inputs));
+        // An empty list of conditions is no filter, and so no edit.
+        if matches!(self.0, Conditions::Sql(_)) || !predicate.columns.is_empty() {
+            let keep = passing(builder, "filter", predicate);
+            builder.add_filter(&keep);
+        }
         Ok(())
     }
 }
@@ -51,24 +53,23 @@ impl Step for Dropna {
     }
 }
 
-pub(super) fn drop_nulls(builder: &mut Builder, step: &'static str, columns: &[Column]) {
-    keep_rows(builder, step, "", columns, |inputs| {
-        let valid = inputs.iter().filter_map(|input| nan_as_null(input).logical_nulls());
-        Ok(valid.fold(BooleanBuffer::new_set(inputs[0].len()), |all, own| &all & own.inner()))
-    });
+/// A column that says whether each row passes.
+pub(super) fn passing(builder: &mut Builder, step: &'static str, predicate: Predicate) -> Column {
+    let columns = predicate.columns.clone();
+    let name = columns.first().map_or("where", Column::name);
+    let made = Made::new(step, &predicate.signature, name, DataType::Boolean, Role::Unknown);
+    builder.add_fitted_map(0, &columns.iter().collect::<Vec<_>>(), made, move |inputs, known| {
+        Ok(Arc::new(BooleanArray::from(predicate.select(known.rows, inputs)?)))
+    })
 }
 
-fn keep_rows(
-    builder: &mut Builder,
-    step: &'static str,
-    options: &str,
-    columns: &[Column],
-    select: impl Fn(&[ArrayRef]) -> Result<BooleanBuffer> + Send + Sync + 'static,
-) {
+pub(super) fn drop_nulls(builder: &mut Builder, step: &'static str, columns: &[Column]) {
     let Some(first) = columns.first() else { return };
-    let made = Made::new(step, options, &first.name, DataType::Boolean, Role::Unknown);
-    let keep = builder.add_map(&columns.iter().collect::<Vec<_>>(), made, move |inputs| {
-        Ok(Arc::new(BooleanArray::from(select(inputs)?)))
+    let made = Made::new(step, "", &first.name, DataType::Boolean, Role::Unknown);
+    let keep = builder.add_map(&columns.iter().collect::<Vec<_>>(), made, |inputs| {
+        let valid = inputs.iter().filter_map(|input| nan_as_null(input).logical_nulls());
+        let complete = valid.fold(BooleanBuffer::new_set(inputs[0].len()), |all, own| &all & own.inner());
+        Ok(Arc::new(BooleanArray::from(complete)))
     });
     builder.add_filter(&keep);
 }

@@ -25,6 +25,11 @@ pub(crate) const NO_FORM: &str = "null";
 pub(crate) const INTEGER_FORM: &str = "integer";
 
 impl KeyUse {
+    /// Whether the values are only written in another form, and so need be no keys at all.
+    pub fn is_conversion(&self) -> bool {
+        matches!(self.step, "cast" | "derive")
+    }
+
     /// Its values are counted or looked up, which a wider type does not disturb.
     pub fn by_value(step: &'static str, column: &Column, origin: &Node) -> Self {
         let Column { name, lineage, source, .. } = column.clone();

@@ -3,4 +3,5 @@
 pub(super) mod groups;
 pub(super) mod key_use;
 pub(super) mod nodes;
+pub(super) mod one_batch;
 pub(super) mod vocabulary;

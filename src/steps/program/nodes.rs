@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, RecordBatch};
 use shardmill_base::config::Node as ConfigNode;
 use shardmill_base::error::{Error, Result};
 
@@ -12,8 +12,9 @@ use crate::steps::arrays::chain::Chain;
 use crate::steps::column::Slot;
 use crate::steps::{GroupPlan, KeyUse, VocabularyPlan};
 
-/// What a map may use besides its rows.
+/// What a map may use besides its columns.
 pub(crate) struct Known<'a> {
+    pub rows: usize,
     /// For the statistics of earlier stages.
     pub statistics: &'a [Option<Fitted>],
     /// For their vocabularies, where the ids start in a shared table.
@@ -22,6 +23,19 @@ pub(crate) struct Known<'a> {
 }
 
 pub(crate) type MapFn = Arc<dyn Fn(&[ArrayRef], &Known) -> Result<ArrayRef> + Send + Sync>;
+
+/// Makes columns of so many rows of others.
+pub(crate) type BatchFn = Arc<dyn Fn(usize, &[ArrayRef]) -> Result<RecordBatch> + Send + Sync>;
+
+/// A step that has to be tried on rows before its columns are known.
+#[derive(Clone)]
+pub(crate) struct Untried {
+    /// Under which the schema's metadata is to hold them.
+    pub key: String,
+    pub step: &'static str,
+    pub reads: Vec<Slot>,
+    pub compute: BatchFn,
+}
 
 #[derive(Clone)]
 pub(crate) enum Action {
@@ -94,7 +108,7 @@ pub(crate) struct StatisticPlan {
     pub filters: String,
     /// What the pipeline file gives in place of fitted values.
     pub given: BTreeMap<String, f64>,
-    /// The table that keeps its median.
+    /// The table that keeps its median or its quantiles.
     pub median: Option<usize>,
 }
 
@@ -111,6 +125,8 @@ pub(crate) struct Program {
     pub slots: usize,
     /// Holds each row's key. With none, it holds a hash of the row's file and number there, if a node reads it.
     pub row_identity: Slot,
+    /// Holds a hash of each row's file and number there, whether or not rows have a key.
+    pub row_hash: Slot,
     /// Each after those that it reads.
     pub nodes: Vec<Node>,
     pub statistics: Vec<StatisticPlan>,
@@ -120,14 +136,33 @@ pub(crate) struct Program {
     /// Signatures of the fitted nodes and the filters, in order. Together they say what is counted.
     pub counted: Vec<String>,
     pub key_uses: Vec<KeyUse>,
-    /// About the tables that its steps name.
+    /// By the lineage of a column of lists, the statistic of their lengths.
+    pub lengths: BTreeMap<String, usize>,
+    /// About its splits, and the tables that its steps name.
     pub warnings: Vec<String>,
+    /// The keys of the steps that have been tried on rows, and the first that has not, at which compiling has stopped.
+    pub tried: Vec<String>,
+    pub untried: Option<Untried>,
 }
 
 impl Program {
     /// How many rounds of fitting there are.
     pub fn fitting_stages(&self) -> usize {
         self.nodes.iter().filter(|node| node.action.is_fitted()).map(|node| node.stage + 1).max().unwrap_or(0)
+    }
+
+    /// Takes out the maps of this step that lead neither to another step nor to `kept`, so that their columns are not read.
+    pub fn drop_unused(&mut self, step: &str, kept: &[Slot]) {
+        let mut is_needed = vec![false; self.slots];
+        kept.iter().for_each(|&slot| is_needed[slot] = true);
+        let mut nodes = Vec::new();
+        for node in std::mem::take(&mut self.nodes).into_iter().rev() {
+            if is_needed[node.writes] || node.step != step || !matches!(node.action, Action::Map(_)) {
+                node.reads.iter().for_each(|&slot| is_needed[slot] = true);
+                nodes.push(node);
+            }
+        }
+        self.nodes = nodes.into_iter().rev().collect();
     }
 
     /// Joins each chain to the one before it, if nothing else needs what lies between them. `kept` are needed anyway.

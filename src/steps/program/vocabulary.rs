@@ -13,8 +13,8 @@ use shardmill_base::wording::grouped;
 use shardmill_kernels::Keys;
 
 use crate::model::lists::map_elements;
+use crate::model::schema::integer_range;
 use crate::model::type_name::type_name;
-use crate::steps::arrays::numbers::integer_range;
 use crate::steps::{KeyShape, Slot};
 
 #[derive(Clone, Debug)]

@@ -46,6 +46,12 @@ impl Selector {
         Ok(distinct(self.groups(columns)?.concat(), |column| column.name.clone()))
     }
 
+    /// The same, and an error if there are none. `option` is the name that it stands under.
+    pub(crate) fn some_columns(&self, columns: &[Column], option: &str) -> Result<Vec<Column>> {
+        let empty = || self.origin.error(format!("`{option}` is empty")).with_remedy("name a column, or leave it out");
+        Some(self.columns(columns)?).filter(|found| !found.is_empty()).ok_or_else(empty)
+    }
+
     /// A group for each inner list, and one for each other column.
     pub(crate) fn groups(&self, columns: &[Column]) -> Result<Vec<Vec<Column>>> {
         let mut groups = Vec::new();

@@ -1,5 +1,6 @@
 //! `init`: a pipeline file that suits the data, with a comment on each choice.
 
+mod derived;
 mod inputs;
 mod quoting;
 
@@ -11,6 +12,7 @@ use shardmill_base::error::Result;
 use shardmill_base::wording::{counted, grouped};
 use shardmill_kernels::{Interner, Moments};
 
+use self::derived::{Derived, derived, names_in};
 use self::inputs::inputs;
 use super::{Access, count_columns};
 use crate::model::lists::{arrow_error, elements};
@@ -61,18 +63,32 @@ pub fn init(input: &str, registry: &Registry, options: &Options) -> Result<Strin
     let counts = count_columns(with_rows.iter().copied());
     let mut uses = BTreeMap::<Use, Vec<&str>>::new();
     let mut notes = String::new();
+    let mut proposed = Vec::new();
+    let mut taken = names_in(&schema);
     for (place, (field, values)) in schema.fields().iter().zip(&sample).enumerate() {
         // A test set may well have no label.
         let is_label = LABELS.contains(&field.name().to_lowercase().as_str()) && !uses.contains_key(&Use::Label);
         let is_everywhere = is_label || counts.get(field.name().as_str()).copied().unwrap_or(0) == with_rows.len();
-        let (own, why) = if is_everywhere {
+        let parts = if is_everywhere { derived(field, values, &mut taken) } else { Vec::new() };
+        let (own, why) = if !is_everywhere {
+            (Use::Unchanged, "not in every file".to_owned())
+        } else if parts.is_empty() {
             judge(field, values, place, uses.contains_key(&Use::Label))?
         } else {
-            (Use::Unchanged, "not in every file".to_owned())
+            (Use::Unchanged, "left as it is, beside its parts".to_owned())
         };
         uses.entry(own).or_default().push(field.name());
-        notes +=
-            &format!("#   {}: {}, {why}\n", quoting::column(field.name()), type_name(field.data_type()).escape_debug());
+        notes += &note(field, &why);
+        proposed.extend(parts);
+    }
+    for Derived { field, values, is_part_of_time, .. } in &proposed {
+        let (own, why) = if *is_part_of_time {
+            (Use::Category, "a category".to_owned())
+        } else {
+            judge(field, values, usize::MAX, true)?
+        };
+        uses.entry(own).or_default().push(field.name());
+        notes += &note(field, &format!("derived, {why}"));
     }
     let rows = counted(sample[0].len() as u64, "row");
     let model = files[0].describe();
@@ -81,12 +97,16 @@ pub fn init(input: &str, registry: &Registry, options: &Options) -> Result<Strin
         files.len(),
         counted(found.len() as u64, "file"),
         inputs,
-        steps(&uses),
+        steps(&proposed, &uses),
         match uses.get(&Use::Label) {
             Some(labels) => format!("  labels: {}\n", quoting::columns(labels)),
             None => "  # Name what the model predicts, and take it out of the steps:\n  # labels: [...]\n".to_owned(),
         }
     ))
+}
+
+fn note(field: &Field, why: &str) -> String {
+    format!("#   {}: {}, {why}\n", quoting::column(field.name()), type_name(field.data_type()).escape_debug())
 }
 
 /// Each column's values in the first rows of every file.
@@ -167,7 +187,7 @@ fn judge(field: &Field, values: &ArrayRef, place: usize, has_label: bool) -> Res
     Ok((own, format!("{} distinct, {why}", grouped(distinct as u64))))
 }
 
-fn steps(uses: &BTreeMap<Use, Vec<&str>>) -> String {
+fn steps(derived: &[Derived], uses: &BTreeMap<Use, Vec<&str>>) -> String {
     let step = |comment: &str, name: &str, kinds: &[Use], options: &str| {
         let columns: Vec<&str> = kinds.iter().filter_map(|kind| uses.get(kind)).flatten().copied().collect();
         if columns.is_empty() {
@@ -176,7 +196,15 @@ fn steps(uses: &BTreeMap<Use, Vec<&str>>) -> String {
             format!("  # {comment}\n  - {name}:\n      columns: {}\n{options}", quoting::columns(&columns))
         }
     };
+    let line =
+        |own: &Derived| format!("      {}: {}\n", quoting::column(own.field.name()), quoting::column(&own.expression));
+    let lines: String = derived.iter().map(line).collect();
     let all = [
+        if lines.is_empty() {
+            lines
+        } else {
+            format!("  # Models take no times and no structs, but their parts.\n  - derive:\n{lines}")
+        },
         step("Models take no nulls.", "fill_missing", &[Use::Number, Use::Count], "      value: 0\n"),
         step("So that a stray negative value has a logarithm.", "clip", &[Use::Count], "      min: 0\n"),
         step("ln(x + 1) pulls a long tail in.", "log", &[Use::Count], ""),

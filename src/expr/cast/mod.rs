@@ -1,0 +1,12 @@
+//! Conversions between types: those that `cast` asks for, and those that a function's arguments get by themselves.
+
+mod coercion;
+mod conversion;
+mod numbers;
+mod speller;
+mod text_lists;
+
+pub(super) use self::coercion::{cast, coerce, unify};
+pub(super) use self::numbers::rounded;
+pub(crate) use self::speller::Spelled;
+pub(super) use self::speller::Speller;

@@ -1,0 +1,59 @@
+//! Runs a program on one batch as if that were all the data, so that a later step can be tried on plausible values.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, Int32Array, UInt64Array};
+use shardmill_base::error::{Error, Result};
+use shardmill_kernels::Interner;
+use shardmill_kernels::groups::Term;
+
+use crate::model::lists::{arrow_error, map_elements};
+use crate::model::state::Fitted;
+use crate::steps::{Action, Known, Program, moments_of, row_hashes, row_keys};
+
+/// `slots` has the input columns, and gets all the others. Returns how many rows the filters have left.
+pub(crate) fn run_on_batch(program: &Program, mut rows: usize, slots: &mut [Option<ArrayRef>]) -> Result<usize> {
+    let hashes: ArrayRef = Arc::new(UInt64Array::from_iter_values(row_hashes(0, 0..rows as u64)));
+    slots[program.row_identity] = Some(hashes.clone());
+    slots[program.row_hash] = Some(hashes);
+    let mut statistics = vec![None; program.statistics.len()];
+    let offsets = vec![0; program.vocabularies.len()];
+    for node in &program.nodes {
+        let inputs: Option<Vec<ArrayRef>> = node.reads.iter().map(|&slot| slots[slot].clone()).collect();
+        let inputs = inputs.ok_or_else(|| Error::internal("a column was not read"))?;
+        match node.action {
+            Action::Filter => {
+                let keep = inputs[0].as_boolean();
+                rows = keep.true_count();
+                for column in slots.iter_mut().flatten() {
+                    *column = arrow_select::filter::filter(column, keep).map_err(arrow_error)?;
+                }
+            }
+            Action::Measure { statistic } => statistics[statistic] = Fitted::of(&moments_of(&inputs[0])?),
+            Action::Encode { vocabulary } => {
+                let first_id = program.vocabularies[vocabulary].first_id();
+                let ids = |values: &ArrayRef| -> Result<ArrayRef> {
+                    let codes = Interner::default().intern(&row_keys(values)?);
+                    Ok(Arc::new(Int32Array::from_iter_values(codes.into_iter().map(|code| (first_id + code) as i32))))
+                };
+                slots[node.writes] = Some(map_elements(&inputs[0], ids)?);
+            }
+            Action::Group { table } => {
+                let table = &program.tables[table];
+                let (keys, codes, terms) = table.reduce(&inputs, true)?;
+                let summary = |group: usize| {
+                    let mut totals: Vec<Term> = terms.of_group(group).to_vec();
+                    totals.sort_by_key(|term| term.place);
+                    table.shape.summarize(&totals)
+                };
+                slots[node.writes] = Some(table.summaries(codes, (0..keys.len()).flat_map(summary).collect()));
+            }
+            Action::Map(_) | Action::Chain(_) => {
+                let known = Known { rows, statistics: &statistics, offsets: &offsets, in_fitted_split: false };
+                slots[node.writes] = Some(node.map(&inputs, &known)?);
+            }
+        }
+    }
+    Ok(rows)
+}
