@@ -1,7 +1,7 @@
 """Turns files, as they arrive, into training-ready datasets whose category ids never move."""
 
 from shardmill._batches import Batches, batches
-from shardmill._commands import export, fit, run
+from shardmill._commands import export, fit, run, watch
 from shardmill._encoder import Encoder
 from shardmill._errors import (
     BusyError,
@@ -18,6 +18,7 @@ from shardmill._errors import (
 )
 from shardmill._native import VERSION
 from shardmill._process import register_hooks as _register_hooks
+from shardmill._steps import step
 
 _register_hooks()
 
@@ -40,4 +41,6 @@ __all__ = [
     "export",
     "fit",
     "run",
+    "step",
+    "watch",
 ]

@@ -4,56 +4,82 @@ import datetime
 import json
 import math
 import os
+import threading
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from shardmill import _native
 from shardmill._errors import ShardmillWarning, UsageError
+from shardmill._steps import NativeSteps, Steps, native_steps
 
 Path = str | os.PathLike[str]
 Flag = bool | int | Path | list[str] | None
 DEEPEST = 64
 
 
-def run(pipeline: Path | Mapping[str, Any], **flags: Flag) -> dict[str, Any]:
+def run(pipeline: Path | Mapping[str, Any], *, steps: Steps | None = None, **flags: Flag) -> dict[str, Any]:
     """Brings the output up to date with the inputs, and returns what `--json` would print.
 
     `pipeline` is a pipeline file, or a dict of the same shape, whose paths start at the working folder. The command's
     flags are keywords, such as `workers=4`, `memory_limit="2GiB"` and `rebuild=True`. Ctrl-C drops the commit.
+    `steps` gives names to functions from an Arrow batch to new columns, which the pipeline can then use.
     """
-    return _update(_native.run, pipeline, flags)
+    result: dict[str, Any] = json.loads(_native.run(_given(pipeline, steps, flags), _warner(3)))
+    return result
 
 
-def fit(pipeline: Path | Mapping[str, Any], **flags: Flag) -> dict[str, Any]:
+def fit(pipeline: Path | Mapping[str, Any], *, steps: Steps | None = None, **flags: Flag) -> dict[str, Any]:
     """As `run`, but it publishes only vocabularies and statistics."""
-    return _update(_native.fit, pipeline, flags)
+    result: dict[str, Any] = json.loads(_native.fit(_given(pipeline, steps, flags), _warner(3)))
+    return result
 
 
-def export(out: Path, folder: Path, *, version: int | None = None) -> dict[str, Any]:
+def watch(
+    pipeline: Path | Mapping[str, Any],
+    *,
+    steps: Steps | None = None,
+    interval: str | float = 0,
+    on_commit: Callable[[dict[str, Any]], object] | None = None,
+    stop: threading.Event | None = None,
+    **flags: Flag,
+) -> None:
+    """As `run`, again and again as files arrive, until `stop` is set or Ctrl-C is pressed.
+
+    Commits are at least `interval` apart, which is seconds or text such as `"5m"`. `on_commit` is given the summary of
+    each.
+    """
+    _native.watch(
+        _given(pipeline, steps, flags),
+        _warner(3),
+        interval if isinstance(interval, str) else f"{round(1000 * interval)}ms",
+        None if on_commit is None else lambda summary: on_commit(json.loads(summary)),
+        None if stop is None else stop.is_set,
+    )
+
+
+def export(out: Path, folder: Path, *, version: int | None = None, steps: Steps | None = None) -> dict[str, Any]:
     """Writes a self-contained encoder of the dataset in `out` to `folder`."""
     if version is not None and not str(version).isdecimal():
         raise UsageError(f"`version` must be a whole number, but is `{version}`")
     number = None if version is None else int(version)
-    result: dict[str, Any] = json.loads(_native.export(os.fspath(out), os.fspath(folder), number, _warner(3)))
+    exported = _native.export(os.fspath(out), os.fspath(folder), number, native_steps(steps), _warner(3))
+    result: dict[str, Any] = json.loads(exported)
     return result
 
 
-def _update(
-    command: Callable[..., str], pipeline: Path | Mapping[str, Any], flags: Mapping[str, Flag]
-) -> dict[str, Any]:
-    given = {
+def _given(
+    pipeline: Path | Mapping[str, Any], steps: Steps | None, flags: Mapping[str, Flag]
+) -> tuple[str, str | None, dict[str, str | None], NativeSteps]:
+    spelled = {
         name.replace("-", "_"): _spell(value)
         for name, value in flags.items()
         if value is not None and value is not False
     }
     if isinstance(pipeline, Mapping):
         # The paths of a pipeline start at its file's folder, so this name stands for a file in the working folder.
-        summary = command("-", _to_yaml(pipeline, ""), given, _warner(4))
-    else:
-        summary = command(os.fspath(pipeline), None, given, _warner(4))
-    result: dict[str, Any] = json.loads(summary)
-    return result
+        return "-", _to_yaml(pipeline, ""), spelled, native_steps(steps)
+    return os.fspath(pipeline), None, spelled, native_steps(steps)
 
 
 def _warner(stacklevel: int) -> Callable[[str], None]:

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, TypeVar, cast
 
 from shardmill import _native
 from shardmill._errors import GenerationError, InputError, count
+from shardmill._steps import Steps, native_steps
 
 Table = TypeVar("Table")
 
@@ -15,15 +16,16 @@ Table = TypeVar("Table")
 class Encoder:
     """The steps and fitted values of a dataset or an export. Any thread may use it, also during `refresh`.
 
-    With a `version` it stays at that one.
+    With a `version` it stays at that one. `steps` are the functions that the pipeline was run with.
     """
 
-    def __init__(self, path: str | os.PathLike[str], version: int | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str], version: int | None = None, *, steps: Steps | None = None) -> None:
+        self._steps = steps
         self._path, self._is_pinned = os.path.abspath(path), version is not None
         self._open(None if version is None else count("version", version))
 
     def _open(self, version: int | None) -> None:
-        self._native = _native.Encoder(self._path, version, self._is_pinned)
+        self._native = _native.Encoder(self._path, version, self._is_pinned, native_steps(self._steps))
         self._refresh_locks: dict[int, threading.RLock] = {}
 
     @property
@@ -78,13 +80,14 @@ class Encoder:
 
     def __getstate__(self) -> tuple[Any, ...]:
         native = self._native
-        return self._path, self._is_pinned, native.commit(), native.mark()
+        return self._path, self._is_pinned, native.commit(), native.mark(), self._steps
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._path, self._is_pinned, commit = state[:3]
+        self._steps = state[4] if len(state) > 4 else None
         self._open(commit[1])
         # The pickles and the exports of earlier releases have no mark.
-        marks = {*state[3:], self._native.mark()} - {None}
+        marks = {*state[3:4], self._native.mark()} - {None}
         if self._native.commit() != commit or len(marks) > 1:
             raise GenerationError(
                 f"{self._path}: another dataset has taken this one's place, or it was restored to before version "

@@ -9,11 +9,12 @@ from uuid import UUID
 DATE, LOCAL, INSTANT, OF_DAY, DURATION, DECIMAL = range(6)
 EPOCH = dt.datetime(1970, 1, 1)
 UTC_EPOCH = EPOCH.replace(tzinfo=dt.timezone.utc)
+MICROSECOND = dt.timedelta(microseconds=1)
 
 
 def _nanoseconds(length: dt.timedelta) -> int:
     # Those of pandas are finer than Python's.
-    return length // dt.timedelta(microseconds=1) * 1000 + getattr(length, "nanoseconds", 0)
+    return length // MICROSECOND * 1000 + getattr(length, "nanoseconds", 0)
 
 
 def to_plain(value: Any) -> tuple[int | None, object]:

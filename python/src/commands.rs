@@ -2,102 +2,156 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use serde_json::json;
 use shardmill::cli::{self, Progress, WorkingFolder};
-use shardmill::{Event, Options, Pipeline, Registry, Result, Stop, Summary, commands};
+use shardmill::{Error, Event, Options, Pipeline, Result, Stop, commands};
+use shardmill_base::config::parse_duration;
 
 use crate::errors::OrRaise;
 use crate::exits::{Call, without_gil};
 use crate::flags::{self, Flags};
-use crate::waiting::{failed, receive};
+use crate::steps::{Steps, registry};
+use crate::waiting::{failed, receive_polling};
 
 #[pyfunction]
 pub fn main(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| cli::main(arguments))
 }
 
-/// With `text`, that is the pipeline, and `file` only says where its paths start.
-#[pyfunction]
-pub fn run(py: Python, file: PathBuf, text: Option<String>, flags: Flags, warn: Bound<PyAny>) -> PyResult<String> {
-    update(py, commands::run, true, Given { file, text, flags }, &warn)
+/// A pipeline file, a text, the keywords and the steps. If there is a text, that is the pipeline, and the file only says
+/// where its paths start.
+#[derive(FromPyObject)]
+pub struct Given(PathBuf, Option<String>, Flags, Steps);
+
+/// The caller's functions, which are called on the caller's thread.
+struct Listeners<'py> {
+    warn: Bound<'py, PyAny>,
+    on_commit: Option<Bound<'py, PyAny>>,
+    /// It says whether to stop.
+    is_stopped: Option<Bound<'py, PyAny>>,
+}
+
+enum Message {
+    Warning(String),
+    /// Its summary as JSON.
+    Commit(String),
+    Done,
+}
+
+impl<'py> Listeners<'py> {
+    fn of_warnings(warn: Bound<'py, PyAny>) -> Self {
+        Self { warn, on_commit: None, is_stopped: None }
+    }
 }
 
 #[pyfunction]
-pub fn fit(py: Python, file: PathBuf, text: Option<String>, flags: Flags, warn: Bound<PyAny>) -> PyResult<String> {
-    update(py, commands::fit, false, Given { file, text, flags }, &warn)
+pub fn run(given: Given, warn: Bound<PyAny>) -> PyResult<String> {
+    update(given, true, &Listeners::of_warnings(warn), |pipeline, options, _| {
+        Ok(json!(commands::run(pipeline, options)?).to_string())
+    })
+}
+
+#[pyfunction]
+pub fn fit(given: Given, warn: Bound<PyAny>) -> PyResult<String> {
+    update(given, false, &Listeners::of_warnings(warn), |pipeline, options, _| {
+        Ok(json!(commands::fit(pipeline, options)?).to_string())
+    })
+}
+
+#[pyfunction]
+pub fn watch<'py>(
+    given: Given,
+    warn: Bound<'py, PyAny>,
+    interval: &str,
+    on_commit: Option<Bound<'py, PyAny>>,
+    is_stopped: Option<Bound<'py, PyAny>>,
+) -> PyResult<()> {
+    let wrong = |_| Error::usage(format!("`interval` must be a time such as `30s`, but is `{interval}`"));
+    let interval: Duration = parse_duration(interval).map_err(wrong).or_raise()?;
+    update(given, false, &Listeners { warn, on_commit, is_stopped }, move |pipeline, options, messages| {
+        commands::watch(pipeline, options, interval, |summary| {
+            _ = messages.send(Message::Commit(json!(summary).to_string()))
+        })
+    })
 }
 
 #[pyfunction]
 pub fn export(
-    py: Python,
     mut dataset: PathBuf,
     mut output: PathBuf,
     version: Option<u64>,
+    steps: Steps,
     warn: Bound<PyAny>,
 ) -> PyResult<String> {
     let folder = WorkingFolder::fix(vec![&mut dataset, &mut output]);
-    call(py, Options::default(), &folder, Progress::new(true), &warn, move |_| {
-        Ok(json!(commands::export(dataset, version, output, &Registry::default())?).to_string())
+    let registry = registry(warn.py(), steps);
+    call(Options::default(), &folder, Progress::new(true), &Listeners::of_warnings(warn), move |_, _| {
+        Ok(json!(commands::export(dataset, version, output, &registry)?).to_string())
     })
 }
 
-struct Given {
-    file: PathBuf,
-    text: Option<String>,
-    flags: Flags,
-}
-
-fn update(
-    py: Python,
-    command: fn(&Pipeline, &Options) -> Result<Summary>,
+fn update<T: Send + 'static>(
+    Given(mut file, text, flags, steps): Given,
     may_rewrite: bool,
-    Given { mut file, text, flags }: Given,
-    warn: &Bound<PyAny>,
-) -> PyResult<String> {
+    listeners: &Listeners,
+    command: impl FnOnce(&Pipeline, &Options, &Sender<Message>) -> Result<T> + Send + 'static,
+) -> PyResult<T> {
     let folder = WorkingFolder::fix(vec![&mut file]);
     let options =
         flags::options(&flags, may_rewrite, &folder).map_err(|error| folder.shorten_error(&error)).or_raise()?;
-    call(py, options, &folder, Progress::new(flags.contains_key("quiet")), warn, move |options| {
+    let registry = registry(listeners.warn.py(), steps);
+    call(options, &folder, Progress::new(flags.contains_key("quiet")), listeners, move |options, messages| {
         let pipeline = match text {
-            Some(text) => Pipeline::parse(&text, file.parent().unwrap_or(Path::new("")))?,
-            None => Pipeline::load(&file)?,
+            Some(text) => Pipeline::parse_with(&text, file.parent().unwrap_or(Path::new("")), &registry)?,
+            None => Pipeline::load_with(&file, &registry)?,
         };
-        Ok(json!(command(&pipeline, options)?).to_string())
+        command(&pipeline, options, messages)
     })
 }
 
-/// Does the work on another thread. An exception from `warn` or a signal stops it, and it then clears up.
-fn call(
-    py: Python,
+/// Does the work on another thread. An exception from a listener or a signal stops it, and it then clears up.
+fn call<T: Send + 'static>(
     options: Options,
     folder: &WorkingFolder,
     progress: Progress,
-    warn: &Bound<PyAny>,
-    work: impl FnOnce(&Options) -> Result<String> + Send + 'static,
-) -> PyResult<String> {
+    Listeners { warn, on_commit, is_stopped }: &Listeners,
+    work: impl FnOnce(&Options, &Sender<Message>) -> Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let py = warn.py();
     let _call = Call::begin(py);
     let stop = Stop::default();
-    let (sender, mut warnings) = channel();
-    let last = sender.clone();
+    let (sender, mut messages) = channel();
+    let warnings = sender.clone();
     let shown = progress.clone();
     let options = options.stop(stop.clone()).on_event(move |event| match event {
-        Event::Warning(warning) => _ = sender.send(Some(warning.clone())),
+        Event::Warning(warning) => _ = warnings.send(Message::Warning(warning.clone())),
         other => shown.show(other),
     });
     let working = std::thread::Builder::new().spawn(move || {
-        let outcome = work(&options);
+        let outcome = work(&options, &sender);
         progress.clear();
-        _ = last.send(None);
+        _ = sender.send(Message::Done);
         outcome
     })?;
-    let mut listen = || {
-        while let Some(warning) = receive(py, &mut warnings)?.flatten() {
-            warn.call1((folder.shorten(&warning),))?;
+    let poll = || {
+        if let Some(is_stopped) = is_stopped
+            && is_stopped.call0()?.is_truthy()?
+        {
+            stop.request();
         }
-        PyResult::Ok(())
+        Ok(())
+    };
+    let mut listen = || loop {
+        match (receive_polling(py, &mut messages, poll)?, on_commit) {
+            (Some(Message::Warning(warning)), _) => _ = warn.call1((folder.shorten(&warning),))?,
+            (Some(Message::Commit(summary)), Some(on_commit)) => _ = on_commit.call1((summary,))?,
+            (Some(Message::Commit(_)), None) => {}
+            (Some(Message::Done) | None, _) => return PyResult::Ok(()),
+        }
     };
     let listened = listen().inspect_err(|_| stop.request());
     let outcome = without_gil(py, || working.join());

@@ -11,6 +11,7 @@ use shardmill::{Encoding, Value};
 
 use crate::errors::OrRaise;
 use crate::exits::{Call, without_gil};
+use crate::steps::{Steps, registry};
 use crate::tables::{self, Table};
 use crate::values::{from_python, to_python};
 use crate::waiting::in_background;
@@ -54,9 +55,10 @@ fn transform(py: Python, encoding: &Encoding, batches: &[RecordBatch]) -> PyResu
 #[pymethods]
 impl Encoder {
     #[new]
-    fn new(py: Python, folder: PathBuf, version: Option<u64>, is_pinned: bool) -> PyResult<Self> {
+    fn new(py: Python, folder: PathBuf, version: Option<u64>, is_pinned: bool, steps: Steps) -> PyResult<Self> {
         let _call = Call::begin(py);
-        let inner = in_background(py, move || shardmill::Encoder::open(folder, version))?.or_raise()?;
+        let registry = registry(py, steps);
+        let inner = in_background(py, move || shardmill::Encoder::open_with(folder, version, &registry))?.or_raise()?;
         Ok(Self::of(py, if is_pinned { inner } else { inner.unpinned() }))
     }
 

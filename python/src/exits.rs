@@ -54,6 +54,18 @@ pub fn without_gil<T: Ungil>(py: Python, work: impl FnOnce() -> T + Ungil) -> T 
     result
 }
 
+/// Takes the place of [`Python::attach`] for a step's function, which any thread may call.
+pub fn with_gil<T>(work: impl FnOnce(Python) -> T) -> T {
+    // The caller may hold the GIL already, and then the shutdown is waiting for it.
+    while IS_CLOSED.load(Ordering::SeqCst) && !IS_SHUTTING_DOWN.get() && OWN_CALLS.get() == 0 {
+        std::thread::park();
+    }
+    Python::attach(|py| {
+        let _call = Call::begin(py);
+        work(py)
+    })
+}
+
 /// Called once the last `atexit` function has returned.
 #[pyfunction]
 pub fn shut_down(py: Python) {

@@ -8,6 +8,7 @@ mod exits;
 mod flags;
 mod forks;
 mod loader;
+mod steps;
 mod tables;
 mod values;
 mod waiting;
@@ -18,7 +19,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::commands::{export, fit, main, run};
+    use super::commands::{export, fit, main, run, watch};
     #[pymodule_export]
     use super::encoder::Encoder;
     #[pymodule_export]

@@ -1,5 +1,7 @@
 //! Python's values and the library's. `shardmill._values` deals with the rarer types.
 
+use std::sync::OnceLock;
+
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PySet, PyString, PyTuple};
@@ -74,6 +76,17 @@ fn is_array_of_objects(object: &Bound<PyAny>) -> bool {
     object.get_type().name().is_ok_and(|name| name == "ndarray") && has_objects().unwrap_or(false)
 }
 
+/// An import takes longer than the function itself, so it is done once.
+fn to_plain(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    // It is set with the GIL held and in one step, so a fork never finds it half set.
+    static FUNCTION: OnceLock<Py<PyAny>> = OnceLock::new();
+    if let Some(function) = FUNCTION.get() {
+        return Ok(function.bind(py));
+    }
+    let function = py.import(HELPERS)?.getattr("to_plain")?.unbind();
+    Ok(FUNCTION.get_or_init(|| function).bind(py))
+}
+
 fn convert(object: &Bound<PyAny>, depth: usize) -> PyResult<Value> {
     if depth > 2 * DEEPEST {
         return Err(raised(
@@ -108,8 +121,7 @@ fn convert(object: &Bound<PyAny>, depth: usize) -> PyResult<Value> {
             Err(_) => inner(fields.items().into_any())?,
         }
     } else {
-        let (kind, plain): (Option<usize>, Bound<PyAny>) =
-            object.py().import(HELPERS)?.call_method1("to_plain", (object,))?.extract()?;
+        let (kind, plain): (Option<usize>, Bound<PyAny>) = to_plain(object.py())?.call1((object,))?.extract()?;
         match kind.map(|kind| TIME_KINDS.get(kind)) {
             Some(Some(&kind)) => Value::Time(kind, plain.extract()?),
             Some(None) => Value::Decimal(plain.extract()?),

@@ -13,8 +13,18 @@ const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 
 /// The next message, or `None` once there is no sender. An exception from a signal's handler ends the wait.
 pub fn receive<T: Send>(py: Python, receiver: &mut Receiver<T>) -> PyResult<Option<T>> {
+    receive_polling(py, receiver, || Ok(()))
+}
+
+/// The same, and it calls `poll` whenever it looks for signals.
+pub fn receive_polling<T: Send>(
+    py: Python,
+    receiver: &mut Receiver<T>,
+    poll: impl Fn() -> PyResult<()>,
+) -> PyResult<Option<T>> {
     loop {
         py.check_signals()?;
+        poll()?;
         let receiver = &mut *receiver;
         match without_gil(py, move || receiver.recv_timeout(SIGNAL_CHECK)) {
             Err(RecvTimeoutError::Timeout) => {}

@@ -20,6 +20,7 @@ import shardmill
 CATEGORIFY = [{"categorify": {"columns": "c"}}]
 STEPS = {
     "bucketize": [{"bucketize": {"columns": "x", "boundaries": [0, 2.5]}}],
+    "bucketize quantiles": [{"bucketize": {"columns": ["x", "n"], "quantiles": 3}}],
     "cast": [{"cast": {"columns": ["n", "y"], "dtype": "float32"}}],
     "categorify": [{"categorify": {"columns": ["c", "n", "x", "flag", "day", "at", "price", "raw", "tags", "big"]}}],
     "categorify with buckets": [{"categorify": {"columns": ["c", "n", "tags"], "freq_threshold": 9, "num_buckets": 5}}],
@@ -29,6 +30,11 @@ STEPS = {
     "categorify vocabs": [{"categorify": {"columns": "c", "vocabs": {"c": ["zz", "v1"]}, "extend": True}}],
     "clip": [{"clip": {"columns": ["x", "n"], "min": 0.5, "max": 3}}],
     "copy": [{"copy": {"columns": "c", "postfix": "_id"}}, {"categorify": {"columns": "c_id"}}],
+    "derive": [
+        {"derive": {"e": "c || n || big || x || price", "h": "hour(at) + day(day) + nested.a", "r": "price / x"}},
+        {"derive": {"last": "coalesce(tags[-1], nested.b[1]::text, pairs['k']::text)", "since": "at - day"}},
+        {"categorify": {"columns": ["e", "h"]}},
+    ],
     "drop": [{"drop": {"columns": ["c", "x"]}}],
     "fill_median": [{"fill_median": {"columns": ["x", "n"], "add_binary_cols": True}}],
     "fill_missing": [{"fill_missing": {"columns": "c", "value": "?"}}, {"fill_missing": {"columns": ["x", "n"]}}],
@@ -45,6 +51,7 @@ STEPS = {
     "normalize_min_max": [{"normalize_min_max": {"columns": ["x", "n"]}}],
     "rename": [{"rename": {"columns": "c", "name": "word"}}, {"categorify": {"columns": "word"}}],
     "split_text": [{"split_text": {"columns": "c", "separator": "v"}}, {"categorify": {"columns": "c"}}],
+    "value_count": [{"value_count": {"columns": "tags"}}],
     "target_encode": [{"target_encode": {"columns": ["c", ["n", "flag"]], "target": "y", "kfold": 3}}],
 }
 
@@ -112,6 +119,7 @@ def test_every_step_is_tried(project):
     assert set(re.findall(r"`([a-z_]+)`", str(refusal.value))) == {name.split()[0] for name in STEPS} | {
         "filter",
         "dropna",
+        "sample",
     }
 
 
