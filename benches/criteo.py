@@ -19,9 +19,18 @@ def generate(folder: Path, files: int, rows: int, seed: int, form: str, shape: s
     subprocess.run([sys.executable, HERE / "criteo_data.py", folder, *flags], check=True)
 
 
-def digest(shards: Path) -> bytes:
+def pipeline_of(shape: str) -> str:
+    own = SHAPES[shape]
+    pipeline = (HERE / "criteo.yaml").read_text().replace('"C*",', f'"C*", freq_threshold: {own.freq_threshold},')
+    if own.derive:
+        pipeline = pipeline.replace("steps:\n", f"steps:\n  - derive: {json.dumps(own.derive)}\n")
+        pipeline += '  columns: [label, "I*", "C*"]\n'
+    return pipeline
+
+
+def digest(shards: Path, shape: str) -> bytes:
     """In a process of its own, so that this one holds little."""
-    return subprocess.check_output([sys.executable, HERE / "digest.py", shards])
+    return subprocess.check_output([sys.executable, HERE / "digest.py", shards, shape])
 
 
 def mebibytes(shards: Path) -> float:
@@ -39,8 +48,9 @@ def floor(folder: Path, rounds: int) -> float:
 def compare(shape: str, peers: list[str], millions: int, rounds: int, form: str, folder: Path) -> None:
     files = SHAPES[shape].files or millions
     generate(folder / "data", files, millions * ROWS_PER_FILE // files, 0, form, shape)
-    pipeline = (HERE / "criteo.yaml").read_text()
-    pipeline = pipeline.replace('"C*",', f'"C*", freq_threshold: {SHAPES[shape].freq_threshold},')
+    pipeline = pipeline_of(shape)
+    # The expressions are DuckDB's own, and Polars has other ones.
+    peers = [peer for peer in peers if peer == "duckdb" or not SHAPES[shape].derive]
     if form != "parquet":
         names = ", ".join(["label", *DENSE, *SPARSE])
         pipeline = pipeline.replace("data/", f"{{path: data/, csv: {{header: false, names: [{names}]}}}}")
@@ -56,7 +66,7 @@ def compare(shape: str, peers: list[str], millions: int, rounds: int, form: str,
     costs = race(commands, folder, rounds)
     own, ours = costs["shardmill"].seconds, folder / "shardmill/train"
     for peer in peers:
-        if digest(ours) != digest(folder / peer / "parts"):
+        if digest(ours, shape) != digest(folder / peer / "parts", shape):
             sys.exit(f"shardmill's rows differ from {peer}'s")
         sizes = f"{mebibytes(ours):.0f} MiB of shards against {mebibytes(folder / peer / 'parts'):.0f}"
         print(f"{costs[peer].seconds / own:.2f} times as fast as {peer}, with {sizes}")

@@ -1,0 +1,1 @@
+strftime(date_trunc('week', timezone('Europe/Oslo', t)) + interval (n) month, '%Y-%j %I%p')::varchar || extract(dow from try_strptime(s, '%d.%m.%y %z')) || (t - timestamptz '2024-03-31 02:30+02' > interval '1 day 02:00 ago')
