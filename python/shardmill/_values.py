@@ -8,6 +8,7 @@ from uuid import UUID
 
 DATE, LOCAL, INSTANT, OF_DAY, DURATION, DECIMAL = range(6)
 EPOCH = dt.datetime(1970, 1, 1)
+EPOCH_DATE = EPOCH.date()
 UTC_EPOCH = EPOCH.replace(tzinfo=dt.timezone.utc)
 MICROSECOND = dt.timedelta(microseconds=1)
 
@@ -25,7 +26,7 @@ def to_plain(value: Any) -> tuple[int | None, object]:
         is_local = value.utcoffset() is None
         return (LOCAL, _nanoseconds(value - EPOCH)) if is_local else (INSTANT, _nanoseconds(value - UTC_EPOCH))
     if isinstance(value, dt.date):
-        return DATE, _nanoseconds(value - EPOCH.date())
+        return DATE, _nanoseconds(value - EPOCH_DATE)
     if isinstance(value, dt.time) and value.tzinfo is None:
         return OF_DAY, _nanoseconds(dt.datetime.combine(EPOCH, value) - EPOCH)
     if isinstance(value, dt.timedelta):

@@ -70,7 +70,7 @@ impl Function {
         let error = if input_error.is_ok_and(|class| cause.is_instance(py, &class)) {
             Error::new(ErrorKind::Input, cause.value(py))
         } else {
-            Error::usage(format!("its function raised {cause}"))
+            Error::usage(format!("it failed with {cause}"))
         };
         let error = error.with_step(self.name);
         keep_cause(py, &error, cause);

@@ -76,15 +76,64 @@ fn is_array_of_objects(object: &Bound<PyAny>) -> bool {
     object.get_type().name().is_ok_and(|name| name == "ndarray") && has_objects().unwrap_or(false)
 }
 
-/// An import takes longer than the function itself, so it is done once.
-fn to_plain(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
-    // It is set with the GIL held and in one step, so a fork never finds it half set.
-    static FUNCTION: OnceLock<Py<PyAny>> = OnceLock::new();
-    if let Some(function) = FUNCTION.get() {
-        return Ok(function.bind(py));
+/// What is used of `shardmill._values`. An import takes longer than a conversion, so it is done once.
+struct Helpers {
+    to_plain: Py<PyAny>,
+    epoch_date: Py<PyAny>,
+    epoch: Py<PyAny>,
+    utc_epoch: Py<PyAny>,
+    /// The names of a `timedelta`'s fields, with the nanoseconds in each.
+    fields: [(Py<PyString>, i128); 3],
+    tzinfo: Py<PyString>,
+}
+
+impl Helpers {
+    fn get(py: Python<'_>) -> PyResult<&'static Self> {
+        // It is set with the GIL held and in one step, so a fork never finds it half set.
+        static ONCE: OnceLock<Helpers> = OnceLock::new();
+        if let Some(helpers) = ONCE.get() {
+            return Ok(helpers);
+        }
+        let module = py.import(HELPERS)?;
+        let member = |name: &str| module.getattr(name).map(Bound::unbind);
+        let name = |name: &str| PyString::intern(py, name).unbind();
+        let helpers = Self {
+            to_plain: member("to_plain")?,
+            epoch_date: member("EPOCH_DATE")?,
+            epoch: member("EPOCH")?,
+            utc_epoch: member("UTC_EPOCH")?,
+            fields: [
+                (name("days"), 86_400_000_000_000),
+                (name("seconds"), 1_000_000_000),
+                (name("microseconds"), 1_000),
+            ],
+            tzinfo: name("tzinfo"),
+        };
+        Ok(ONCE.get_or_init(|| helpers))
     }
-    let function = py.import(HELPERS)?.getattr("to_plain")?.unbind();
-    Ok(FUNCTION.get_or_init(|| function).bind(py))
+
+    /// A `date` or a `datetime` that is of no subclass. These are common, and a call of `to_plain` would cost a
+    /// microsecond for each.
+    fn plain_time(&self, object: &Bound<PyAny>) -> PyResult<Option<Value>> {
+        let py = object.py();
+        let has_type_of = |other: &Py<PyAny>| object.get_type().is(other.bind(py).get_type());
+        let (kind, epoch) = if has_type_of(&self.epoch_date) {
+            (TimeKind::Date, &self.epoch_date)
+        } else if !has_type_of(&self.epoch) {
+            return Ok(None);
+        } else if object.getattr(&self.tzinfo)?.is_none() {
+            (TimeKind::Local, &self.epoch)
+        } else {
+            (TimeKind::Instant, &self.utc_epoch)
+        };
+        // It fails for a zone that has no offset, which `to_plain` takes for none.
+        let Ok(length) = object.sub(epoch) else { return Ok(None) };
+        let mut nanoseconds = 0;
+        for (name, each) in &self.fields {
+            nanoseconds += i128::from(length.getattr(name)?.extract::<i64>()?) * each;
+        }
+        Ok(Some(Value::Time(kind, nanoseconds)))
+    }
 }
 
 fn convert(object: &Bound<PyAny>, depth: usize) -> PyResult<Value> {
@@ -120,8 +169,11 @@ fn convert(object: &Bound<PyAny>, depth: usize) -> PyResult<Value> {
             ),
             Err(_) => inner(fields.items().into_any())?,
         }
+    } else if let Some(time) = Helpers::get(object.py())?.plain_time(object)? {
+        time
     } else {
-        let (kind, plain): (Option<usize>, Bound<PyAny>) = to_plain(object.py())?.call1((object,))?.extract()?;
+        let to_plain = Helpers::get(object.py())?.to_plain.bind(object.py());
+        let (kind, plain): (Option<usize>, Bound<PyAny>) = to_plain.call1((object,))?.extract()?;
         match kind.map(|kind| TIME_KINDS.get(kind)) {
             Some(Some(&kind)) => Value::Time(kind, plain.extract()?),
             Some(None) => Value::Decimal(plain.extract()?),

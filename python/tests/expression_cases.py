@@ -222,6 +222,8 @@ _add(
     *(_rounded(f"{name}(<float>)", name + "(above_zero({0}))") for name in ("ln", "log2", "log10")),
     *(_rounded(f"{name}(<float>)", name + "(finite({0}))") for name in ("sin", "cos", "tan")),
     *(_rounded(f"{name}(<float>)", name + "(within_one({0}))") for name in ("asin", "acos")),
+    _rounded("log(<float>)", "log(above_zero({0}))"),
+    _rounded("log(3, <float>)", "log(3, above_zero({0}))"),
     _rounded("exp(<float>)", "exp({0})"),
     _rounded("atan2(<float>, <float>)", "atan2({0}, {1})"),
     _rounded("pow(<float>, <float>)", "pow(case when {0} <> 0 or {1} >= 0 then {0} end, {1})"),
@@ -240,11 +242,13 @@ _add(
     *("replace(<text>, <sep>, <text>)", "split_part(<text>, <sep>, <small>)", "(<words>)[<small>]"),
     *("regexp_extract(<text>, <regex>)", "regexp_extract(<text>, <regex>, 1)", "regexp_replace(<text>, <regex>, '-')"),
     *(r"regexp_replace(<text>, '(\w)(a|,)', '\2\1', 'g')", "strftime(<timestamp>, <format>)", "(<interval>)::varchar"),
+    *("trim(both <sep> from <text>)", "trim(leading from <text>)", "trim(trailing 'c' from <text>)"),
+    *("strftime(<format>, <date>)", "(context::json ->> 'a')"),
     *("json_extract_string(context, <path>)", "(context ->> <path>)"),
 )
 _add(
     "date",
-    *("(<timestamp>)::date", "(<instant>)::date", "try_cast(written as date)"),
+    *("(<timestamp>)::date", "date(<timestamp>)", "(<instant>)::date", "try_cast(written as date)"),
     ("(<date> + <small>)", "({0} + {1}::integer)"),
     ("(<date> - <small>)", "({0} - {1}::integer)"),
 )
@@ -253,6 +257,7 @@ _add(
     *("(<timestamp> + <interval>)", "(<timestamp> - <interval>)", "(<date> + <interval>)", "(<date>)::timestamp"),
     *("date_trunc(<unit>, <timestamp>)", "date_trunc(<unit>, <date>)", "epoch_ms(seconds * 1000 + <small>)"),
     *("timezone(<zone>, <instant>)", "timezone(<zone>, <instant>)", "(<instant> at time zone <zone>)"),
+    "try_strptime(written, ['%Y-%m-%d', '%Y-%m-%d %H:%M:%S'])",
     *("strptime(dotted, '%d.%m.%Y %H:%M')", "try_strptime(written, '%Y-%m-%d %H:%M:%S')", "written::timestamp"),
 )
 _add(

@@ -113,6 +113,49 @@ def test_a_raw_record_encodes_to_its_row_in_the_shards(project, name):
         assert encoder.transform(unseen).schema.types[:5] == expected.schema.types[:5]
 
 
+NUMERIC_STEPS = {
+    "fill_missing": {"value": 3},
+    "clip": {"min": -2, "max": 2**24 + 1},
+    "log": {},
+    "normalize": {"dtype": "float32"},
+    "normalize_min_max": {},
+    "categorify": {},
+}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_extreme_numbers_are_served_with_the_bits_of_the_shards(project, seed):
+    draw = random.Random(seed)
+    wholes = {bits: [None, 0, -1, 5, 2 ** (bits - 1) - 1, -(2 ** (bits - 1)), 7, 1] for bits in (8, 16, 32, 64)}
+    reals = [None, float("nan"), -0.0, -1.0, 0.1, 1e30, -1e-40, 2.0**24 + 1]
+    columns = {f"i{bits}": pa.array(values, f"int{bits}") for bits, values in wholes.items()}
+    columns |= {
+        "f32": pa.array(reals, "float32"),
+        "f64": pa.array(reals),
+        "flag": pa.array([True, False, None, True] * 2),
+    }
+    project.write("data/0", rows := pa.table(columns))
+    derive = {"whole": "i32 // 3", "narrow": "(f64 / 3)::float", "wide": "f32 * 1e30"}
+    names = draw.sample(list(NUMERIC_STEPS), draw.randint(1, 3))
+    steps = [{name: {"columns": [*columns, *derive], **NUMERIC_STEPS[name]}} for name in NUMERIC_STEPS if name in names]
+    project.run([{"derive": derive}, *steps])
+    encoder = shardmill.Encoder("out")
+    assert [repr(encoder.encode(record)) for record in rows.to_pylist()] == list(map(repr, project.rows().to_pylist()))
+
+
+def test_a_time_is_served_alike_in_each_of_its_types(project):
+    moments = [dt.datetime(1969, 12, 31, 23, 59, 59, 5), dt.datetime(2024, 3, 31, 1, 30), dt.datetime(9999, 12, 30)]
+    zone = dt.timezone(dt.timedelta(hours=-7, minutes=-30))
+    records = [{"day": at.date(), "local": at, "instant": at.replace(tzinfo=zone)} for at in moments]
+    project.write("data/0", pa.Table.from_pylist(records))
+    project.run([{"derive": {name: f"epoch_ms({name})" for name in records[0]}}])
+    encoder = shardmill.Encoder("out")
+    assert [encoder.encode(record) for record in records] == project.rows().to_pylist()
+    assert encoder.encode({name: pd.Timestamp(records[1][name]) for name in ("local", "instant")}) == encoder.encode(
+        records[1] | {"day": None}
+    )
+
+
 def test_every_step_is_tried(project):
     with pytest.raises(shardmill.UsageError) as refusal:
         project.run([{"?": {}}])

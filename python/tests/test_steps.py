@@ -85,10 +85,16 @@ def test_a_function_sees_only_rows_and_values_such_as_the_steps_before_it_give(p
     assert project.rows()["n"].to_pylist() == pytest.approx([4 - 0.5**0.5, 5 + 0.5**0.5])
 
 
-def test_a_column_that_starts_with_nulls_takes_its_type_from_later_rows(project):
+@pytest.mark.parametrize("commits", [1, 2])
+def test_a_column_that_starts_with_nulls_takes_its_type_from_later_rows(project, commits):
+    steps = {"half": lambda batch: [n / 2 if n else None for n in batch["n"].to_pylist()]}
+    pipeline = ["half", {"copy": {"columns": "half", "name": "id"}}, {"categorify": {"columns": "id"}}]
     project.write("data/0", {"n": [0]})
+    if commits == 2:
+        run(project, pipeline, steps=steps)
     project.write("data/1", {"n": [2]})
-    run(project, [{"half": {}}], steps={"half": lambda batch: [n / 2 if n else None for n in batch["n"].to_pylist()]})
+    run(project, pipeline, steps=steps)
+    assert project.rows()["id"].to_pylist() == [1, 3]
     assert project.rows()["half"].to_pylist() == [None, 1.0]
 
 

@@ -147,22 +147,16 @@ impl Encoding {
         place.map_or_else(|| spec.fallback_id(key), |place| spec.first_id() + place) as i32
     }
 
+    pub(super) fn known(&self, rows: usize) -> Known<'_> {
+        Known { rows, statistics: &self.recipe.statistics, offsets: &self.offsets, in_fitted_split: false }
+    }
+
     /// What a node that is no filter makes of its columns.
     pub(super) fn apply(&self, node: &Node, rows: usize, inputs: &[ArrayRef]) -> Result<ArrayRef> {
         let made = match node.action {
             Action::Encode { vocabulary } => self.look_up(vocabulary, &inputs[0]),
             Action::Group { table } => self.summaries(table, &inputs[0]),
-            _ => {
-                return node.map(
-                    inputs,
-                    &Known {
-                        rows,
-                        statistics: &self.recipe.statistics,
-                        offsets: &self.offsets,
-                        in_fitted_split: false,
-                    },
-                );
-            }
+            _ => return node.map(inputs, &self.known(rows)),
         };
         made.map_err(|error| node.locate(error))
     }

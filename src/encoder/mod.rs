@@ -8,6 +8,7 @@ mod layers;
 mod load;
 mod recipe;
 mod record;
+mod scalars;
 mod table;
 mod to_arrow;
 mod value;

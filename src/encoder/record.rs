@@ -1,27 +1,68 @@
-//! Encodes one record. Its fields go through the steps as columns of one row.
+//! Encodes one record. Its fields go through the steps as scalars where they can, and else as columns of one row.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, Int32Array, UInt64Array};
-use arrow_schema::DataType;
+use arrow_array::{ArrayRef, UInt64Array};
+use arrow_schema::{DataType, Fields};
 use shardmill_base::error::{Error, Result};
 use shardmill_kernels::KeyEncoding;
 
 use super::encoding::Encoding;
 use super::from_arrow::value_at;
+use super::scalars::{scalar_of, value_of};
 use super::to_arrow::{column_of, whole_in};
 use super::value::Value;
-use crate::steps::{Action, Slot};
+use crate::expr::Scalar;
+use crate::model::lists::arrow_error;
+use crate::steps::{Action, Node, Slot};
 
 /// What a node has made.
 #[derive(Clone)]
-enum Made {
+enum Made<'a> {
     Nothing,
-    Id(i32),
+    /// Of a [plain](Scalar::is_plain) type.
+    Scalar(Scalar, &'a DataType),
     Row(ArrayRef),
+}
+
+/// A record's fields, and what the nodes have made of them so far, in whichever form is asked for.
+struct Slots<'a> {
+    record: &'a [Value],
+    fields: &'a Fields,
+    made: Vec<Made<'a>>,
+}
+
+impl Slots<'_> {
+    fn scalar(&self, slot: Slot) -> Option<Scalar> {
+        match &self.made[slot] {
+            _ if slot < self.record.len() => scalar_of(&self.record[slot], self.fields[slot].data_type()),
+            Made::Scalar(scalar, _) => Some(scalar.clone()),
+            Made::Row(row) if Scalar::is_plain(row.data_type()) => Scalar::of_column(row, 0).ok(),
+            _ => None,
+        }
+    }
+
+    fn row(&mut self, slot: Slot) -> Result<ArrayRef> {
+        let row = match &self.made[slot] {
+            Made::Row(row) => return Ok(row.clone()),
+            Made::Scalar(scalar, data_type) => scalar.to_column(data_type).map_err(arrow_error)?,
+            Made::Nothing if slot < self.record.len() => column_of(&self.record[slot..=slot], &self.fields[slot])?,
+            // The row's identity decides only its fold, and it is in none.
+            Made::Nothing => Arc::new(UInt64Array::from(vec![0])),
+        };
+        self.made[slot] = Made::Row(row.clone());
+        Ok(row)
+    }
+
+    fn value(&mut self, slot: Slot) -> Result<Value> {
+        if let Made::Scalar(scalar, _) = &self.made[slot]
+            && let Some(value) = value_of(scalar)
+        {
+            return Ok(value);
+        }
+        value_at(&self.row(slot)?, 0)
+    }
 }
 
 impl Encoding {
@@ -46,63 +87,58 @@ impl Encoding {
                 fields.len()
             )));
         }
-        let row = |made: &mut [Made], slot: Slot| match &made[slot] {
-            Made::Row(row) => Ok(row.clone()),
-            &Made::Id(id) => Ok(Arc::new(Int32Array::from(vec![id])) as ArrayRef),
-            Made::Nothing if slot < record.len() => {
-                column_of(&record[slot..=slot], &fields[slot]).inspect(|row| made[slot] = Made::Row(row.clone()))
-            }
-            // The row's identity decides only its fold, and it is in none.
-            Made::Nothing => Ok(Arc::new(UInt64Array::from(vec![0])) as ArrayRef),
-        };
-        let mut made = vec![Made::Nothing; program.slots];
-        let mut inputs = Vec::new();
+        let mut slots = Slots { record, fields, made: vec![Made::Nothing; program.slots] };
+        let mut scalars = Vec::new();
         for node in self.for_records.iter().map(|&index| &program.nodes[index]) {
-            if let Action::Encode { vocabulary } = node.action
-                && let Some(id) = self
-                    .plain_id(vocabulary, record, node.reads[0])
-                    .or_else(|| self.id_of_made(vocabulary, &made[node.reads[0]]))
-            {
-                made[node.writes] = Made::Id(id);
-                continue;
-            }
-            inputs.clear();
-            node.reads_to_apply().iter().try_for_each(|&slot| row(&mut made, slot).map(|row| inputs.push(row)))?;
-            made[node.writes] = Made::Row(self.apply(node, 1, &inputs)?);
+            slots.made[node.writes] = match self.apply_to_scalars(node, &slots, &mut scalars) {
+                Some((scalar, data_type)) => Made::Scalar(scalar, data_type),
+                None => {
+                    let rows = node.reads_to_apply().iter().map(|&slot| slots.row(slot));
+                    Made::Row(self.apply(node, 1, &rows.collect::<Result<Vec<_>>>()?)?)
+                }
+            };
         }
-        let output = |&slot: &Slot| match made[slot] {
-            Made::Id(id) => Ok(Value::Int(id.into())),
-            _ => value_at(&row(&mut made, slot)?, 0),
-        };
-        self.plan.slots.iter().map(output).collect()
+        self.plan.slots.iter().map(|&slot| slots.value(slot)).collect()
     }
 
-    /// Most fields are text or integers that go straight to a vocabulary, and making an array would cost more than
-    /// finding them.
-    fn plain_id(&self, vocabulary: usize, record: &[Value], slot: Slot) -> Option<i32> {
-        let value = record.get(slot)?;
-        let data_type = self.inputs().field(slot).data_type();
+    /// What a node makes and its type, if that needs no array. `scalars` is room that the nodes share.
+    fn apply_to_scalars<'a>(
+        &self,
+        node: &'a Node,
+        slots: &Slots,
+        scalars: &mut Vec<Scalar>,
+    ) -> Option<(Scalar, &'a DataType)> {
+        if let Action::Encode { vocabulary } = node.action {
+            let id = self.plain_id(vocabulary, slots, node.reads[0])?;
+            return Some((Scalar::Int(id.into()), &DataType::Int32));
+        }
+        if !node.takes_scalars() {
+            return None;
+        }
+        scalars.clear();
+        for &slot in &node.reads {
+            scalars.push(slots.scalar(slot)?);
+        }
+        node.map_scalars(scalars, &self.known(1))
+    }
+
+    /// Most categories are text or integers, and making an array would cost more than finding them.
+    fn plain_id(&self, vocabulary: usize, slots: &Slots, slot: Slot) -> Option<i32> {
+        let id_of_text = |text: &str| self.id_of(vocabulary, Some(text.as_bytes()));
+        let id_of_integer = |whole: i64| self.id_of(vocabulary, Some(&KeyEncoding::signed_word(whole).to_be_bytes()));
+        let Some(value) = slots.record.get(slot) else {
+            return match slots.scalar(slot)? {
+                Scalar::Null => Some(self.id_of(vocabulary, None)),
+                Scalar::Text(text) => Some(id_of_text(&text)),
+                Scalar::Int(whole) => Some(id_of_integer(whole)),
+                _ => None,
+            };
+        };
+        let data_type = slots.fields[slot].data_type();
         match value {
             Value::Null if !data_type.is_nested() => Some(self.id_of(vocabulary, None)),
-            Value::Text(text) if data_type.is_string() => Some(self.id_of(vocabulary, Some(text.as_bytes()))),
-            Value::Int(_) if data_type.is_signed_integer() => {
-                let word = KeyEncoding::signed_word(whole_in(value, data_type)? as i64);
-                Some(self.id_of(vocabulary, Some(&word.to_be_bytes())))
-            }
-            _ => None,
-        }
-    }
-
-    /// The same for the text and the integers that steps make.
-    fn id_of_made(&self, vocabulary: usize, made: &Made) -> Option<i32> {
-        let Made::Row(row) = made else { return None };
-        match row.data_type() {
-            DataType::Utf8 | DataType::Int64 if row.is_null(0) => Some(self.id_of(vocabulary, None)),
-            DataType::Utf8 => Some(self.id_of(vocabulary, Some(row.as_string::<i32>().value(0).as_bytes()))),
-            DataType::Int64 => {
-                let word = KeyEncoding::signed_word(row.as_primitive::<Int64Type>().value(0));
-                Some(self.id_of(vocabulary, Some(&word.to_be_bytes())))
-            }
+            Value::Text(text) if data_type.is_string() => Some(id_of_text(text)),
+            Value::Int(_) if data_type.is_signed_integer() => Some(id_of_integer(whole_in(value, data_type)? as i64)),
             _ => None,
         }
     }

@@ -14,6 +14,7 @@ use crate::model::conform::conform;
 use crate::model::lists::arrow_error;
 use crate::model::schema::plain_field;
 use crate::sink::Tag;
+use crate::steps::builtin::sample;
 use crate::steps::{Action, Slot};
 
 impl Encoding {
@@ -103,7 +104,9 @@ impl Encoding {
             .for_each(|node| is_made[node.writes] = node.reads_to_apply().iter().any(|&slot| is_made[slot]));
         let mut made =
             self.plan.slots.iter().zip(&self.plan.sinks.spec.columns).filter(|(slot, _)| is_made[**slot]).peekable();
-        made.peek().is_some() && made.all(|(_, column)| column.tag == Some(Tag::Label))
+        // The weights of a sample serve only in training, as labels do.
+        let is_weight = |slot: Slot| program.nodes.iter().any(|node| node.writes == slot && node.step == sample::STEP);
+        made.peek().is_some() && made.all(|(&slot, column)| column.tag == Some(Tag::Label) || is_weight(slot))
     }
 
     /// The table's column in the dataset's type, if it has one of that name.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{
-    ArrayRef, BooleanArray, Date32Array, Int64Array, LargeBinaryArray, LargeListArray, LargeStringArray, MapArray,
-    PrimitiveArray, StringArray, StructArray, TimestampMicrosecondArray, downcast_integer, new_null_array,
+    ArrayRef, BooleanArray, Int64Array, LargeBinaryArray, LargeListArray, LargeStringArray, MapArray, PrimitiveArray,
+    StructArray, downcast_integer, new_null_array,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, Field, TimeUnit};
+use arrow_schema::{DataType, Field};
 use shardmill_base::error::{Error, Result};
 
 use super::value::{TimeKind, Value, time_unit};
@@ -21,7 +21,7 @@ use crate::model::schema::{item_field, item_type};
 use crate::model::type_name::type_name;
 
 pub(super) fn column_of(values: &[Value], field: &Field) -> Result<ArrayRef> {
-    if let Some(column) = single(values, field.data_type()).or_else(|| array_of(values, field.data_type())) {
+    if let Some(column) = array_of(values, field.data_type()) {
         return Ok(column);
     }
     // A server may go on passing integers for a column that has widened to text.
@@ -47,30 +47,6 @@ pub(super) fn column_of(values: &[Value], field: &Field) -> Result<ArrayRef> {
     };
     let rows = values.iter().map(alone).collect::<Result<Vec<_>>>()?;
     arrow_select::concat::concat(&rows.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(arrow_error)
-}
-
-/// The commonest fields of one record, without the casts that the general way takes.
-fn single(values: &[Value], data_type: &DataType) -> Option<ArrayRef> {
-    let whole_units = |nanoseconds: i128| {
-        let (_, unit) = time_unit(data_type)?;
-        i64::try_from(nanoseconds / unit).ok().filter(|_| nanoseconds % unit == 0)
-    };
-    match (values, data_type) {
-        ([Value::Text(text)], DataType::Utf8) if text.len() <= i32::MAX as usize => {
-            Some(Arc::new(StringArray::from_iter_values([text])))
-        }
-        (&[Value::Time(TimeKind::Date, nanoseconds)], DataType::Date32) => {
-            Some(Arc::new(Date32Array::from_value(whole_units(nanoseconds)?.try_into().ok()?, 1)))
-        }
-        (&[Value::Time(kind, nanoseconds)], DataType::Timestamp(TimeUnit::Microsecond, zone))
-            if kind == time_unit(data_type)?.0 =>
-        {
-            Some(Arc::new(
-                TimestampMicrosecondArray::from_value(whole_units(nanoseconds)?, 1).with_timezone_opt(zone.clone()),
-            ))
-        }
-        _ => None,
-    }
 }
 
 fn describe(value: &Value) -> String {

@@ -6,7 +6,7 @@ use arrow_schema::DataType;
 use shardmill_base::error::Error;
 use shardmill_base::wording::{nearest, quoted_list};
 
-use super::cast::Speller;
+use super::cast::Forms;
 use super::datum::{Datum, Scalar};
 use super::evaluate::failure;
 use super::functions::{Site, built_in, refused};
@@ -32,12 +32,12 @@ pub(super) struct Checker<'a> {
     pub inputs: Vec<usize>,
     /// The same for all spellings of an expression. Stored signatures hold it, so its form never changes.
     pub canonical: String,
-    pub speller: Speller,
+    pub forms: Forms,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(columns: &'a [Input<'a>]) -> Self {
-        Self { columns, inputs: Vec::new(), canonical: String::new(), speller: Speller::default() }
+        Self { columns, inputs: Vec::new(), canonical: String::new(), forms: Forms::default() }
     }
 
     pub fn check(&mut self, syntax: &Syntax) -> Checked<Expr> {
@@ -57,7 +57,7 @@ impl<'a> Checker<'a> {
             args.push(self.field(&args[0], name, syntax.span));
         }
         self.canonical += ")";
-        (function.build)(Site { function, args, span: syntax.span, speller: &mut self.speller })
+        (function.build)(Site { function, args, span: syntax.span, forms: &mut self.forms })
     }
 
     /// The name after a dot, as a key. Its letter case counts only if another case could find another value.
@@ -121,7 +121,7 @@ impl<'a> Checker<'a> {
         let column = self.columns[found];
         let place = self.inputs.iter().position(|&input| input == found).unwrap_or_else(|| {
             self.inputs.push(found);
-            self.speller.hold_integers.push(column.holds_integers);
+            self.forms.hold_integers.push(column.holds_integers);
             self.inputs.len() - 1
         });
         _ = write!(self.canonical, "${place}");

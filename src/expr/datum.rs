@@ -21,7 +21,7 @@ use super::time::interval;
 
 /// One value. It costs no array, which is what makes a served record fast.
 #[derive(Clone, Debug)]
-pub(super) enum Scalar {
+pub(crate) enum Scalar {
     Null,
     Bool(bool),
     Int(i64),
@@ -42,6 +42,13 @@ pub(super) enum Datum {
 }
 
 impl Scalar {
+    /// Whether a scalar of this type means the same to steps and to users as it does in an expression. A date does not,
+    /// since it is held as a number.
+    pub fn is_plain(data_type: &DataType) -> bool {
+        data_type.is_signed_integer()
+            || matches!(data_type, DataType::Boolean | DataType::Float32 | DataType::Float64 | DataType::Utf8)
+    }
+
     /// A cell of an array that is [held](held_as) for computing.
     pub fn at(array: &ArrayRef, row: usize) -> Self {
         match array.data_type() {
@@ -72,6 +79,11 @@ impl Scalar {
 
     pub fn float(value: f64) -> Self {
         if value.is_nan() { Self::Null } else { Self::Float(value) }
+    }
+
+    /// A column of one row and of this type, whose range the value is known to be in.
+    pub fn to_column(&self, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+        Datum::One(self.clone()).to_column(data_type, 1)
     }
 
     /// An array of one row, as values of `data_type` are held.
@@ -150,7 +162,7 @@ pub(super) fn held(column: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         }
         DataType::Duration(unit) => {
             let lengths = microseconds(column, *unit)?;
-            Ok(Arc::new(lengths.unary::<_, IntervalMonthDayNanoType>(interval::of_microseconds)))
+            Ok(Arc::new(lengths.unary::<_, IntervalMonthDayNanoType>(interval::of_duration)))
         }
         DataType::Dictionary(_, values) => held(&arrow_cast::cast(column, values)?),
         DataType::Date64 => held(&arrow_cast::cast(column, &DataType::Date32)?),

@@ -10,7 +10,6 @@ use arrow_schema::{ArrowError, DataType};
 use shardmill_base::error::{Error, ErrorKind, Result};
 
 use super::bounds::{Bounds, Range};
-use super::cast::Spelled;
 use super::check::{Checker, Input, check_constants};
 use super::datum::{Datum, Scalar};
 use super::evaluate::{Rows, rows_with};
@@ -39,7 +38,8 @@ pub(crate) struct Compiled {
     pub data_type: DataType,
     /// The same for all spellings of the expression. Its columns stand in it by their order, and not by name.
     pub canonical: String,
-    pub spelled: Vec<Spelled>,
+    /// See [`Forms`](super::cast::Forms).
+    pub forms: Vec<String>,
     text: Arc<str>,
     tree: Arc<Expr>,
 }
@@ -90,7 +90,7 @@ impl Expression {
             inputs: checker.inputs,
             data_type: declared.unwrap_or_else(|| plain(&tree.data_type)),
             canonical: checker.canonical,
-            spelled: checker.speller.spelled,
+            forms: checker.forms.noted,
             text: self.text.clone(),
             tree: Arc::new(tree),
         })
@@ -124,7 +124,20 @@ impl Compiled {
         self.values(inputs, None)?.to_column(&self.data_type, rows).map_err(|error| self.unfit(&error))
     }
 
-    /// The same for the rows that are set in `rows`. The others get any value, and never fail.
+    /// Its value in one row, without an array. `None` if it fails there, for which [`evaluate`](Self::evaluate) has the
+    /// message.
+    pub fn evaluate_scalars(&self, inputs: &[Scalar]) -> Option<Scalar> {
+        let inputs: Vec<Datum> = inputs.iter().cloned().map(Datum::One).collect();
+        let value = Rows { inputs: &inputs, active: None, subject: &Datum::NULL }.evaluate(&self.tree).ok()?;
+        Some(match (value, &self.data_type) {
+            (Datum::One(Scalar::Float(real)), DataType::Float32) => Scalar::Float(f64::from(real as f32)),
+            (Datum::One(value), _) => value,
+            (Datum::Many(_), DataType::Float32) => return None,
+            (many, _) => many.at(0),
+        })
+    }
+
+    /// Its value in the rows that are set in `rows`. The others get any value, and never fail.
     pub fn evaluate_in(&self, rows: &BooleanBuffer, inputs: &[ArrayRef]) -> Result<ArrayRef> {
         if rows.count_set_bits() == 0 {
             return Ok(new_null_array(&self.data_type, rows.len()));

@@ -171,7 +171,7 @@ pub(super) fn named_types() -> [(&'static [&'static str], DataType); 17] {
         (&["ubigint", "uint64"], DataType::UInt64),
         (&["float", "real", "float32", "float4"], DataType::Float32),
         (&["double", "float64", "float8"], DataType::Float64),
-        (&["varchar", "text", "string"], DataType::Utf8),
+        (&["varchar", "text", "string", "json"], DataType::Utf8),
         (&["date"], Kind::Date.data_type()),
         (&["timestamp", "datetime"], Kind::Timestamp.data_type()),
         (&["timestamptz"], Kind::Instant.data_type()),

@@ -67,7 +67,7 @@ fn word_length(text: &str) -> usize {
 
 fn remedy_for(character: char) -> &'static str {
     match character {
-        '&' => "write `and`",
+        '&' => "write `and`, or use `%` and `//` for the bits of an integer",
         '|' => "write `or`, or `||` to join texts",
         '!' | '~' => "write `not`, or `regexp_matches` for a pattern",
         ':' => "a cast is written `::`, `substring` cuts text, and the step `list_slice` cuts lists",

@@ -25,6 +25,7 @@ mod time;
 mod tree;
 
 pub(crate) use self::check::Input;
+pub(crate) use self::datum::Scalar;
 pub(crate) use self::expression::{Compiled, Expression};
 pub(crate) use self::names::as_written;
 pub use self::reference::functions;

@@ -154,6 +154,7 @@ impl Selection {
             (Division::Fractions { key: Some(key), .. }, Rule::Hash { key: parts, .. }) => {
                 parts.iter().map(|part| KeyUse::by_hash("split", part, &key.origin)).collect()
             }
+            (_, Rule::Ranges { computed: Some(computed), ranges }) => computed.key_uses("split", &ranges[0].columns[0]),
             _ => Vec::new(),
         };
         Ok(Self {
@@ -162,6 +163,10 @@ impl Selection {
             filter: filters.map(|filters| filters.bind(columns, "filters")).transpose()?,
             rule,
         })
+    }
+
+    pub fn draws_by_file(&self) -> bool {
+        matches!(&self.rule, Rule::Hash { key, .. } if key.is_empty())
     }
 
     pub fn reads(&self, slot: Slot) -> bool {

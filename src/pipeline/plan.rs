@@ -9,6 +9,7 @@ use shardmill_base::signature::signature;
 
 use super::Pipeline;
 use super::division::Selection;
+use crate::model::marks;
 use crate::model::type_name::type_name;
 use crate::registry::Registry;
 use crate::sink::{Sinks, Tag, fixed_width, key_order};
@@ -76,6 +77,7 @@ impl Plan {
             .extend(key.zip(output.key.as_ref()).map(|(key, at)| KeyUse::by_value("key", &builder.columns()[key], at)));
         pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder))?;
         let (mut program, all) = builder.finish();
+        key_uses.extend(keyed_forms(&program, &input));
         key_uses.append(&mut program.key_uses);
         let written = match &pipeline.output.columns {
             Some(selector) => match selector.columns(&all)? {
@@ -90,6 +92,7 @@ impl Plan {
         let ordering = if output.orders_by_key { key } else { None };
         let counted_as = counted_as(pipeline, &selections, &program);
         let slots: Vec<Slot> = written.iter().map(|column| column.slot).collect();
+        let written_as = written_as(pipeline, &counted_as, &program, &written, &sinks);
         program.drop_unused(derive::STEP, &slots);
         program.fuse(&slots);
         program.warnings.extend(pipeline.inputs.iter().filter_map(|input| input.division.warning(&input.name)));
@@ -105,7 +108,7 @@ impl Plan {
                 .iter()
                 .filter_map(|column| Some((column.name.clone(), id_signature(&program, column.role)?)))
                 .collect(),
-            written_as: written_as(pipeline, &counted_as, &written, &sinks),
+            written_as: written_as,
             counted_as,
             key_uses,
             input,
@@ -137,6 +140,12 @@ impl Plan {
             && late.all(|(_, field)| fixed_width(field.data_type()).is_some())
     }
 
+    /// Whether a row's split, or its being sampled, goes by the name of its file.
+    pub fn draws_by_file(&self) -> bool {
+        self.program.readers(self.program.row_hash).next().is_some()
+            || self.selections.iter().any(|(_, selection)| selection.draws_by_file())
+    }
+
     /// The input columns that a step, a split or the output reads.
     pub fn used_columns(&self) -> Vec<Slot> {
         let is_selected = |slot: Slot| self.key == Some(slot) || self.selections.iter().any(|(_, own)| own.reads(slot));
@@ -149,7 +158,7 @@ impl Plan {
 
     /// Those whose values are counted, hashed or looked up.
     pub fn key_columns(&self) -> BTreeSet<Slot> {
-        self.key_uses.iter().filter(|own| !own.is_conversion()).filter_map(|own| own.source).collect()
+        self.key_uses.iter().filter(|own| own.step != "cast").filter_map(|own| own.source).collect()
     }
 
     /// The columns to read from a file of this input, or of none, with their slots. Rows that are only counted need no
@@ -167,6 +176,16 @@ impl Plan {
         };
         self.input.fields().iter().zip(&self.uses).enumerate().filter_map(wanted).collect()
     }
+}
+
+/// The places in expressions where another type would move ids. A column that has had no value may still take any type.
+fn keyed_forms(program: &Program, input: &Schema) -> Vec<KeyUse> {
+    let is_empty =
+        |&slot: &Slot| input.fields().get(slot).is_some_and(|own| marks::is_empty(own) && !own.data_type().is_null());
+    let reads_empty =
+        |slot: Slot| program.nodes.iter().any(|node| node.writes == slot && node.reads.iter().any(is_empty));
+    let keys = program.key_uses.iter().filter(|own| own.step != "cast").map(|own| own.slot);
+    program.forms_behind(keys).filter(|own| !reads_empty(own.slot)).cloned().collect()
 }
 
 fn find_key(key: &Node, input: &Schema) -> Result<Slot> {
@@ -220,12 +239,15 @@ fn counted_as(pipeline: &Pipeline, selections: &[(bool, Selection)], program: &P
         let splits = signature(input.splits.iter().map(|&split| &pipeline.splits[split].name));
         parts.extend(selection.signature().map(|own| format!("{} {splits} {own}", input.name)));
     }
+    parts.extend(selections.iter().filter_map(|(_, selection)| selection.filter.as_ref()?.forms()));
     parts.sort();
     parts.push(pipeline.read_as());
+    let counting = program.nodes.iter().filter(|node| node.action.is_fitted() || matches!(node.action, Action::Filter));
+    parts.extend(program.forms_behind(counting.flat_map(|node| node.reads.clone())).filter_map(|own| own.form.clone()));
     signature(parts.iter().chain(&program.counted))
 }
 
-fn written_as(pipeline: &Pipeline, counted_as: &str, written: &[Column], sinks: &Sinks) -> String {
+fn written_as(pipeline: &Pipeline, counted_as: &str, program: &Program, written: &[Column], sinks: &Sinks) -> String {
     let output = &pipeline.output;
     let mut parts = vec![counted_as.to_owned(), output.compression.name().to_owned(), output.sharding.to_string()];
     parts.extend(output.split_sharding.iter().map(|(split, sharding)| format!("{split} {sharding}")));
@@ -246,5 +268,6 @@ fn written_as(pipeline: &Pipeline, counted_as: &str, written: &[Column], sinks: 
         parts.push(format!("{} {} {tag} {}", column.lineage, type_name(&column.data_type), column.name));
         parts.extend(described.field.extension_type_name().map(|name| format!("extension {name}")));
     }
+    parts.extend(program.forms_behind(written.iter().map(|column| column.slot)).filter_map(|own| own.form.clone()));
     signature(parts)
 }

@@ -39,19 +39,27 @@ impl Input {
         }
         for (names, (indices, partitions)) in alike {
             // Whatever is wrong with a condition, the plan will say.
-            let selected = select(filters, &names, &partitions, fixed, &self.reading).unwrap_or_default();
+            let select = |guess| select(filters, &names, &partitions, fixed, &self.reading, guess);
+            let mut selected = select(None).unwrap_or_default();
+            // Another input's folders may yet make the column text, which an expression tells from numbers.
+            if matches!(filters, Conditions::Sql(_)) {
+                let as_text = select(Some(DataType::Utf8)).unwrap_or_default();
+                selected.iter_mut().zip(as_text).for_each(|(own, other)| *own |= other);
+            }
             indices.into_iter().zip(selected).for_each(|(index, selected)| passes[index] = selected);
         }
         passes
     }
 }
 
+/// `guess` is the type of the columns that have none yet, if it is not to be told from the folders.
 fn select(
     filters: &Conditions,
     names: &[String],
     partitions: &[Partition],
     fixed: Option<&Schema>,
     reading: &ReadOptions,
+    guess: Option<DataType>,
 ) -> Result<Vec<bool>> {
     let mut columns = Vec::new();
     let mut arrays = Vec::new();
@@ -61,7 +69,9 @@ fn select(
         let known =
             fixed.and_then(|schema| schema.field_with_name(name).ok()).filter(|field| !field.data_type().is_null());
         let declared = reading.csv.type_of(name).map(|data_type| Field::new(name, data_type.clone(), true));
-        let field = declared.or(known.cloned()).unwrap_or_else(|| Field::new(name, hive::type_of(values()), true));
+        let field = declared
+            .or(known.cloned())
+            .unwrap_or_else(|| Field::new(name, guess.clone().unwrap_or_else(|| hive::type_of(values())), true));
         // A folder names a day or an hour, which its rows' own times lie anywhere in.
         exact.retain(|other| other != name || !matches!(field.data_type(), DataType::Timestamp(..)));
         columns.push(Column::input(&field, place));

@@ -1,6 +1,7 @@
 //! Tries the steps that say what columns they give only by giving them, on the first rows that reach them.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, new_empty_array};
@@ -25,14 +26,43 @@ pub(crate) struct Trials<'a> {
     files: Vec<(usize, &'a InputFile)>,
     /// The columns of the steps that have been tried, in this commit or an earlier one.
     known: RefCell<Metadata>,
+    /// Those of earlier commits that lack a type, since they were null in all rows. New files may show it.
+    untyped: BTreeMap<String, Vec<Field>>,
+    is_first: bool,
     /// The place of the file on whose rows a step has failed, and how.
     failure: RefCell<Option<(usize, Error)>>,
 }
 
 impl<'a> Trials<'a> {
     pub fn new(pipeline: &'a Pipeline, files: Vec<(usize, &'a InputFile)>, stored: Option<&Schema>) -> Self {
-        let known = stored.map(|schema| schema.metadata().clone()).unwrap_or_default();
-        Self { pipeline, files, known: RefCell::new(known), failure: RefCell::default() }
+        let mut known = Metadata::default();
+        let mut untyped = BTreeMap::new();
+        for (key, text) in stored.iter().flat_map(|schema| schema.metadata().iter()) {
+            let fields: Vec<Field> =
+                schema::from_text(text).iter().flat_map(Schema::fields).map(|own| plain_field(own)).collect();
+            if !files.is_empty() && fields.iter().any(|field| is_untyped(field.data_type())) {
+                untyped.insert(key.clone(), fields);
+            } else {
+                known.insert(key.clone(), text.clone());
+            }
+        }
+        Self {
+            pipeline,
+            files,
+            known: RefCell::new(known),
+            untyped,
+            is_first: stored.is_none(),
+            failure: RefCell::default(),
+        }
+    }
+
+    /// Whether an earlier plan for the same input columns still holds.
+    pub fn are_settled(&self) -> bool {
+        !self.may_be_needed() || (self.untyped.is_empty() && !self.is_first)
+    }
+
+    fn may_be_needed(&self) -> bool {
+        self.pipeline.steps.iter().any(|step| step.version.is_custom)
     }
 
     pub fn failure(&self) -> Option<(usize, Error)> {
@@ -41,7 +71,7 @@ impl<'a> Trials<'a> {
 
     /// These input columns, with the columns of such steps in their metadata.
     pub fn completed(&self, input: SchemaRef, tables: &Tables) -> Result<SchemaRef> {
-        if !self.pipeline.steps.iter().any(|step| step.version.is_custom) {
+        if !self.may_be_needed() {
             return Ok(Arc::new(Schema::new(input.fields().clone())));
         }
         loop {
@@ -75,7 +105,7 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     fn run(&self) -> Result<Vec<Field>> {
-        let mut found = None::<Vec<Field>>;
+        let mut found = self.trials.untyped.get(&self.untried.key).cloned();
         let mut batches = 0;
         for (place, &(input, file)) in self.trials.files.iter().enumerate() {
             let input = &self.trials.pipeline.inputs[input];

@@ -214,12 +214,85 @@ fn ids_of_spelled_integers_stay_when_the_column_widens() {
     project.write("data/1", &[("n", floats([7.0, 7.5]))]);
     project.run("--reshuffle");
     assert_eq!(project.vocabulary("key"), "u7:2 u7.5:1");
+}
 
-    let project = Project::with_steps("derive: {key: \"'u' || (n + 1)\"}, categorify: {columns: key}");
-    project.write("data/0", &[("n", ints([7]))]);
+#[test]
+fn a_widening_that_would_move_ids_or_splits_through_an_expression_is_refused() {
+    let numbers = || [ints([123_456_789]), floats([1.5])];
+    let decimals = [typed("Decimal128(9, 2)", "1.10"), typed("Decimal128(9, 3)", "1.105")];
+    let keyed =
+        |expression: &str, step: &str| pipeline("data/", &format!("derive: {{key: \"{expression}\"}}, {step}"), "");
+    let categorify = "categorify: {columns: key}";
+    for (text, [first, second]) in [
+        (keyed("'u' || (n + 1)", categorify), numbers()),
+        (keyed("[n]::varchar[]", "hash_bucket: {columns: key, num_buckets: 9}"), numbers()),
+        (keyed("(n * 2654435761 % 1000)::bigint", &format!("clip: {{columns: key, min: 0}}, {categorify}")), numbers()),
+        (keyed("n || 'x'", categorify), decimals),
+        (
+            pipeline("data/, split: {column: n * 2654435761 % 100, ranges: {train: [0, 89], test: [90, 99]}}", "", ""),
+            numbers(),
+        ),
+    ] {
+        let project = Project::new(&text);
+        project.write("data/0", &[("n", first)]);
+        project.run("");
+        project.write("data/1", &[("n", second)]);
+        project.refuses("--reshuffle", 1, &["1.parquet", "would now take it as"]);
+    }
+}
+
+#[test]
+fn any_other_widening_has_the_old_rows_computed_again() {
+    let spelled = "(n + 0)::varchar";
+    for (text, column, expected) in [
+        (pipeline("data/", &format!("derive: {{s: '{spelled}'}}"), "columns: s, shuffle: false"), "s", "1.0 2.5"),
+        (
+            pipeline("data/", &format!("filter: {{where: \"{spelled} <> '1'\"}}"), "columns: c, shuffle: false"),
+            "c",
+            "a b",
+        ),
+        (pipeline(&format!("data/, filters: \"{spelled} <> '1'\""), "", "columns: c, shuffle: false"), "c", "a b"),
+    ] {
+        let project = Project::new(&text);
+        project.write("data/0", &[("n", ints([1])), ("c", crate::tables::text("a"))]);
+        project.run("");
+        project.write("data/1", &[("n", floats([2.5])), ("c", crate::tables::text("b"))]);
+        project.refuses("", 1, &["--reshuffle"]);
+        project.run("--reshuffle");
+        assert_eq!(project.train().column(column), expected);
+    }
+}
+
+#[test]
+fn a_file_with_no_value_in_a_column_does_not_turn_a_mistake_into_bad_files() {
+    let project = Project::new(&pipeline("data/, on_bad_file: skip", "derive: {area: 'left(zip, 2)'}", ""));
+    project.put("data/1.csv", "n,zip\n1,150\n");
+    project.put("data/2.csv", "n,zip\n2,\n");
+    project.refuses("", 2, &["`left` cannot take integer"]);
+}
+
+#[test]
+fn an_edit_may_name_a_field_that_only_later_files_have() {
+    let project = Project::with_steps("");
+    project.put("data/0.jsonl", r#"{"device": {"os": 1}}"#);
     project.run("");
-    project.write("data/1", &[("n", floats([7.0, 7.5]))]);
-    project.refuses("--reshuffle", 1, &["1.parquet", "`derive` took `key` as integer"]);
+    project.put("data/1.jsonl", r#"{"device": {"os": 2, "width": 9}}"#);
+    project.run("");
+    project.edit(&pipeline("data/", "derive: {width: device.width}", "shuffle: false"));
+    project.run("");
+    assert_eq!(project.train().floats("width"), [None, Some(9.0)]);
+}
+
+#[test]
+fn a_folder_is_not_skipped_by_a_type_that_its_column_does_not_get() {
+    let project = Project::new(
+        "inputs: {train: {path: a/, filters: \"m::varchar = '1' or m::varchar = '02'\"}, test: b/}\noutput: {path: out}",
+    );
+    for folder in ["a/m=1", "a/m=02", "a/m=3", "b/m=all"] {
+        project.write(&format!("{folder}/0"), &[("n", ints([1]))]);
+    }
+    project.run("");
+    assert_eq!(project.train().len(), 2);
 }
 
 #[test]
@@ -268,6 +341,9 @@ fn lists_that_were_saved_as_text_are_read_by_a_cast() {
     assert_eq!(rows.words("ids")[..2], ["[1,2]", "[]"]);
     assert_eq!(rows.words("tags"), ["[a,it's]", "[é,]", "[New York]"]);
     assert_eq!(rows.floats("last"), [Some(1.5), Some(2.0), None]);
+    project.put("data/1.csv", "ids,tags,scores\n[],[None 'a' nan None 'b' None],[]\n[],[None of these],[]\n");
+    project.run("");
+    assert_eq!(project.train().words("tags")[3..], ["[,a,,,b,]", "[None of these]"]);
     project.put("data/1.csv", "ids,tags,scores\n[1 2 ... 9],[],[]\n");
     project.refuses("", 1, &["1.csv", "`ids`", "[1 2 ... 9]"]);
 }

@@ -62,6 +62,21 @@ fn a_seed_beside_a_key_deals_the_keys_anew() {
 }
 
 #[test]
+fn a_file_that_gets_another_name_is_split_as_in_a_fresh_run() {
+    let with_path =
+        |path: &str| pipeline(&format!("{path}, split: {{seed: 0, fractions: {{train: 0.5, test: 0.5}}}}"), "", "");
+    let project = Project::new(&with_path("data/a/"));
+    write_sorted(&project, "data/a/0", 0);
+    project.run("");
+    project.edit(&with_path("data/"));
+    project.warns(&["0.parquet has another name"]);
+    let rows = project.train().sorted("row");
+    assert_eq!(project.run("")["committed"], false);
+    project.run("--rebuild");
+    assert_eq!(project.train().sorted("row"), rows);
+}
+
+#[test]
 fn a_split_by_position_is_warned_of() {
     split_by("", "").warns(&["`split` of `train`", "neither `key` nor `seed`", "first rows"]);
 }
@@ -84,6 +99,12 @@ fn a_sample_thins_the_rows_that_match_and_weighs_them() {
     let encoding = Encoder::open(project.path("out"), None).unwrap().current();
     let weight = |label: i128| encoding.encode([("label", Value::Int(label))]).unwrap().pop().unwrap();
     assert_eq!([weight(0), weight(1)], [4.0.into(), 1.0.into()]);
+
+    project.edit(&pipeline("data/", "sample: {fraction: 0.25, where: label = 0, weight: w}", "labels: label"));
+    project.run("");
+    let encoding = Encoder::open(project.path("out"), None).unwrap().current();
+    let unlabelled = encoding.rows_of([("row", &[Value::Int(1), Value::Int(2)][..])]).unwrap();
+    assert_eq!(encoding.transform(&unlabelled).unwrap().num_rows(), 2);
 }
 
 #[test]
@@ -146,8 +167,13 @@ fn quantiles_stay_until_a_refit_which_forgets_the_files_that_have_gone() {
 
 #[test]
 fn quantiles_are_even_at_any_scale_and_set_a_common_value_apart() {
-    let shapes: [fn(f64) -> f64; 4] =
-        [|share| share - 0.5, |share| (40.0 * share).exp(), |share| 1.7e9 + 1e4 * share, |share| -59.9 - share / 100.0];
+    let shapes: [fn(f64) -> f64; 5] = [
+        |share| share - 0.5,
+        |share| if share == 0.0 { 0.0 } else { 1.7e9 + 1e3 * share },
+        |share| (40.0 * share).exp(),
+        |share| 1.7e9 + 1e4 * share,
+        |share| -59.9 - share / 100.0,
+    ];
     for shape in shapes {
         let project = Project::with_steps("bucketize: {columns: x, quantiles: 10}");
         project.write("data/0", &[("x", floats((0..ROWS).map(|row| shape(row as f64 / ROWS as f64))))]);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{FieldRef, Schema, SchemaRef};
 use shardmill_base::error::{Error, Result};
 
 use crate::engine::discover::discovery::{Discovery, Member};
@@ -79,7 +79,7 @@ pub(super) fn first_plan<T>(
     {
         return Err(first.found.bad("it has no columns").with_remedy("move it out of the input"));
     }
-    plan(schema).or_else(|error| {
+    plan(schema.clone()).or_else(|error| {
         let mut unlike: Vec<&InputFile> = Vec::new();
         for &file in files.iter().filter(|file| file.rows() > 0) {
             if unlike.len() < MOST_TRIED && unlike.iter().all(|other| other.schema().fields() != file.schema().fields())
@@ -87,7 +87,16 @@ pub(super) fn first_plan<T>(
                 unlike.push(file);
             }
         }
-        let alone = |file: &InputFile| plan(settle_schema(None, &[file], mentioned));
+        // A column with no value suits every step, which says nothing against the files that have values in it.
+        let typed = |field: &FieldRef| match schema.fields().find(field.name()) {
+            Some((_, joint)) if field.data_type().is_null() => joint.clone(),
+            _ => field.clone(),
+        };
+        let alone = |file: &InputFile| {
+            plan(Arc::new(Schema::new(
+                settle_schema(None, &[file], mentioned).fields().iter().map(typed).collect::<Vec<_>>(),
+            )))
+        };
         unlike.retain(|file| alone(file).is_ok());
         let Some(first) = unlike.first() else { return Err(explained(error, files)) };
         plan(settle_schema(None, &unlike, mentioned)).or_else(|_| alone(first))

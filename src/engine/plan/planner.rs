@@ -84,7 +84,14 @@ impl Planner<'_> {
                 "the keys of the groups of `{name}` have another type, so their statistics were fitted anew"
             ));
         }
-        let is_counted_otherwise = !retyped.is_empty() || state.is_none_or(|state| state.counted_as != plan.counted_as);
+        let renamed = state.filter(|_| plan.draws_by_file()).and_then(|state| renamed(state, &discovery));
+        warnings.extend(
+            renamed.iter().map(|path| {
+                format!("{path} has another name within its input, so its rows are split and sampled anew")
+            }),
+        );
+        let is_counted_otherwise =
+            !retyped.is_empty() || renamed.is_some() || state.is_none_or(|state| state.counted_as != plan.counted_as);
         let written_as = state.and_then(|state| state.written_as.as_ref());
         let is_written_otherwise = !converts && written_as.is_some_and(|written_as| *written_as != plan.written_as);
         let mut kind = match asked {
@@ -230,7 +237,9 @@ impl Planner<'_> {
         let attachments = self.attachments(&schema, start.as_first_released).map_err(for_now)?;
         let compile = |schema: SchemaRef| match &self.plan {
             Some((plan, known))
-                if plan.input.fields() == schema.fields() && attachments.holds_the_same(known) && fixed.is_some() =>
+                if plan.input.fields() == schema.fields()
+                    && attachments.holds_the_same(known)
+                    && trials.are_settled() =>
             {
                 Ok(plan.clone())
             }
@@ -328,6 +337,14 @@ impl<'a> Start<'a> {
         }
         Self { kept, fixed, is_edited, takes_more, reads_all, as_first_released }
     }
+}
+
+/// The path of a counted file that an edit of its input's `path` has given another name.
+fn renamed(state: &State, discovery: &Discovery) -> Option<String> {
+    let names: BTreeMap<FileId, &String> = state.files.iter().map(|file| (file.id, &file.key.name)).collect();
+    let is_renamed =
+        |member: &&Member| member.record.as_ref().is_some_and(|record| *names[&record.id] != member.key.name);
+    discovery.members.iter().find(is_renamed).map(|member| member.key.path())
 }
 
 /// The files that lost duplicates to one that has gone, and in turn those that they lost others to. They are written

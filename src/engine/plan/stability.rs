@@ -65,9 +65,9 @@ pub(super) fn check_hashes_stay(before: &Plan, plan: &Plan, is_edited: bool) -> 
     };
     let earlier = before.key_uses.iter().filter(|own| !is_unfilled(own));
     let forms: HashMap<_, _> = earlier.filter_map(|own| Some(((own.step, &own.lineage), own.form.as_ref()?))).collect();
-    for own @ KeyUse { step, column, lineage, form, origin, .. } in &plan.key_uses {
+    for KeyUse { step, column, lineage, form, origin, .. } in &plan.key_uses {
         // Without ids, an edit may change what a cast gives, since all rows are then written again.
-        let matters = !is_edited || !own.is_conversion() || !plan.key_uses.iter().all(KeyUse::is_conversion);
+        let matters = !is_edited || *step != "cast" || plan.key_uses.iter().any(|other| other.step != "cast");
         if let Some((old, new)) = forms.get(&(*step, lineage)).zip(form.as_ref())
             && *old != new
             && matters

@@ -149,12 +149,13 @@ impl Typing<'_> {
         let stored = state.schema.fields().len();
         let added = fields_of(&settled).split_off(stored);
         let is_added = |field: &Field| added.iter().any(|own| own.name() == field.name());
-        let unchanged =
-            match self.with_integer_keys(&Schema::new([fields_of(&state.schema), added.clone()].concat()), is_added) {
-                Ok(unchanged) => unchanged,
-                // An edit may need the type that a new file gives a column.
-                Err(_) => return Ok(self.with_integer_keys(&settled, is_added)?),
-            };
+        let unchanged = match self
+            .with_integer_keys(&Schema::new([fields_of(&state.schema), added.clone()].concat()), is_added)
+        {
+            Ok(unchanged) => unchanged,
+            // An edit may need the type that a new file gives a column.
+            Err(_) => return Ok(self.with_integer_keys(&self.with_new_keys(&settled, mentioned, leeway), is_added)?),
+        };
         let before = &unchanged.plan;
         let needs = self.needs(before, leeway)?;
         let widen = |places: &[usize]| self.widened(before, places, &needs, leeway);
@@ -195,6 +196,18 @@ impl Typing<'_> {
             bad.extend(others.map(|&(place, known)| (place, self.blamed(place, before, &verdicts[known].0, &error))));
         }
         Err(if bad.is_empty() { Refusal::Other(error) } else { Refusal::Files(bad) })
+    }
+
+    /// With the keys that later files have added to the objects in the `mentioned` columns, if all will be read again.
+    fn with_new_keys(&self, schema: &Schema, mentioned: &BTreeSet<String>, leeway: &Leeway) -> SchemaRef {
+        let mut fields = fields_of(schema);
+        let is_open = leeway.reads_all && !leeway.has_lost_files;
+        for field in fields.iter_mut().filter(|field| is_open && mentioned.contains(field.name())) {
+            let own = holders(self.files, field.name()).map(|(file, index)| plain_field(file.schema().field(index)));
+            let data_type = own.fold(field.data_type().clone(), |known, own| with_new_keys(&known, own.data_type()));
+            field.set_data_type(data_type);
+        }
+        schema_of(fields)
     }
 
     /// For each file, the wider types that its values need in the columns that the plan uses.

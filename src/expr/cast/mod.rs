@@ -2,11 +2,10 @@
 
 mod coercion;
 mod conversion;
+mod forms;
 mod numbers;
-mod speller;
 mod text_lists;
 
 pub(super) use self::coercion::{cast, coerce, unify};
+pub(super) use self::forms::Forms;
 pub(super) use self::numbers::rounded;
-pub(crate) use self::speller::Spelled;
-pub(super) use self::speller::Speller;

@@ -12,10 +12,14 @@ pub(super) fn items(text: &str, splits_at_spaces: bool) -> Option<Vec<Option<Cow
         let (item, after) = if rest.starts_with(['\'', '"']) {
             let (item, after) = quoted(rest)?;
             // Without this check, `['a' ... 'z']`, which NumPy has cut short, would pass for a whole list.
-            if !after.trim_start().chars().next().is_none_or(|next| ",'\"".contains(next)) {
+            if !after.trim_start().chars().next().is_none_or(|next| ",'\"".contains(next))
+                && after_null(after.trim_start()).is_none()
+            {
                 return None;
             }
             (Some(item), after)
+        } else if let Some(after) = after_null(rest) {
+            (None, after)
         } else {
             let (item, after) = rest.split_at(bare_length(rest, splits_at_spaces)?);
             let item = item.trim_end();
@@ -27,6 +31,16 @@ pub(super) fn items(text: &str, splits_at_spaces: bool) -> Option<Vec<Option<Cow
         rest = after.strip_prefix(',').unwrap_or(after).trim_start();
     }
     Some(all)
+}
+
+/// What follows a null that NumPy has written among texts, as in `['a' None 'b']`. `[None of these]` has none.
+fn after_null(text: &str) -> Option<&str> {
+    const NULLS: [&str; 2] = ["None", "nan"];
+    let after = NULLS.iter().find_map(|word| text.strip_prefix(word))?;
+    let is_item = |next: &str| next.starts_with(['\'', '"']) || NULLS.contains(&next);
+    (after.is_empty()
+        || (after.starts_with(char::is_whitespace) && after.split_whitespace().next().is_some_and(is_item)))
+    .then_some(after)
 }
 
 /// Up to the first comma outside brackets. `None` if the brackets do not match.

@@ -52,6 +52,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         about: "The remainder, with the sign of `a`, or null if `b` is zero.",
         example: "-7 % 2",
         build: |site| {
+            site.forms.note_arithmetic(&site.args);
             let of_ints = overload(&[Int, Int], Int, |args| {
                 let (a, b) = (args.ints(0), args.ints(1));
                 args.try_map(|row| Ok((b.at(row) != 0).then(|| a.at(row).wrapping_rem(b.at(row)))))
@@ -108,6 +109,7 @@ fn on_clock(time: i64, length: Length) -> Option<i64> {
 }
 
 fn add(site: Site) -> Checked<Expr> {
+    site.forms.note_arithmetic(&site.args);
     let unchanged = overload(&[Int], Int, |args| Ok(args.values[0].clone()));
     let later_day = of_counts(&[Date, Int], Date, |a, b| in_calendar(a.checked_add(b)));
     site.choose(&[
@@ -128,6 +130,7 @@ fn add(site: Site) -> Checked<Expr> {
 }
 
 fn subtract(site: Site) -> Checked<Expr> {
+    site.forms.note_arithmetic(&site.args);
     let between = overload(&[Timestamp, Timestamp], Interval, |args| {
         let (a, b) = (args.ints(0), args.ints(1));
         args.map_or(OUT_OF_CALENDAR, |row| a.at(row).checked_sub(b.at(row)).map(interval::of_microseconds))
@@ -160,6 +163,7 @@ fn subtract(site: Site) -> Checked<Expr> {
 }
 
 fn multiply(site: Site) -> Checked<Expr> {
+    site.forms.note_arithmetic(&site.args);
     let scaled = |takes: &'static [Kind], place: usize| {
         overload(takes, Interval, move |args| {
             let (lengths, factors) = (args.intervals(place), args.ints(1 - place));
@@ -175,6 +179,7 @@ fn multiply(site: Site) -> Checked<Expr> {
 }
 
 fn divide(site: Site) -> Checked<Expr> {
+    site.forms.note_arithmetic(&site.args);
     site.choose(&[
         overload(&[Int, Int], Int, |args| {
             let (a, b) = (args.ints(0), args.ints(1));

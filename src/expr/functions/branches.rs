@@ -11,6 +11,7 @@ use crate::expr::kernel::Args;
 use crate::expr::kind::{Kind, described, plain};
 use crate::expr::mistake::{Checked, Span};
 use crate::expr::tree::{Call, Comparison, Expr, Op, Relation};
+use crate::model::schema::item_type;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function {
@@ -189,8 +190,8 @@ fn nullif(mut site: Site) -> Checked<Expr> {
 
 fn convert(mut site: Site, is_lenient: bool) -> Checked<Expr> {
     let [value, target] = site.exactly()?;
-    if target.kind() == Kind::Text {
-        return site.speller.spell(value, is_lenient, site.span);
+    if std::iter::successors(Some(&target.data_type), |own| item_type(own)).any(DataType::is_string) {
+        return site.forms.spell(value, &target.data_type, is_lenient, site.span);
     }
     cast(value, &target.data_type, is_lenient, site.span)
 }

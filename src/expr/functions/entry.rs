@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 
-use crate::expr::cast::{Speller, coerce};
+use crate::expr::cast::{Forms, coerce};
 use crate::expr::kernel::{Args, Outcome};
 use crate::expr::kind::{Kind, described};
 use crate::expr::mistake::{Checked, Mistake, Span};
@@ -30,7 +30,7 @@ pub(crate) struct Site<'a> {
     pub function: &'static Function,
     pub args: Vec<Expr>,
     pub span: Span,
-    pub speller: &'a mut Speller,
+    pub forms: &'a mut Forms,
 }
 
 /// A function's code for arguments of certain kinds.

@@ -98,8 +98,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
         build: |site| site.choose(&[logarithm(libm::log2)]),
     },
     Function {
-        names: &["log10", "log"],
-        usage: "log10(x); log(x)",
+        names: &["log"],
+        usage: "log(x); log(base, x)",
+        about: "The logarithm to base 10 or to this base, or null up to zero.",
+        example: "log(2, 8)",
+        build: |site| {
+            let is_defined = |base: f64, x: f64| base > 0.0 && base != 1.0 && x > 0.0;
+            let to_base = of_floats(
+                move |base, x| if is_defined(base, x) { libm::log10(x) / libm::log10(base) } else { f64::NAN },
+            );
+            site.choose(&[logarithm(libm::log10), to_base])
+        },
+    },
+    Function {
+        names: &["log10"],
+        usage: "log10(x)",
         about: "The logarithm to base 10, or null up to zero.",
         example: "log10(1000)",
         build: |site| site.choose(&[logarithm(libm::log10)]),

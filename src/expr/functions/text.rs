@@ -67,7 +67,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     },
     Function {
         names: &["trim"],
-        usage: "trim(text); trim(text, characters)",
+        usage: "trim(text); trim(text, characters); trim(both characters from text)",
         about: "Without spaces, or without these characters, at both ends.",
         example: "trim('  a b ')",
         build: |site| site.choose(&[trimmed(true, true)]),
@@ -211,7 +211,7 @@ fn joined(mut site: Site, call: Call) -> Checked<Expr> {
     let mut texts = Vec::new();
     for arg in site.at_least(1)? {
         let span = arg.span;
-        texts.push(site.speller.spell(arg, false, span)?);
+        texts.push(site.forms.spell(arg, &DataType::Utf8, false, span)?);
     }
     Ok(Expr::call(call, texts, DataType::Utf8, site.span))
 }

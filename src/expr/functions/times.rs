@@ -1,12 +1,15 @@
 //! Functions of dates, times and intervals. A timestamp with a zone shows its parts in UTC.
 
+use arrow_array::cast::AsArray;
 use shardmill_base::error::Error;
 use shardmill_base::wording::nearest;
 
 use super::entry::{Function, Overload, Site, overload};
+use crate::expr::cast::cast;
+use crate::expr::datum::Scalar;
 use crate::expr::kernel::{Fault, OUT_OF_CALENDAR};
 use crate::expr::kind::Kind::{self, Float, Instant, Int, Interval, Text, TimeOfDay, Timestamp};
-use crate::expr::mistake::{Checked, shortened};
+use crate::expr::mistake::{Checked, Span, shortened};
 use crate::expr::time::calendar::{MILLISECOND, PARTS, Part, SECOND, UNITS, Unit, named};
 use crate::expr::time::format::Format;
 use crate::expr::time::interval;
@@ -33,6 +36,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         about: "A length of time. Its [units](expressions.md#times) run from `microsecond` to `decade`.",
         example: "interval 90 minutes",
         build: interval_of,
+    },
+    Function {
+        names: &["date"],
+        usage: "date(time)",
+        about: "The same as `time::date`.",
+        example: "date(timestamp '2024-12-29 18:30:05')",
+        build: |mut site| site.exactly().and_then(|[time]| cast(time, &Kind::Date.data_type(), false, site.span)),
     },
     part!("year", Year, "The year."),
     part!("quarter", Quarter, "From 1 to 4."),
@@ -119,7 +129,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     },
     Function {
         names: &["strptime"],
-        usage: "strptime(text, 'format')",
+        usage: "strptime(text, 'format'); strptime(text, ['format', 'other'])",
         about: "The time that the text spells in this [format](expressions.md#times). Other text makes its file bad.",
         example: "strptime('29.12.2024 18:30', '%d.%m.%Y %H:%M')",
         build: |site| strptime(site, false),
@@ -136,8 +146,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         usage: "strftime(time, 'format')",
         about: "The time as text.",
         example: "strftime(date '2024-12-29', '%Y-%m')",
-        build: |site| {
-            let format = format_at(&site, 1)?;
+        build: |mut site| {
+            // DuckDB takes the two in either order.
+            if site.args.first().is_some_and(|first| first.text().is_some()) && !site.is_of(1, Text) {
+                site.args.reverse();
+            }
+            let format = site.constant(1, "the format").and_then(|(text, span)| parsed_format(text, span))?;
             let is_instant = site.is_of(0, Instant);
             site.choose(&[overload(&[Timestamp, Text], Text, move |args| {
                 let times = args.ints(0);
@@ -236,18 +250,30 @@ fn interval_of(mut site: Site) -> Checked<Expr> {
     ])
 }
 
-fn format_at(site: &Site, index: usize) -> Checked<Format> {
-    let (text, span) = site.constant(index, "the format")?;
+fn parsed_format(text: &str, span: Span) -> Checked<Format> {
     let remedy = "use codes such as `%Y-%m-%d %H:%M:%S`, and `%%` for the sign itself";
     Format::parse(text).map_err(|code| span.mistake(format!("a format has no code `{code}`"), remedy))
 }
 
+/// The second argument is a format, or a list of them to try in turn.
 fn strptime(site: Site, is_lenient: bool) -> Checked<Expr> {
-    let format = format_at(&site, 1)?;
-    let gives = if format.has_zone() { Instant } else { Timestamp };
-    let read = overload(&[Text, Text], gives, move |args| {
+    let mut formats = Vec::new();
+    if let Some(list) = site.args.get(1)
+        && let Some(Scalar::Other(array)) = list.value()
+        && let Some(texts) = array.as_list_opt::<i32>().and_then(|lists| lists.values().as_string_opt::<i32>())
+    {
+        for text in texts.iter().flatten() {
+            formats.push(parsed_format(text, list.span)?);
+        }
+    } else {
+        let (text, span) = site.constant(1, "the format")?;
+        formats.push(parsed_format(text, span)?);
+    }
+    let gives = if formats.iter().any(Format::has_zone) { Instant } else { Timestamp };
+    let takes: &[Kind] = if site.is_of(1, Kind::List) { &[Text, Kind::List] } else { &[Text, Text] };
+    let read = overload(takes, gives, move |args| {
         let texts = args.texts(0);
-        args.map_or(OTHER_FORMAT, |row| format.read(texts.at(row)))
+        args.map_or(OTHER_FORMAT, |row| formats.iter().find_map(|format| format.read(texts.at(row))))
     });
     site.choose(&[read.lenient(is_lenient)])
 }

@@ -369,12 +369,29 @@ impl Parser {
     fn function(&mut self, name: &str, start: Span) -> Checked<Syntax> {
         let function = functions::named(name, start)?;
         let args = match name {
+            "trim" => return self.trim(start),
             "cast" | "try_cast" => self.cast_args(),
             "extract" => self.extract_args(),
             "substring" => self.substring_args(),
             _ => self.list(Vec::new(), ")"),
         }?;
         Syntax::new(Form::Call(function), args, self.cursor.since(start))
+    }
+
+    /// `text, characters`, or `leading characters from text` with `both` or `trailing` as the other ends.
+    fn trim(&mut self, start: Span) -> Checked<Syntax> {
+        let ends = [("both", "trim"), ("leading", "ltrim"), ("trailing", "rtrim")];
+        let has_more = matches!(self.cursor.peek(1), Token::Text(_) | Token::Word(_) | Token::Quoted(_));
+        let name =
+            ends.into_iter().find(|(word, _)| has_more && self.cursor.skip(word)).map_or("trim", |(_, name)| name);
+        let mut args = if self.cursor.is_at("from") && has_more { Vec::new() } else { vec![self.whole()?] };
+        if self.cursor.skip("from") {
+            args.insert(0, self.whole()?);
+        } else if self.cursor.skip(",") {
+            args.push(self.whole()?);
+        }
+        self.cursor.expect(")")?;
+        self.call(name, args, start)
     }
 
     fn cast_args(&mut self) -> Checked<Vec<Syntax>> {

@@ -25,6 +25,11 @@ pub(crate) fn of_microseconds(length: i64) -> Interval {
     Interval::new(0, (length / DAY) as i32, length % DAY * 1_000)
 }
 
+/// A column's length of time has no days, so that 25 hours stay 25 hours, unless it is too long for that.
+pub(crate) fn of_duration(length: i64) -> Interval {
+    of_parts(0, 0, length).unwrap_or_else(|| of_microseconds(length))
+}
+
 pub(crate) fn of_units(count: i64, unit: Unit) -> Option<Interval> {
     match unit {
         Unit::Months(months) => of_parts(count.checked_mul(months)?, 0, 0),

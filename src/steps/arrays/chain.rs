@@ -1,7 +1,7 @@
 //! Numeric steps that one kernel takes together.
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray};
 use arrow_schema::DataType;
 use shardmill_base::config::Number;
@@ -9,7 +9,19 @@ use shardmill_base::error::Result;
 use shardmill_kernels::numeric::{self, Mapped, Scale};
 
 use super::numbers::{cast, with_number_type, without_nan};
+use crate::expr::Scalar;
 use crate::model::lists::map_elements;
+
+/// A chain's bounds in the number type that they are wanted in.
+macro_rules! native_clip {
+    ($chain:expr) => {{
+        let native = |number| match number {
+            Number::Whole(whole) => whole as _,
+            Number::Real(real) => real as _,
+        };
+        $chain.clip.map(|(low, high)| (native(low), native(high)))
+    }};
+}
 
 /// A [`numeric::Chain`] for columns and lists of any number type.
 #[derive(Clone)]
@@ -53,14 +65,64 @@ impl Chain {
     pub fn apply(&self, column: &ArrayRef) -> Result<ArrayRef> {
         map_elements(column, |values| {
             let values = cast(values, &self.input)?;
-            with_number_type!(&self.input, Kind => {
-                let native = |number| match number {
-                    Number::Whole(whole) => whole as _,
-                    Number::Real(real) => real as _,
-                };
-                Ok(self.run::<Kind>(values.as_primitive(), self.clip.map(|(low, high)| (native(low), native(high)))))
-            })
+            with_number_type!(&self.input, Kind => Ok(self.run::<Kind>(values.as_primitive(), native_clip!(self))))
         })
+    }
+
+    pub(crate) fn result_type(&self) -> &DataType {
+        match (self.scale, self.log) {
+            (Some(scale), _) if scale.is_wide => &DataType::Float64,
+            (None, None) => &self.input,
+            _ => &DataType::Float32,
+        }
+    }
+
+    /// What [`apply`](Self::apply) makes of one value. `None` for the rarer types, and for a value that is out of range.
+    #[allow(clippy::unnecessary_cast, reason = "one macro serves every type")]
+    pub(crate) fn apply_to_scalar(&self, value: &Scalar) -> Option<Scalar> {
+        let (whole, real) = match *value {
+            Scalar::Null => (None, None),
+            Scalar::Int(whole) => (Some(whole), None),
+            Scalar::Float(real) => (None, Some(real)),
+            _ => return None,
+        };
+        Some(match self.input {
+            DataType::Int32 if real.is_none() => {
+                let value = whole.map(i32::try_from).transpose().ok()?;
+                self.run_on_one::<Int32Type>(value, native_clip!(self), |made| Scalar::Int(made.into()))
+            }
+            DataType::Int64 if real.is_none() => self.run_on_one::<Int64Type>(whole, native_clip!(self), Scalar::Int),
+            DataType::Float32 => {
+                let value = whole.map(|whole| whole as f32).or(real.map(|real| real as f32));
+                if value.is_some_and(f32::is_infinite) {
+                    return None;
+                }
+                self.run_on_one::<Float32Type>(value, native_clip!(self), |made| Scalar::float(made.into()))
+            }
+            DataType::Float64 => {
+                let value = whole.map(|whole| whole as f64).or(real);
+                self.run_on_one::<Float64Type>(value, native_clip!(self), Scalar::float)
+            }
+            _ => return None,
+        })
+    }
+
+    fn run_on_one<P>(
+        &self,
+        value: Option<P::Native>,
+        clip: Option<(P::Native, P::Native)>,
+        as_scalar: fn(P::Native) -> Scalar,
+    ) -> Scalar
+    where
+        P: ArrowPrimitiveType<Native: numeric::Number>,
+    {
+        let filled = value.or_else(|| self.fill.as_ref().map(|fill| fill.as_primitive::<P>().value(0)));
+        let Some(filled) = filled else { return Scalar::Null };
+        match (numeric::Chain { fill: None, clip, log: self.log, scale: self.scale }).apply(&[filled], &[]) {
+            Mapped::Same(values) => as_scalar(values[0]),
+            Mapped::Single(values) => Scalar::float(values[0].into()),
+            Mapped::Double(values) => Scalar::float(values[0]),
+        }
     }
 
     fn run<P>(&self, values: &PrimitiveArray<P>, clip: Option<(P::Native, P::Native)>) -> ArrayRef

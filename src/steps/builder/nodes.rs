@@ -10,12 +10,13 @@ use shardmill_base::error::Result;
 use shardmill_base::secrets::bare_url;
 use shardmill_base::signature::signature;
 
+use crate::expr::Scalar;
 use crate::model::lists::arrow_error;
 use crate::model::schema::{item_field, item_type};
 use crate::model::state::Makeup;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::column::{Slot, joined_names};
-use crate::steps::program::nodes::{Action, BucketPlan, Known, Node, Program, StatisticPlan};
+use crate::steps::program::nodes::{Action, BucketPlan, Known, Node, Program, ScalarMap, StatisticPlan};
 use crate::steps::table_path::TablePath;
 use crate::steps::{Column, GroupPlan, KeyShape, KeyUse, Made, Role, VocabularyPlan};
 
@@ -122,6 +123,15 @@ impl<'a> Builder<'a> {
         self.program.key_uses.push(key_use);
     }
 
+    pub(crate) fn note_forms(&mut self, forms: Vec<KeyUse>) {
+        self.program.forms.extend(forms);
+    }
+
+    /// Has the files counted again if these change.
+    pub(crate) fn note_counted_forms(&mut self, forms: Option<String>) {
+        self.program.counted.extend(forms);
+    }
+
     /// `measured` is of the lengths of the column's lists.
     pub(crate) fn note_lengths(&mut self, column: &Column, measured: Measured) {
         self.program.lengths.insert(column.lineage.clone(), measured.statistic);
@@ -184,6 +194,19 @@ impl<'a> Builder<'a> {
         map: impl Fn(&[ArrayRef], &Known) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Column {
         self.push(inputs, self.stage_of(inputs).max(ready), made, Action::Map(Arc::new(map)))
+    }
+
+    /// Gives the map that has just made `column` a faster way for one row, if the column's type allows for it.
+    pub(crate) fn add_scalar_form(
+        &mut self,
+        column: &Column,
+        compute: impl Fn(&[Scalar], &Known) -> Option<Scalar> + Send + Sync + 'static,
+    ) {
+        if let Some(node) = self.program.nodes.iter_mut().rfind(|node| node.writes == column.slot)
+            && Scalar::is_plain(&column.data_type)
+        {
+            node.on_scalars = Some(ScalarMap { data_type: column.data_type.clone(), compute: Arc::new(compute) });
+        }
     }
 
     pub(crate) fn add_chain(&mut self, input: &Column, made: Made, chain: Chain) -> Column {
@@ -337,6 +360,7 @@ impl<'a> Builder<'a> {
             reads,
             writes,
             action,
+            on_scalars: None,
             step: self.current.name,
             column: column.to_owned(),
         });

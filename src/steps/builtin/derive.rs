@@ -48,6 +48,8 @@ pub(super) fn derived(builder: &mut Builder, step: &'static str, name: &str, sql
     let made = Made::new(step, &compiled.canonical, name, compiled.data_type.clone(), Role::Unknown);
     let inputs: Vec<&Column> = bound.columns.iter().collect();
     let column = builder.add_fitted_map(0, &inputs, made, move |inputs, known| compiled.evaluate(known.rows, inputs));
-    sql.spellings(&bound, &column).into_iter().for_each(|spelling| builder.note_key(spelling));
+    let compiled = bound.compiled.clone();
+    builder.add_scalar_form(&column, move |inputs, _| compiled.evaluate_scalars(inputs));
+    builder.note_forms(bound.key_uses(step, &column));
     Ok(column)
 }

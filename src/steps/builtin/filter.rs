@@ -58,6 +58,7 @@ pub(super) fn passing(builder: &mut Builder, step: &'static str, predicate: Pred
     let columns = predicate.columns.clone();
     let name = columns.first().map_or("where", Column::name);
     let made = Made::new(step, &predicate.signature, name, DataType::Boolean, Role::Unknown);
+    builder.note_counted_forms(predicate.forms());
     builder.add_fitted_map(0, &columns.iter().collect::<Vec<_>>(), made, move |inputs, known| {
         Ok(Arc::new(BooleanArray::from(predicate.select(known.rows, inputs)?)))
     })

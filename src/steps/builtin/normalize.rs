@@ -10,13 +10,14 @@ use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
 use shardmill_kernels::numeric::Scale;
 
+use crate::expr::Scalar;
 use crate::model::lists::map_elements;
 use crate::model::schema::with_element_type;
 use crate::model::state::Fitted;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::arrays::numbers::{as_numbers, cast, float_dtype, nan_as_null, number_type};
 use crate::steps::settings::given::{GivenNumbers, spelled};
-use crate::steps::{Builder, Needs, Role, Selector, Step};
+use crate::steps::{Builder, Known, Needs, Role, Selector, Step};
 
 #[derive(Debug)]
 struct Normalize {
@@ -31,26 +32,39 @@ struct Method {
     step: &'static str,
     statistics: [&'static str; 2],
     read: fn(&Fitted) -> [f64; 2],
-    apply: fn(&ArrayRef, [f64; 2], &DataType) -> Result<ArrayRef>,
+    /// What becomes 0, and the distance that becomes 1.
+    origin_and_unit: fn([f64; 2]) -> Option<[f64; 2]>,
 }
 
 const STANDARD: Method = Method {
     step: "normalize",
     statistics: ["mean", "std"],
     read: |fitted| [fitted.mean, fitted.std],
-    apply: |values, [mean, std], dtype| scale(values, mean, if std > 0.0 { std } else { 1.0 }, dtype),
+    origin_and_unit: |[mean, std]| Some([mean, if std > 0.0 { std } else { 1.0 }]),
 };
 
 const MIN_MAX: Method = Method {
     step: "normalize_min_max",
     statistics: ["min", "max"],
     read: |fitted| [fitted.min, fitted.max],
-    apply: |values, [min, max], dtype| match max - min {
-        0.0 => halves(values, dtype),
-        f64::INFINITY => scale(&scale(values, 0.0, 2.0, &DataType::Float64)?, min / 2.0, max / 2.0 - min / 2.0, dtype),
-        range => scale(values, min, range, dtype),
+    origin_and_unit: |[min, max]| match max - min {
+        0.0 | f64::INFINITY => None,
+        range => Some([min, range]),
     },
 };
+
+impl Method {
+    fn apply(&self, values: &ArrayRef, statistics: [f64; 2], dtype: &DataType) -> Result<ArrayRef> {
+        match ((self.origin_and_unit)(statistics), statistics) {
+            (Some([origin, unit]), _) => scale(values, origin, unit, dtype),
+            (None, [min, max]) if max - min == 0.0 => halves(values, dtype),
+            // The range is too wide for a float, and half of it is not.
+            (None, [min, max]) => {
+                scale(&scale(values, 0.0, 2.0, &DataType::Float64)?, min / 2.0, max / 2.0 - min / 2.0, dtype)
+            }
+        }
+    }
+}
 
 pub(crate) fn parse_standard(options: Setting) -> Result<Box<dyn Step>> {
     parse(options, &STANDARD)
@@ -75,7 +89,7 @@ impl Step for Normalize {
     fn compile(&self, builder: &mut Builder) -> Result<()> {
         let method = self.method;
         for (column, numbers) in self.fitted.for_columns(self.columns.columns(builder.columns())?)? {
-            number_type(&column, &self.columns.origin, method.step)?;
+            let input = number_type(&column, &self.columns.origin, method.step)?;
             let dtype = self.dtype.clone();
             let options = format!("{}{}", if dtype == DataType::Float32 { 32 } else { 64 }, spelled(&numbers));
             let made = column.remade(
@@ -86,13 +100,18 @@ impl Step for Normalize {
             );
             let given = (!numbers.is_empty()).then(|| method.statistics.map(|name| numbers[name]));
             let measured = builder.add_measure(&column, method.step, numbers, None);
+            let statistics =
+                move |known: &Known| given.or(known.statistics[measured.statistic].as_ref().map(method.read));
             let scaled = builder.add_fitted_map(measured.ready, &[&column], made, move |inputs, known| {
-                map_elements(&inputs[0], |values| {
-                    match given.or(known.statistics[measured.statistic].as_ref().map(method.read)) {
-                        Some(statistics) => (method.apply)(values, statistics, &dtype),
-                        None => Ok(new_null_array(&dtype, values.len())),
-                    }
+                map_elements(&inputs[0], |values| match statistics(known) {
+                    Some(statistics) => method.apply(values, statistics, &dtype),
+                    None => Ok(new_null_array(&dtype, values.len())),
                 })
+            });
+            let dtype = self.dtype.clone();
+            builder.add_scalar_form(&scaled, move |inputs: &[Scalar], known| {
+                let [origin, unit] = (method.origin_and_unit)(statistics(known)?)?;
+                scaling(input.clone(), origin, unit, &dtype).apply_to_scalar(&inputs[0])
             });
             builder.replace(scaled)?;
         }
@@ -102,8 +121,11 @@ impl Step for Normalize {
 
 fn scale(values: &ArrayRef, origin: f64, unit: f64, dtype: &DataType) -> Result<ArrayRef> {
     let values = as_numbers(values)?;
-    let scale = Some(Scale { origin, unit, is_wide: *dtype == DataType::Float64 });
-    Chain { scale, ..Chain::of(values.data_type().clone()) }.apply(&values)
+    scaling(values.data_type().clone(), origin, unit, dtype).apply(&values)
+}
+
+fn scaling(input: DataType, origin: f64, unit: f64, dtype: &DataType) -> Chain {
+    Chain { scale: Some(Scale { origin, unit, is_wide: *dtype == DataType::Float64 }), ..Chain::of(input) }
 }
 
 fn halves(values: &ArrayRef, dtype: &DataType) -> Result<ArrayRef> {

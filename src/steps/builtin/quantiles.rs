@@ -12,7 +12,6 @@ use shardmill_kernels::groups::Shape;
 
 use crate::model::lists::map_elements;
 use crate::model::schema::with_element_type;
-use crate::model::state::Fitted;
 use crate::steps::arrays::numbers::{cast, nan_as_null};
 use crate::steps::program::groups::{GroupPlan, Summaries};
 use crate::steps::{Builder, Column, KeyShape, Role};
@@ -28,10 +27,16 @@ pub(super) fn buckets(builder: &mut Builder, column: &Column, count: u32) -> Col
     let measured = builder.add_measure(column, STEP, BTreeMap::new(), Some(table));
     let made = column.remade(STEP, "bins", with_element_type(&column.data_type, DataType::Float64), Role::Unknown);
     let bins = builder.add_fitted_map(measured.ready, &[column], made, move |inputs, known| {
-        let origin = known.statistics[measured.statistic].map_or(0.0, origin_of);
+        // Bins are finest near their origin. Years and latitudes lie close together, and would share a few bins around zero.
+        let origins = known.statistics[measured.statistic].map_or([0.0; 3], |fitted| [0.0, fitted.min, fitted.max]);
+        let finest = |value: f64| {
+            origins.iter().map(|&origin| bin_of(value, origin)).filter(|&edge| edge <= value).reduce(f64::max)
+        };
         map_elements(&inputs[0], |values| {
             let floats = as_floats(values)?;
-            Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(|value| bin_of(value, origin))))
+            Ok(Arc::new(
+                floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(|value| finest(value).unwrap_or(value)),
+            ))
         })
     });
     // All rows are one group, whose key is null.
@@ -56,12 +61,6 @@ pub(super) fn buckets(builder: &mut Builder, column: &Column, count: u32) -> Col
 
 fn as_floats(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(nan_as_null(&cast(values, &DataType::Float64)?))
-}
-
-/// Bins are finest near their origin. Values that lie close together and far from zero, as years or latitudes do, would
-/// share a few bins if that were zero.
-fn origin_of(Fitted { min, max, .. }: Fitted) -> f64 {
-    if max - min < min.abs().min(max.abs()) { min } else { 0.0 }
 }
 
 /// The lower edge of a value's bin.

@@ -15,7 +15,7 @@ use super::hashing::hashes;
 use crate::steps::arrays::draws::{DRAWS, Drawer};
 use crate::steps::{Builder, Column, Conditions, KeyShape, KeyUse, Made, Needs, Role, Selector, Step};
 
-const STEP: &str = "sample";
+pub(crate) const STEP: &str = "sample";
 
 #[derive(Debug)]
 struct Sample {

@@ -12,6 +12,7 @@ use crate::steps::{Column, Slot};
 pub(crate) struct KeyUse {
     pub step: &'static str,
     pub column: String,
+    pub slot: Slot,
     pub lineage: String,
     /// The input column whose values it has.
     pub source: Option<Slot>,
@@ -25,15 +26,10 @@ pub(crate) const NO_FORM: &str = "null";
 pub(crate) const INTEGER_FORM: &str = "integer";
 
 impl KeyUse {
-    /// Whether the values are only written in another form, and so need be no keys at all.
-    pub fn is_conversion(&self) -> bool {
-        matches!(self.step, "cast" | "derive")
-    }
-
     /// Its values are counted or looked up, which a wider type does not disturb.
     pub fn by_value(step: &'static str, column: &Column, origin: &Node) -> Self {
-        let Column { name, lineage, source, .. } = column.clone();
-        Self { step, column: name, lineage, source, form: None, origin: origin.clone() }
+        let Column { name, slot, lineage, source, .. } = column.clone();
+        Self { step, column: name, slot, lineage, source, form: None, origin: origin.clone() }
     }
 
     /// They go through [`hashes`](crate::steps::hashes), or are spelled as text. Both know the integers of a column that has widened.

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::DataType;
 use shardmill_base::config::Node as ConfigNode;
 use shardmill_base::error::{Error, Result};
 
+use crate::expr::Scalar;
 use crate::model::state::Fitted;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::column::Slot;
@@ -23,6 +25,16 @@ pub(crate) struct Known<'a> {
 }
 
 pub(crate) type MapFn = Arc<dyn Fn(&[ArrayRef], &Known) -> Result<ArrayRef> + Send + Sync>;
+
+/// A map for one row, which a server uses because an array costs more than most maps do.
+#[derive(Clone)]
+pub(crate) struct ScalarMap {
+    pub data_type: DataType,
+    pub compute: ScalarFn,
+}
+
+/// It gives the bits that the map gives, or `None` to leave the row to the map.
+pub(crate) type ScalarFn = Arc<dyn Fn(&[Scalar], &Known) -> Option<Scalar> + Send + Sync>;
 
 /// Makes columns of so many rows of others.
 pub(crate) type BatchFn = Arc<dyn Fn(usize, &[ArrayRef]) -> Result<RecordBatch> + Send + Sync>;
@@ -71,6 +83,7 @@ pub(crate) struct Node {
     pub reads: Vec<Slot>,
     pub writes: Slot,
     pub action: Action,
+    pub on_scalars: Option<ScalarMap>,
     /// The step that has added it, and the column that it makes, for messages.
     pub step: &'static str,
     pub column: String,
@@ -85,6 +98,19 @@ impl Node {
             _ => Err(Error::internal("it is no map")),
         };
         made.map_err(|error| self.locate(error))
+    }
+
+    pub fn takes_scalars(&self) -> bool {
+        self.on_scalars.is_some() || matches!(self.action, Action::Chain(_))
+    }
+
+    /// What [`map`](Self::map) makes of one row, and its type. `None` if that takes arrays, or fails.
+    pub fn map_scalars(&self, inputs: &[Scalar], known: &Known) -> Option<(Scalar, &DataType)> {
+        match (&self.action, &self.on_scalars) {
+            (Action::Chain(chain), _) => Some((chain.apply_to_scalar(&inputs[0])?, chain.result_type())),
+            (_, Some(map)) => Some(((map.compute)(inputs, known)?, &map.data_type)),
+            _ => None,
+        }
     }
 
     /// Names its step and its column in an error.
@@ -136,6 +162,8 @@ pub(crate) struct Program {
     /// Signatures of the fitted nodes and the filters, in order. Together they say what is counted.
     pub counted: Vec<String>,
     pub key_uses: Vec<KeyUse>,
+    /// The places in expressions whose results rest on a type. They are key uses too, where they lead to one.
+    pub forms: Vec<KeyUse>,
     /// By the lineage of a column of lists, the statistic of their lengths.
     pub lengths: BTreeMap<String, usize>,
     /// About its splits, and the tables that its steps name.
@@ -149,6 +177,18 @@ impl Program {
     /// How many rounds of fitting there are.
     pub fn fitting_stages(&self) -> usize {
         self.nodes.iter().filter(|node| node.action.is_fitted()).map(|node| node.stage + 1).max().unwrap_or(0)
+    }
+
+    /// Those of its `forms` whose columns lead to one of these slots.
+    pub fn forms_behind(&self, slots: impl IntoIterator<Item = Slot>) -> impl Iterator<Item = &KeyUse> {
+        let mut is_behind = vec![false; self.slots];
+        slots.into_iter().for_each(|slot| is_behind[slot] = true);
+        for node in self.nodes.iter().rev() {
+            if is_behind[node.writes] {
+                node.reads.iter().for_each(|&slot| is_behind[slot] = true);
+            }
+        }
+        self.forms.iter().filter(move |own| is_behind[own.slot])
     }
 
     /// Takes out the maps of this step that lead neither to another step nor to `kept`, so that their columns are not read.

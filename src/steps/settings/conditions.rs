@@ -92,6 +92,13 @@ impl Predicate {
         Ok(passing)
     }
 
+    /// A signature of the types that its result rests on, if it rests on any.
+    pub fn forms(&self) -> Option<String> {
+        let Rule::Sql(all) = &self.rule else { return None };
+        let forms: Vec<&String> = all.iter().flat_map(|bound| &bound.compiled.forms).collect();
+        (!forms.is_empty()).then(|| signature(forms))
+    }
+
     /// Whether some row could pass, given the least and the greatest value of each column for which they are known.
     pub fn may_pass(&self, bounds: impl Fn(&Column) -> Option<[ArrayRef; 2]>) -> bool {
         match &self.rule {

@@ -21,6 +21,7 @@ pub(crate) struct BoundSql {
     pub compiled: Compiled,
     /// The ones that it reads, in the order in which it takes them.
     pub columns: Vec<Column>,
+    origin: Node,
 }
 
 impl Sql {
@@ -59,35 +60,23 @@ impl Sql {
         compile: fn(&Expression, &[Input]) -> Result<Compiled>,
     ) -> Result<BoundSql> {
         let inputs: Vec<Input> = columns.iter().map(Column::as_input).collect();
-        let compiled = compile(&self.expression, &inputs).map_err(|error| self.explained(error).with_step(step))?;
-        Ok(BoundSql { columns: compiled.inputs.iter().map(|&place| columns[place].clone()).collect(), compiled })
+        let compiled =
+            compile(&self.expression, &inputs).map_err(|error| self.explained(error, step).with_step(step))?;
+        Ok(BoundSql {
+            columns: compiled.inputs.iter().map(|&place| columns[place].clone()).collect(),
+            compiled,
+            origin: self.origin.clone(),
+        })
     }
 
-    fn explained(&self, error: Error) -> Error {
+    fn explained(&self, error: Error, step: &str) -> Error {
         let was_quoted = Setting { key: "", node: &self.origin }.is_quoted() && error.column() == self.origin.text();
         let error = self.origin.locate(error.within(&self.subject));
-        if was_quoted {
+        if was_quoted && step == "derive" {
             error.with_note("YAML takes one pair of quotes away, so write text as \"'text'\".")
         } else {
             error
         }
-    }
-
-    /// The places where `bound`, which was made from this, writes values as text.
-    pub fn spellings(&self, bound: &BoundSql, made: &Column) -> Vec<KeyUse> {
-        let spelled = bound.compiled.spelled.iter().enumerate();
-        let uses = spelled.map(|(place, spelled)| {
-            let mut own = match spelled.input {
-                Some(input) => KeyUse::by_value("derive", &bound.columns[input], &self.origin),
-                None => KeyUse {
-                    lineage: signature([made.lineage.clone(), place.to_string()]),
-                    ..KeyUse::by_value("derive", made, &self.origin)
-                },
-            };
-            own.form = Some(spelled.form.to_owned());
-            own
-        });
-        uses.collect()
     }
 }
 
@@ -96,5 +85,16 @@ impl BoundSql {
     pub fn signature(&self) -> String {
         let lineages = self.columns.iter().map(|column| column.lineage.as_str());
         signature([self.compiled.canonical.as_str()].into_iter().chain(lineages))
+    }
+
+    /// One for each place where the result rests on a value's type. They hold if `made`, its column, is taken as a key.
+    pub fn key_uses(&self, step: &'static str, made: &Column) -> Vec<KeyUse> {
+        let own = |(place, form): (usize, &String)| KeyUse {
+            lineage: signature([made.lineage.clone(), place.to_string()]),
+            source: None,
+            form: Some(form.clone()),
+            ..KeyUse::by_value(step, made, &self.origin)
+        };
+        self.compiled.forms.iter().enumerate().map(own).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field, Schema};
 
@@ -28,7 +29,9 @@ pub(super) fn derived(column: &Field, values: &ArrayRef, taken: &mut BTreeSet<St
     };
     let name = as_written(column.name());
     // JSON has no type for times, and CSV leaves those with an offset as text.
-    let as_time = format!("try_cast({name} as timestamptz)");
+    let has_clock =
+        values.as_string_opt::<i32>().is_none_or(|texts| texts.iter().flatten().any(|text| text.contains(':')));
+    let as_time = format!("try_cast({name} as {})", if has_clock { "timestamptz" } else { "date" });
     let has_values = column.data_type().is_string() && values.null_count() < values.len();
     match computed(&as_time).filter(|times| has_values && times.null_count() == values.null_count()) {
         Some(times) => propose(column.name(), &as_time, times.data_type(), &mut proposals),
