@@ -137,7 +137,9 @@ def test_extreme_numbers_are_served_with_the_bits_of_the_shards(project, seed):
     project.write("data/0", rows := pa.table(columns))
     derive = {"whole": "i32 // 3", "narrow": "(f64 / 3)::float", "wide": "f32 * 1e30"}
     names = draw.sample(list(NUMERIC_STEPS), draw.randint(1, 3))
-    steps = [{name: {"columns": [*columns, *derive], **NUMERIC_STEPS[name]}} for name in NUMERIC_STEPS if name in names]
+    # A flag cannot be filled with a number.
+    chosen = [name for name in [*columns, *derive] if name != "flag" or "fill_missing" not in names]
+    steps = [{name: {"columns": chosen, **NUMERIC_STEPS[name]}} for name in NUMERIC_STEPS if name in names]
     project.run([{"derive": derive}, *steps])
     encoder = shardmill.Encoder("out")
     assert [repr(encoder.encode(record)) for record in rows.to_pylist()] == list(map(repr, project.rows().to_pylist()))
