@@ -108,7 +108,7 @@ impl Plan {
                 .iter()
                 .filter_map(|column| Some((column.name.clone(), id_signature(&program, column.role)?)))
                 .collect(),
-            written_as: written_as,
+            written_as,
             counted_as,
             key_uses,
             input,
