@@ -26,6 +26,18 @@ impl Cell {
         Self((payload | u128::from(tag) << 120).to_le_bytes())
     }
 
+    /// For a value of up to [`INLINE`] bytes. Two loads that may overlap spare a call to copy an unknown length.
+    #[inline(always)]
+    fn inline(value: &[u8]) -> Self {
+        let payload = match (value.first_chunk(), value.last_chunk()) {
+            (Some(&first), Some(&last)) => {
+                u128::from(u64::from_le_bytes(first)) | u128::from(u64::from_le_bytes(last)) << (8 * (value.len() - 8))
+            }
+            _ => value.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)).into(),
+        };
+        Self::new(payload, value.len() as u8)
+    }
+
     #[inline(always)]
     fn tag(self) -> u8 {
         self.0[15]
@@ -225,6 +237,38 @@ impl Keys {
         indices
     }
 
+    /// The hash by which keys are divided among workers, and ordered in stored state. It therefore never changes.
+    #[doc(hidden)]
+    #[inline]
+    pub fn stable_hash(&self, index: usize) -> u32 {
+        self.cells[index].hash() as u32
+    }
+
+    /// The same for a key that is in no column.
+    #[doc(hidden)]
+    #[inline]
+    pub fn stable_hash_of(key: Option<&[u8]>) -> u32 {
+        match key {
+            Some(long) if long.len() > INLINE => xxh3_64(long) as u32,
+            Some(short) => Cell::inline(short).hash() as u32,
+            None => Cell::new(0, NULL).hash() as u32,
+        }
+    }
+
+    /// Orders keys by their bytes, with null first.
+    #[doc(hidden)]
+    #[inline]
+    pub fn order(&self, index: usize, other: &Self, other_index: usize) -> Ordering {
+        self.compare(index, other, other_index)
+    }
+
+    /// A key's first eight bytes, as a number that never sorts against [`order`](Self::order).
+    #[doc(hidden)]
+    #[inline]
+    pub fn prefix(&self, index: usize) -> u64 {
+        self.word_at(index, 0)
+    }
+
     #[inline(always)]
     pub(crate) fn equals(&self, index: usize, other: &Self, cell: Cell) -> bool {
         let own = self.cells[index];
@@ -235,7 +279,7 @@ impl Keys {
         }
     }
 
-    /// Orders values by their bytes. Neither may be null.
+    /// Orders values by their bytes, with null first.
     #[inline(always)]
     pub(crate) fn compare(&self, index: usize, other: &Self, other_index: usize) -> Ordering {
         let own = self.cells[index];
@@ -279,10 +323,7 @@ fn make_cell(value: &[u8], arena: &mut Vec<u8>) -> Cell {
     if value.len() > INLINE {
         return store_long(value, xxh3_64(value), arena);
     }
-    let mut bytes = [0; 16];
-    bytes[..value.len()].copy_from_slice(value);
-    bytes[15] = value.len() as u8;
-    Cell(bytes)
+    Cell::inline(value)
 }
 
 fn store_long(value: &[u8], hash: u64, arena: &mut Vec<u8>) -> Cell {
@@ -312,6 +353,16 @@ mod tests {
     fn the_words_with_one_hash_have_it() {
         let cells = Keys::from_words(WORDS_WITH_ONE_HASH.into_iter()).cells;
         assert_eq!(cells[0].hash() >> 32, cells[1].hash() >> 32);
+    }
+
+    /// Datasets are stored in the order of these.
+    #[test]
+    fn the_stable_hash_stays() {
+        let values = [None, Some(""), Some("68fd1e64"), Some("a value too long to be held inline")];
+        let keys: Keys = values.into_iter().collect();
+        let hashes = values.map(|value| Keys::stable_hash_of(value.map(str::as_bytes)));
+        assert_eq!(hashes, [0, 1, 2, 3].map(|index| keys.stable_hash(index)));
+        assert_eq!(hashes, [1762140521, 458238952, 288717664, 3539651647]);
     }
 
     proptest! {

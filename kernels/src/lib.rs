@@ -14,6 +14,7 @@ mod exact;
 pub mod groups;
 mod intern;
 mod keys;
+mod mapped;
 mod marks;
 mod moments;
 pub mod numeric;
@@ -31,9 +32,13 @@ pub use codes::{Codes, scatter};
 pub use counter::{Counter, distinct};
 pub use intern::Interner;
 pub use keys::Keys;
+#[doc(hidden)]
+pub use mapped::map_immutable;
 pub use marks::Marks;
 pub use moments::Moments;
 pub use permute::Permutation;
+#[doc(hidden)]
+pub use prefetch::prefetch;
 pub use rank::{merge_ranked, rank};
 pub use spread::Spread;
 pub use sums::Sums;

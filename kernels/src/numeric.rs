@@ -67,6 +67,18 @@ impl<T: Number> Chain<T> {
         mapped.unwrap_or_else(|| self.on_cpu(values, valid))
     }
 
+    /// What [`apply`](Self::apply) makes of one value that needs no `fill`, with no allocation. `Err` has the value in
+    /// its own type, after nothing but `clip`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn apply_to_one(&self, value: T) -> Result<f64, T> {
+        let value = self.clip.map_or(value, |(low, high)| clipped(value, low, high));
+        let logged = self.log.map(|offset| f64::from(ln(AsPrimitive::<f32>::as_(value) + offset)));
+        let Some(Scale { origin, unit, is_wide }) = self.scale else { return logged.ok_or(value) };
+        let scaled = (logged.unwrap_or(AsPrimitive::<f64>::as_(value)) - origin) / unit;
+        Ok(if is_wide { scaled } else { f64::from(scaled as f32) })
+    }
+
     fn for_device(&self) -> maps::NumberSteps {
         let bits = |value: Option<T>| {
             let mut word = [0; 8];
@@ -147,9 +159,14 @@ pub fn any_nan<T: Copy + PartialOrd>(values: &[T]) -> bool {
 #[multiversion(targets = "simd")]
 fn clip<T: Copy + PartialOrd>(values: &mut [T], low: T, high: T) {
     for value in values {
-        let raised = if *value < low { low } else { *value };
-        *value = if raised > high { high } else { raised };
+        *value = clipped(*value, low, high);
     }
+}
+
+#[inline(always)]
+fn clipped<T: Copy + PartialOrd>(value: T, low: T, high: T) -> T {
+    let raised = if value < low { low } else { value };
+    if raised > high { high } else { raised }
 }
 
 #[multiversion(targets = "simd")]

@@ -1,6 +1,6 @@
 /// Asks for the cache line that holds `item`, without waiting for it.
 #[inline(always)]
-pub(crate) fn prefetch<T>(item: &T) {
+pub fn prefetch<T>(item: &T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch has no effect that a program can observe, and SSE is part of x86-64.
     unsafe {

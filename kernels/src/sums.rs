@@ -28,6 +28,14 @@ impl Sums {
         self.sparse.len() + self.dense.len()
     }
 
+    /// The sum of each of so many slots.
+    #[doc(hidden)]
+    pub fn into_dense(mut self, slots: usize) -> Vec<i64> {
+        self.dense.resize(slots, 0);
+        self.sparse.into_iter().for_each(|(slot, change)| self.dense[slot as usize] += change);
+        self.dense
+    }
+
     /// The slots whose sums are not 0, ascending.
     pub fn into_sorted(mut self) -> impl Iterator<Item = (u32, i64)> {
         self.sparse.sort_unstable_by_key(|&(slot, _)| slot);

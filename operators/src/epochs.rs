@@ -1,6 +1,7 @@
 //! The shapes of operator that the others are built from.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ use timely::dataflow::operators::generic::operator::empty;
 use timely::dataflow::operators::{Capability, InputCapability, Operator};
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
+use timely::scheduling::Activator;
 
 use crate::memory::pace;
 
@@ -78,42 +80,112 @@ fn capability_of<T: Epoch>(time: &InputCapability<T>) -> Capability<T> {
     time.retain_least(0).expect("a message with data has a time")
 }
 
+/// Keeps an operator from its next epoch until a later operator on the same worker has finished the last one.
+#[derive(Default)]
+pub(crate) struct Gate {
+    is_closed: Cell<bool>,
+    stopped: Cell<Option<Rc<Activator>>>,
+}
+
+impl Gate {
+    pub fn close(&self) {
+        self.is_closed.set(true);
+    }
+
+    pub fn open(&self) {
+        self.is_closed.set(false);
+        if let Some(operator) = self.stopped.take() {
+            operator.activate();
+        }
+    }
+
+    fn stops(&self, operator: &Rc<Activator>) -> bool {
+        if self.is_closed.get() {
+            self.stopped.set(Some(operator.clone()));
+        }
+        self.is_closed.get()
+    }
+}
+
+/// [`Epochs::join_epochs`], which starts no epoch while the gate is closed.
+pub(crate) fn join_behind<'scope, T: Epoch, D: 'static, E: 'static, I: Iterator + 'static>(
+    gate: Rc<Gate>,
+    items: Batches<'scope, T, D>,
+    other: Batches<'scope, T, E>,
+    name: &str,
+    mut logic: impl FnMut(&T, Vec<D>, Vec<E>) -> I + 'static,
+) -> Batches<'scope, T, I::Item> {
+    let scope = items.scope();
+    items.binary_frontier(other, Pipeline, Pipeline, name, |_, info| {
+        let activator = Rc::new(scope.activator_for(info.address));
+        let mut epochs = BTreeMap::new();
+        let mut current: Option<(Capability<T>, I)> = None;
+        move |(items, items_frontier), (others, others_frontier), output| {
+            items.for_each(|time, data| waiting_at(&mut epochs, &time).items.append(data));
+            others.for_each(|time, data| waiting_at(&mut epochs, &time).others.append(data));
+            let started = Instant::now();
+            while !pace::has_turn_ended() && started.elapsed() < TURN {
+                if let Some((capability, results)) = &mut current {
+                    if pace::pauses(&activator) {
+                        return;
+                    }
+                    match results.next() {
+                        Some(result) => output.session(capability).give_container(&mut vec![result]),
+                        None => current = None,
+                    }
+                    continue;
+                }
+                if gate.stops(&activator) {
+                    return;
+                }
+                let complete = |time: &T| !items_frontier.less_equal(time) && !others_frontier.less_equal(time);
+                let Some(first) = epochs.first_entry().filter(|first| complete(first.key())) else { return };
+                let Waiting { capability, items, others } = first.remove();
+                let results = logic(capability.time(), items, others);
+                current = Some((capability, results));
+            }
+            activator.activate();
+        }
+    })
+}
+
+/// Sends what `logic` yields for each item, and lets the operators downstream work after each result.
+pub fn one_at_a_time<'scope, T: Epoch, D: 'static, I: Iterator + 'static>(
+    items: Batches<'scope, T, D>,
+    name: &str,
+    mut logic: impl FnMut(D) -> I + 'static,
+) -> Batches<'scope, T, I::Item> {
+    let scope = items.scope();
+    items.unary(Pipeline, name, |_, info| {
+        let activator = Rc::new(scope.activator_for(info.address));
+        let mut waiting = VecDeque::new();
+        let mut current: Option<(Capability<T>, I)> = None;
+        move |input, output| {
+            input.for_each(|time, data| waiting.extend(data.drain(..).map(|item| (capability_of(&time), item))));
+            if current.is_none() {
+                current = waiting.pop_front().map(|(capability, item)| (capability, logic(item)));
+            }
+            let Some((capability, results)) = &mut current else { return };
+            if pace::pauses(&activator) {
+                return;
+            }
+            match results.next() {
+                Some(result) => output.session(capability).give_container(&mut vec![result]),
+                None => current = None,
+            }
+            activator.activate();
+        }
+    })
+}
+
 impl<'scope, T: Epoch, D: 'static> Epochs<'scope, T, D> for Batches<'scope, T, D> {
     fn join_epochs<E: 'static, I: Iterator + 'static>(
         self,
         other: Batches<'scope, T, E>,
         name: &str,
-        mut logic: impl FnMut(&T, Vec<D>, Vec<E>) -> I + 'static,
+        logic: impl FnMut(&T, Vec<D>, Vec<E>) -> I + 'static,
     ) -> Batches<'scope, T, I::Item> {
-        let scope = self.scope();
-        self.binary_frontier(other, Pipeline, Pipeline, name, |_, info| {
-            let activator = Rc::new(scope.activator_for(info.address));
-            let mut epochs = BTreeMap::new();
-            let mut current: Option<(Capability<T>, I)> = None;
-            move |(items, items_frontier), (others, others_frontier), output| {
-                items.for_each(|time, data| waiting_at(&mut epochs, &time).items.append(data));
-                others.for_each(|time, data| waiting_at(&mut epochs, &time).others.append(data));
-                let started = Instant::now();
-                while !pace::has_turn_ended() && started.elapsed() < TURN {
-                    if let Some((capability, results)) = &mut current {
-                        if pace::pauses(&activator) {
-                            return;
-                        }
-                        match results.next() {
-                            Some(result) => output.session(capability).give_container(&mut vec![result]),
-                            None => current = None,
-                        }
-                        continue;
-                    }
-                    let complete = |time: &T| !items_frontier.less_equal(time) && !others_frontier.less_equal(time);
-                    let Some(first) = epochs.first_entry().filter(|first| complete(first.key())) else { return };
-                    let Waiting { capability, items, others } = first.remove();
-                    let results = logic(capability.time(), items, others);
-                    current = Some((capability, results));
-                }
-                activator.activate();
-            }
-        })
+        join_behind(Rc::default(), self, other, name, logic)
     }
 
     fn per_epoch<I: Iterator + 'static>(

@@ -35,11 +35,31 @@ mod keyed;
 mod memory;
 mod moments;
 mod order;
+#[doc(hidden)]
+pub mod runs;
 mod shuffle;
 mod vocabulary;
 mod wire;
 
 pub use shardmill_kernels as kernels;
+
+/// For items that take much more room once they are worked on. It serves the crate `shardmill` too.
+#[doc(hidden)]
+pub mod pacing {
+    pub use crate::epochs::one_at_a_time;
+    pub use crate::memory::pace::end_turn;
+}
+
+/// The operators on runs that their caller stores. It serves the crate `shardmill`, and is no API of its own.
+#[doc(hidden)]
+pub mod stored {
+    pub use crate::groups::settle::{SettledGroups, summarize};
+    pub use crate::groups::sorted::{GroupRuns, SortedGroups, sorted_groups};
+    pub use crate::vocabulary::categorify::{Counted, count};
+    pub use crate::vocabulary::pages::{PAGE, PageRequest, pages};
+    pub use crate::vocabulary::rank::Appended;
+    pub use crate::vocabulary::settle::{Recounted, Settled};
+}
 
 pub use self::deliver::Deliver;
 pub use self::epochs::{Batches, Epoch, Epochs};

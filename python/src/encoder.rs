@@ -13,7 +13,7 @@ use crate::errors::OrRaise;
 use crate::exits::{Call, without_gil};
 use crate::steps::{Steps, registry};
 use crate::tables::{self, Table};
-use crate::values::{from_python, to_python};
+use crate::values::{from_python, push_from_python, to_python};
 use crate::waiting::in_background;
 
 /// So many rows are encoded between looks for Ctrl-C.
@@ -28,15 +28,20 @@ pub struct Encoder {
     /// Its columns' names, made once, since making and hashing them would take a good part of a record's time.
     inputs: Vec<Py<PyString>>,
     outputs: Vec<Py<PyString>>,
+    /// A row of nulls. A copy of it has its keys in place, and never has to grow.
+    empty_row: Py<PyDict>,
 }
 
 impl Encoder {
-    fn of(py: Python, inner: shardmill::Encoder) -> Self {
+    fn of(py: Python, inner: shardmill::Encoder) -> PyResult<Self> {
         let encoding = inner.current();
         let names = |schema: &SchemaRef| {
             schema.fields().iter().map(|field| PyString::intern(py, field.name()).unbind()).collect()
         };
-        Self { inputs: names(encoding.inputs()), outputs: names(encoding.outputs()), inner, encoding }
+        let outputs: Vec<Py<PyString>> = names(encoding.outputs());
+        let empty_row = PyDict::new(py);
+        outputs.iter().try_for_each(|name| empty_row.set_item(name, py.None()))?;
+        Ok(Self { inputs: names(encoding.inputs()), outputs, empty_row: empty_row.unbind(), inner, encoding })
     }
 }
 
@@ -59,7 +64,7 @@ impl Encoder {
         let _call = Call::begin(py);
         let registry = registry(py, steps);
         let inner = in_background(py, move || shardmill::Encoder::open_with(folder, version, &registry))?.or_raise()?;
-        Ok(Self::of(py, if is_pinned { inner } else { inner.unpinned() }))
+        Self::of(py, if is_pinned { inner } else { inner.unpinned() })
     }
 
     /// The generation, the version, and the dataset's identity.
@@ -83,7 +88,7 @@ impl Encoder {
         if Arc::ptr_eq(&copy.current(), &self.encoding) {
             return Ok(None);
         }
-        Ok(Some(Self::of(py, copy)))
+        Self::of(py, copy).map(Some)
     }
 
     fn encode<'py>(&self, record: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
@@ -91,9 +96,12 @@ impl Encoder {
         let _call = Call::begin(py);
         let mut values = Vec::with_capacity(self.inputs.len());
         for (name, field) in self.inputs.iter().zip(self.encoding.inputs().fields()) {
-            values.push(record.get_item(name)?.map_or(Ok(Value::Null), |value| from_python(&value, field.name()))?);
+            match record.get_item(name)? {
+                Some(value) => push_from_python(&mut values, &value, field.name())?,
+                None => values.push(Value::Null),
+            }
         }
-        let row = PyDict::new(py);
+        let row = self.empty_row.bind(py).copy()?;
         for (name, value) in self.outputs.iter().zip(self.encoding.encode_in_order(&values).or_raise()?) {
             row.set_item(name, to_python(py, value)?)?;
         }

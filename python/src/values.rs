@@ -29,6 +29,23 @@ pub fn from_python(object: &Bound<PyAny>, column: &str) -> PyResult<Value> {
     })
 }
 
+/// The same, to the end of a record. Plain text and integers go there straight, since a record has dozens.
+#[inline]
+pub fn push_from_python(values: &mut Vec<Value>, object: &Bound<PyAny>, column: &str) -> PyResult<()> {
+    if let Ok(text) = object.cast_exact::<PyString>()
+        && let Ok(text) = text.to_str()
+    {
+        values.push(Value::Text(text.to_owned()));
+    } else if object.is_exact_instance_of::<PyInt>()
+        && let Ok(whole) = object.extract::<i64>()
+    {
+        values.push(Value::Int(whole.into()));
+    } else {
+        values.push(from_python(object, column)?);
+    }
+    Ok(())
+}
+
 /// An error if a cell is nested too deep, or holds itself. pyarrow would crash on it.
 #[pyfunction]
 pub fn check_nesting(column: &str, cells: &Bound<PyList>) -> PyResult<()> {
@@ -182,6 +199,7 @@ fn convert(object: &Bound<PyAny>, depth: usize) -> PyResult<Value> {
     })
 }
 
+#[inline]
 pub fn to_python<'py>(py: Python<'py>, value: Value) -> PyResult<Bound<'py, PyAny>> {
     match value {
         Value::Int(whole) => {

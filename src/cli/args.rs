@@ -31,6 +31,7 @@ Examples:
   shardmill run pipeline.yaml --memory-limit 8GiB --scratch /scratch
   shardmill run pipeline.yaml --hosts node0:7400,node1:7400 --process 0
   shardmill status out --html status.html
+  shardmill verify out
   shardmill export out -o encoder
   shardmill grid config.yaml
   shardmill transform out new/*.parquet -o encoded
@@ -50,10 +51,10 @@ pub(super) struct Shared {
     /// Threads to work on; the result does not depend on it [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_WORKERS as i64))]
     pub workers: Option<u16>,
-    /// The memory to stay within, such as `2GiB`; rows that do not fit go to disk [default: 80% of what there is]
+    /// The memory to stay within, such as `2GiB`; rows, values and groups that do not fit go to disk [default: 80% of what there is]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_memory)]
     pub memory_limit: Option<u64>,
-    /// The folder for those rows [default: in the output]
+    /// The folder for what does not fit [default: in the output]
     #[arg(long, global = true, value_name = "DIR")]
     pub scratch: Option<PathBuf>,
     /// The processes of a cluster, which need the same SHARDMILL_CLUSTER_KEY [default: SHARDMILL_HOSTS]
@@ -106,6 +107,13 @@ pub(super) enum Command {
         /// Also write one self-contained page, with plots
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
+    },
+    /// Check every shard and state file against its checksum; exit with status 1 if one is damaged
+    #[command(after_help = "Example:\n  shardmill verify out")]
+    Verify {
+        /// The output folder of a pipeline that has been run; it is only read
+        #[arg(value_name = "OUT")]
+        dataset: PathBuf,
     },
     /// Update and publish vocabularies and statistics, and write no shards
     #[command(after_help = "Example:\n  shardmill fit pipeline.yaml")]

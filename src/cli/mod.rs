@@ -13,6 +13,7 @@ mod signals;
 mod status;
 mod table;
 mod tools;
+mod verify;
 mod watch;
 mod working_folder;
 
@@ -167,6 +168,7 @@ fn execute(
         }
         Command::Watch(arguments) => watch::watch(arguments, registry, options, console)?,
         Command::Status { dataset, html } => status::show(&dataset, html.as_deref(), console)?,
+        Command::Verify { dataset } => verify::verify(&dataset, &options, console)?,
         Command::Fit { update } => {
             let pipeline = load(&update)?;
             let options = options.dry_run(update.dry_run).drop_missing(update.drop_missing);

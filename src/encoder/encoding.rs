@@ -11,23 +11,30 @@ use shardmill_kernels::{Interner, Keys};
 use shardmill_operators::VocabularySpec;
 
 use super::from_arrow::value_at;
-use super::layers::Layers;
+use super::mapped::{Look, MappedRuns};
 use super::recipe::Recipe;
 use super::value::Value;
 use crate::model::lists::{elements, list_of};
 use crate::model::state::embedding_dim;
 use crate::pipeline::Plan;
 use crate::sink::Ids;
-use crate::steps::{Action, Known, Node, VocabularyPlan, row_keys};
+use crate::steps::{Action, Joins, Known, Node, Slot, TableRow, VocabularyPlan, row_keys};
+
+/// So many keys are fetched from memory side by side.
+const PREFETCHED: usize = 32;
 
 /// The steps of one version of a dataset, with what was fitted for them. Rows are encoded as those of a test split are.
 pub struct Encoding {
     pub(super) recipe: Recipe,
     pub(super) plan: Arc<Plan>,
-    /// By vocabulary, its values in the order of their ids.
-    pub(super) ids: Vec<Layers>,
+    /// By vocabulary, its values with their ids.
+    pub(super) ids: Vec<MappedRuns>,
     /// By table, the summaries in use.
-    pub(super) groups: Vec<Layers>,
+    pub(super) groups: Vec<MappedRuns>,
+    /// By join, the rows of its large table.
+    pub(super) joins: Vec<MappedRuns>,
+    /// Those of the nodes that give a record's own field an id: the vocabulary, the field, and the slot that they write.
+    pub(super) encoded_fields: Vec<(usize, Slot, Slot)>,
     /// The nodes that a record passes.
     pub(super) for_records: Vec<usize>,
     /// By vocabulary: its rules, where its ids start, and how many its table has.
@@ -37,7 +44,13 @@ pub struct Encoding {
 }
 
 impl Encoding {
-    pub(super) fn new(recipe: Recipe, plan: Arc<Plan>, ids: Vec<Layers>, groups: Vec<Layers>) -> Self {
+    pub(super) fn new(
+        recipe: Recipe,
+        plan: Arc<Plan>,
+        ids: Vec<MappedRuns>,
+        groups: Vec<MappedRuns>,
+        joins: Vec<MappedRuns>,
+    ) -> Self {
         let spec = |vocabulary: &VocabularyPlan| {
             let mut spec = VocabularySpec::default();
             spec.buckets = vocabulary.buckets;
@@ -47,7 +60,16 @@ impl Encoding {
         let (offsets, cardinalities) = plan.program.id_ranges(&recipe.sizes).into_iter().unzip();
         let specs = plan.program.vocabularies.iter().map(spec).collect();
         let for_records = plan.program.applying(&plan.slots, false);
-        Self { recipe, plan, ids, groups, for_records, specs, offsets, cardinalities }
+        let encoded_field = |&node: &usize| match plan.program.nodes[node] {
+            Node { action: Action::Encode { vocabulary }, ref reads, writes, .. }
+                if reads[0] < plan.input.fields().len() =>
+            {
+                Some((vocabulary, reads[0], writes))
+            }
+            _ => None,
+        };
+        let encoded_fields = for_records.iter().filter_map(encoded_field).collect();
+        Self { recipe, plan, ids, groups, joins, for_records, encoded_fields, specs, offsets, cardinalities }
     }
 
     /// That of the commit that it is from.
@@ -100,8 +122,7 @@ impl Encoding {
         let about = &self.plan.program.vocabularies[vocabulary];
         let offset = self.offsets[vocabulary] as i64;
         let first = offset + i64::from(about.first_id());
-        let layers = &self.ids[vocabulary];
-        let end = first + layers.len() as i64;
+        let end = first + i64::from(self.recipe.sizes[vocabulary]);
         if let Some(id) = ids.iter().find(|&&id| id != 0 && !(offset..end).contains(&id)) {
             let last = grouped(end as u64 - 1);
             let version = self.version();
@@ -110,7 +131,8 @@ impl Encoding {
             ))
             .with_remedy("if it is a newer one, refresh first"));
         }
-        let keys: Keys = ids.iter().filter(|&&id| id >= first).map(|&id| layers.key_at((id - first) as u32)).collect();
+        let keys =
+            self.ids[vocabulary].values_of(ids.iter().filter(|&&id| id >= first).map(|&id| (id - offset) as u32))?;
         let parts = about.key.to_arrays(&keys)?;
         let mut rows = 0..;
         let value = |&id: &i64| match ((id >= first).then(|| rows.next()).flatten(), &parts[..]) {
@@ -138,17 +160,15 @@ impl Encoding {
         }
     }
 
-    pub(super) fn id_of(&self, vocabulary: usize, key: Option<&[u8]>) -> i32 {
-        self.id_at(vocabulary, self.ids[vocabulary].place_of(key), key)
-    }
-
-    fn id_at(&self, vocabulary: usize, place: Option<u32>, key: Option<&[u8]>) -> i32 {
-        let spec = &self.specs[vocabulary];
-        place.map_or_else(|| spec.fallback_id(key), |place| spec.first_id() + place) as i32
+    /// Ends a look for the key in its vocabulary.
+    #[inline]
+    pub(super) fn id_of(&self, vocabulary: usize, key: Option<&[u8]>, look: Look) -> Result<i32> {
+        let id = if key.is_some() { look.id_of(key)? } else { None };
+        Ok(id.unwrap_or_else(|| self.specs[vocabulary].fallback_id(key)) as i32)
     }
 
     pub(super) fn known(&self, rows: usize) -> Known<'_> {
-        Known { rows, statistics: &self.recipe.statistics, offsets: &self.offsets, in_fitted_split: false }
+        Known { rows, statistics: &self.recipe.statistics, offsets: &self.offsets, in_fitted_split: false, joins: self }
     }
 
     /// What a node that is no filter makes of its columns.
@@ -163,14 +183,20 @@ impl Encoding {
 
     fn look_up(&self, vocabulary: usize, column: &ArrayRef) -> Result<ArrayRef> {
         let (values, offsets) = elements(column)?;
-        let keys = row_keys(&values)?;
-        let places = self.ids[vocabulary]
-            .places_of(&keys)
-            .into_iter()
-            .map(|place| Some(place).filter(|&place| place != Interner::ABSENT));
-        let ids: ArrayRef = Arc::new(Int32Array::from_iter_values(
-            places.zip(keys.iter()).map(|(place, key)| self.id_at(vocabulary, place, key)),
-        ));
+        let mut distinct = Interner::default();
+        let codes = distinct.intern(&row_keys(&values)?);
+        let keys = distinct.keys();
+        let mut by_code = Vec::with_capacity(keys.len());
+        for start in (0..keys.len()).step_by(PREFETCHED) {
+            let own = start..keys.len().min(start + PREFETCHED);
+            let looks: Vec<Look> = own.clone().map(|code| self.ids[vocabulary].look(keys.stable_hash(code))).collect();
+            looks.iter().for_each(Look::fetch);
+            for (code, look) in own.zip(looks) {
+                by_code.push(self.id_of(vocabulary, keys.get(code), look)?);
+            }
+        }
+        let ids: ArrayRef =
+            Arc::new(Int32Array::from_iter_values(codes.into_iter().map(|code| by_code[code as usize])));
         Ok(offsets.map_or(ids.clone(), |offsets| list_of(ids, offsets)))
     }
 
@@ -178,10 +204,17 @@ impl Encoding {
         let about = &self.plan.program.tables[table];
         let mut distinct = Interner::default();
         let codes = distinct.intern(&row_keys(column)?);
-        let unseen = vec![0; about.shape.width()];
-        let words =
-            distinct.keys().iter().flat_map(|key| self.groups[table].words_of(key, unseen.len()).unwrap_or(&unseen));
-        Ok(about.summaries(codes, words.copied().collect()))
+        let mut words = Vec::new();
+        for key in distinct.keys().iter() {
+            words.extend(self.groups[table].summary_of(key)?.unwrap_or_else(|| vec![0; about.shape.width()]));
+        }
+        Ok(about.summaries(codes, words))
+    }
+}
+
+impl Joins for Encoding {
+    fn rows_of(&self, join: usize, keys: &Keys) -> Result<Vec<TableRow>> {
+        keys.iter().map(|key| self.joins[join].row_of(key)).collect()
     }
 }
 

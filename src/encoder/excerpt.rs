@@ -3,7 +3,7 @@
 //! An export goes to machines that may not be trusted with the rest: where the inputs are, whom their filters leave
 //! out, what the comments say, and what else a joined table knows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, new_null_array};
@@ -14,21 +14,26 @@ use shardmill_base::secrets::bare_url;
 use shardmill_base::yaml::{self, to_text};
 
 use crate::pipeline::{Pipeline, Plan};
-use crate::steps::{Builder, TablePath, TableUse, Tables};
+use crate::steps::{Builder, NamedTable, TablePath, TableUse, Tables};
 
 /// The keys of `output` that decide which columns there are, and which of them a table to encode may lack.
 const OUTPUT_KEYS: [&str; 4] = ["columns", "labels", "cats", "conts"];
+
+pub(super) type Reduce = Box<dyn Fn(&RecordBatch) -> Result<RecordBatch>>;
 
 pub(super) struct Excerpt {
     /// A whole pipeline file, whose paths stand for nothing.
     pub pipeline: String,
     pub tables: Tables,
+    /// For each large table, what makes the needed part of some of its rows.
+    pub needed: BTreeMap<String, Reduce>,
 }
 
 /// `plan` is what `pipeline` compiles to.
 pub(super) fn excerpt(pipeline: &Pipeline, plan: &Plan) -> Result<Excerpt> {
     let document = yaml::parse(&pipeline.text, "the stored pipeline")?;
     let mut tables = Tables::new();
+    let mut needed = BTreeMap::<String, Reduce>::new();
     let mut steps = Vec::new();
     let written = entry(&document, "steps").map(|node| Setting { key: "steps", node }.items()).unwrap_or_default();
     for ((step, written), used) in pipeline.steps.iter().zip(written).zip(used_columns(pipeline, plan)?) {
@@ -37,7 +42,18 @@ pub(super) fn excerpt(pipeline: &Pipeline, plan: &Plan) -> Result<Excerpt> {
             let name = format!("table-{}.parquet", tables.len());
             // A step may ask twice for the table of one option.
             if rename_path(&mut written, "", &path, &name) {
-                tables.insert(name, needed_part(plan, &path, &table_use, &used)?);
+                let table = plan
+                    .tables
+                    .get(&bare_url(path.written()))
+                    .ok_or_else(|| Error::internal("a step's table is not stored"))?;
+                let rows = needed_part(plan, &table.rows, &table_use, &used)?;
+                tables.insert(name.clone(), NamedTable::new(rows, table.is_large));
+                if let TableUse::Join { keys, added } = table_use
+                    && table.is_large
+                {
+                    let used = used.clone();
+                    needed.insert(name, Box::new(move |rows| joined(rows, &keys, added.as_deref(), &used)));
+                }
             }
         }
         steps.push(to_text(&written));
@@ -49,7 +65,7 @@ pub(super) fn excerpt(pipeline: &Pipeline, plan: &Plan) -> Result<Excerpt> {
         }
     }
     let pipeline = format!("inputs: {{train: in}}\nsteps: [{}]\noutput: {{{output}}}\n", steps.join(", "));
-    Ok(Excerpt { pipeline, tables })
+    Ok(Excerpt { pipeline, tables, needed })
 }
 
 /// For each step, the columns that there are after it and that an encoded row depends on.
@@ -84,9 +100,7 @@ fn rename_path(node: &mut Node, key: &str, path: &TablePath, name: &str) -> bool
 }
 
 /// What a step takes from its table. `used` are the columns after the step that an encoded row depends on.
-fn needed_part(plan: &Plan, path: &TablePath, table_use: &TableUse, used: &BTreeSet<String>) -> Result<RecordBatch> {
-    let table =
-        plan.tables.get(&bare_url(path.written())).ok_or_else(|| Error::internal("a step's table is not stored"))?;
+fn needed_part(plan: &Plan, table: &RecordBatch, table_use: &TableUse, used: &BTreeSet<String>) -> Result<RecordBatch> {
     match table_use {
         TableUse::Whole => Ok(table.clone()),
         TableUse::Join { keys, added } => joined(table, keys, added.as_deref(), used),

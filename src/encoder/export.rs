@@ -2,25 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use shardmill_base::error::{Error, IoContext, Result};
 use shardmill_base::paths::lies_in;
 use shardmill_base::signature::signature;
-use shardmill_operators::GroupEntries;
+use shardmill_operators::runs::{Count, Difference, Group, Order, Run, RunWriter, scan};
 
 use super::encoding::Encoding;
 use super::excerpt::{Excerpt, excerpt};
+use super::mapped::MappedRuns;
 use super::recipe::{FILE, Recipe};
-use crate::model::ledger::Extent;
-use crate::pipeline::Plan;
 use crate::published::StoredPipeline;
-use crate::published::entries::{groups_to_frame, to_frame};
 use crate::published::tables::to_ipc;
-use crate::steps::Action;
-use crate::store::{Disk, STATE, SegmentWriter, Staging, Storage};
-
-const FRAME_VALUES: usize = 1 << 19;
+use crate::steps::{Action, RowWriter, TableRow, batch_of};
+use crate::store::{Disk, RunFile, STATE, Staging, Storage, from_failure};
 
 impl Encoding {
     /// Writes all that it takes to encode, and nothing about the inputs, to a folder that [`Encoder::open`](super::Encoder::open)
@@ -40,72 +37,79 @@ impl Encoding {
         // A name of its own, since a reader may still be in the last export's segment.
         let name =
             format!("encoder-{}-{}.pack", self.version(), signature([scratch.path().as_os_str().as_encoded_bytes()]));
-        let mut segment = SegmentWriter::create(&staging, name)?;
-        let recipe = self.write_frames(&mut segment)?;
+        let segment = RunFile::create(&staging, name.clone())?;
+        let recipe = self.write_frames(&segment)?;
         staging.write(FILE, &recipe.to_file()?)?;
-        let is_used = !recipe.log.is_empty() || !recipe.attached.is_empty();
-        let segment = segment.close();
-        let names = if is_used { vec![segment, FILE.to_owned()] } else { vec![FILE.to_owned()] };
+        let is_used = recipe.extents().next().is_some();
+        drop(segment);
+        let names = if is_used { vec![name, FILE.to_owned()] } else { vec![FILE.to_owned()] };
         for name in names {
             staging.sync(&name)?;
             std::fs::rename(staging.path(&name), folder.join(&name))
                 .and_then(|()| Disk.sync(folder))
                 .doing("write to", folder)?;
         }
-        let old_segment = earlier.iter().flat_map(|old| old.log.iter().chain(old.attached.values())).next();
-        if let Some(name) = old_segment.and_then(|extent| Path::new(&extent.segment).file_name()) {
+        let old_segment = earlier.and_then(|old| old.extents().next());
+        if let Some(name) = old_segment.as_ref().and_then(|extent| Path::new(&extent.segment).file_name()) {
             _ = std::fs::remove_file(folder.join(name));
         }
         Ok(())
     }
 
-    fn write_frames(&self, segment: &mut SegmentWriter) -> Result<Recipe> {
+    fn write_frames(&self, segment: &Rc<RunFile>) -> Result<Recipe> {
         let stored = self.recipe.stored_in(Path::new("the export"));
-        let Excerpt { pipeline, tables } = excerpt(&stored.parse(&self.plan.registry)?, &self.plan)?;
+        let Excerpt { pipeline, tables, needed } = excerpt(&stored.parse(&self.plan.registry)?, &self.plan)?;
         // The servers will compile this, so a fault shows here and leaves the last export in place.
         let (_, served) = StoredPipeline { text: &pipeline, ..stored }.compile(&tables, &self.plan.registry)?;
         if served.sinks.spec.schema != self.plan.sinks.spec.schema || served.program.tables.len() != self.groups.len() {
             return Err(Error::internal("the exported steps are not the dataset's"));
         }
-        let mut log = Vec::new();
-        self.write_ids(segment, &mut log)?;
-        self.write_groups(&served, segment, &mut log)?;
-        let mut attached = BTreeMap::new();
-        for (path, rows) in tables {
-            attached.insert(path, segment.append(&to_ipc(&rows).map_err(Error::internal)?)?);
+        // Counts, sums and the values that have no id say something of the inputs, and serving needs none of them.
+        let mut ids = Vec::new();
+        for runs in &self.ids {
+            ids.push(vec![copy(runs, segment, |records: &mut [Count]| {
+                records.iter_mut().for_each(|record| record.count = 0);
+                Ok(())
+            })?]);
         }
-        Ok(Recipe { pipeline, attached, log, ..self.recipe.clone() })
-    }
-
-    fn write_ids(&self, segment: &mut SegmentWriter, log: &mut Vec<Extent>) -> Result<()> {
-        for (vocabulary, layers) in self.plan.program.vocabularies.iter().zip(&self.ids) {
-            for layer in layers.iter() {
-                let keys = layer.interner.keys();
-                for start in (0..keys.len()).step_by(FRAME_VALUES) {
-                    let slots: Vec<u32> = (start as u32..keys.len().min(start + FRAME_VALUES) as u32).collect();
-                    let ids: Vec<u32> = slots.iter().map(|slot| vocabulary.first_id() + layer.start + slot).collect();
-                    let frame = to_frame(&vocabulary.name, &keys.take(&slots), &vec![0; ids.len()], &ids)?;
-                    segment.append(&frame)?.push_to(log);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Only the tables that an encoded row depends on, under the signatures that they have in `served`.
-    fn write_groups(&self, served: &Plan, segment: &mut SegmentWriter, log: &mut Vec<Extent>) -> Result<()> {
+        let mut groups = vec![Vec::new(); self.groups.len()];
         for node in served.program.applying(&served.slots, true) {
-            let Action::Group { table } = served.program.nodes[node].action else { continue };
-            for layer in self.groups[table].iter() {
-                let mut entries = GroupEntries {
-                    keys: layer.interner.keys().clone(),
-                    in_use: layer.words.clone(),
-                    ..GroupEntries::default()
-                };
-                (0..entries.keys.len()).for_each(|_| entries.terms.push(&[]));
-                segment.append(&groups_to_frame(&served.program.tables[table].signature, &entries)?)?.push_to(log);
+            if let Action::Group { table } = served.program.nodes[node].action {
+                groups[table] = vec![copy(&self.groups[table], segment, |records: &mut [Group]| {
+                    records.iter_mut().for_each(|record| record.terms.clear());
+                    Ok(())
+                })?];
             }
         }
-        Ok(())
+        let mut attached = BTreeMap::new();
+        let mut indexes = BTreeMap::<String, BTreeMap<String, Run>>::new();
+        for (path, table) in &tables {
+            attached.insert(path.clone(), segment.append_frame(&to_ipc(&table.rows).map_err(Error::internal)?)?);
+        }
+        for ((own, runs), join) in self.plan.program.joins.iter().zip(&self.joins).zip(&served.program.joins) {
+            let schema = self.plan.tables[&own.path].rows.schema();
+            let strip = |rows: &mut [TableRow]| -> Result<()> {
+                let writer = RowWriter::new(&needed[&join.path](&batch_of(&schema, rows)?)?)?;
+                rows.iter_mut().enumerate().for_each(|(index, row)| row.bytes = writer.row(index));
+                Ok(())
+            };
+            indexes.entry(join.path.clone()).or_default().insert(join.index_name(), copy(runs, segment, strip)?);
+        }
+        Ok(Recipe { pipeline, attached, indexes, ids, groups, log: Vec::new(), ..self.recipe.clone() })
     }
+}
+
+/// Writes some runs as one, less what `strip` takes out of the records.
+fn copy<R: Difference>(
+    runs: &MappedRuns,
+    segment: &Rc<RunFile>,
+    strip: impl Fn(&mut [R]) -> Result<()>,
+) -> Result<Run> {
+    let mut writer = RunWriter::new(segment.clone(), Order::Hash);
+    for part in scan::<R>(segment.clone(), &runs.runs(), Order::Hash, 0..=u32::MAX) {
+        let mut part = part.map_err(from_failure)?;
+        strip(&mut part.records)?;
+        writer.extend(&part).map_err(from_failure)?;
+    }
+    Ok(Run { commit: 0, pieces: writer.finish().map_err(from_failure)? })
 }

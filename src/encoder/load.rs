@@ -1,19 +1,17 @@
-//! Builds an [`Encoding`] from stored entries, and from the one before it.
+//! Builds an [`Encoding`] from stored runs, and from the one before it.
 
 use std::sync::Arc;
 
 use shardmill_base::error::{Error, ErrorKind, Result};
-use shardmill_kernels::Keys;
+use shardmill_operators::runs::Run;
 
 use super::encoding::Encoding;
-use super::layers::Layers;
+use super::log;
+use super::mapped::{MappedRuns, Mapper};
 use super::recipe::{Origin, Recipe};
-use crate::model::ledger::Extent;
-use crate::pipeline::Plan;
-use crate::published::entries::{Stored, from_frame};
 use crate::published::history::Descent;
 use crate::published::tables;
-use crate::source::parallel;
+use crate::steps::NamedTable;
 
 pub(super) fn first(origin: &Origin, version: Option<u64>) -> Result<Encoding> {
     build_latest(origin, origin.recipe(version)?, version, None)
@@ -62,7 +60,9 @@ fn build_after(origin: &Origin, recipe: Recipe, before: &Encoding) -> Result<Enc
     for (old, old_ids) in before.plan.program.vocabularies.iter().zip(&before.ids) {
         let mut all = next.plan.program.vocabularies.iter().zip(&next.ids);
         let same = all.find(|(new, _)| new.name == old.name && new.key.type_names() == old.key.type_names());
-        if same.is_some_and(|(_, new_ids)| !new_ids.starts_with(old_ids)) {
+        if let Some((_, new_ids)) = same
+            && !new_ids.has_ids_of(old_ids)?
+        {
             return Err(refusal(origin, format!("the ids of `{}` are no longer this encoder's", old.name)));
         }
     }
@@ -104,85 +104,27 @@ fn build(origin: &Origin, recipe: Recipe, before: Option<&Encoding>) -> Result<E
     let plan = match before.filter(|before| is_alike(&before.recipe)) {
         Some(before) => before.plan.clone(),
         None => {
-            let attached = recipe
-                .attached
-                .iter()
-                .map(|(path, extent)| Ok((path.clone(), tables::from_frames(origin.frames(extent)?)?)));
+            let attached = recipe.attached.iter().map(|(path, extent)| {
+                let rows = tables::first_batch(origin.frames(extent)?)?;
+                Ok((path.clone(), NamedTable::new(rows, recipe.indexes.contains_key(path))))
+            });
             let (_, plan) =
                 recipe.stored_in(&origin.folder).compile(&attached.collect::<Result<_>>()?, &origin.registry)?;
             Arc::new(plan)
         }
     };
-    // The log grows by commit, until a checkpoint replaces it. Ids outlast a checkpoint, but a refit makes one.
-    let continued = before.filter(|before| recipe.log.starts_with(&before.recipe.log));
-    let known_ids = plan.program.vocabularies.iter().map(|new| {
-        let (old, ids) = before
-            .iter()
-            .flat_map(|before| before.plan.program.vocabularies.iter().zip(&before.ids))
-            .find(|(old, _)| old.name == new.name)?;
-        (old.signature == new.signature && old.key.type_names() == new.key.type_names()).then(|| ids.clone())
-    });
-    let known_groups = plan.program.tables.iter().map(|new| {
-        let mut all = continued.iter().flat_map(|before| before.plan.program.tables.iter().zip(&before.groups));
-        all.find(|(old, _)| old.signature == new.signature).map(|(_, groups)| groups.clone())
-    });
-    let ids: Vec<_> = known_ids.collect();
-    let groups: Vec<_> = known_groups.collect();
-    let skipped = match continued {
-        Some(before) if ids.iter().chain(&groups).all(Option::is_some) => before.recipe.log.len(),
-        _ => 0,
+    let known = before.iter().flat_map(|before| before.ids.iter().chain(&before.groups).chain(&before.joins));
+    let mut mapper = Mapper::new(origin, known);
+    let joins = tables::runs_of(&plan.program.joins, |path| recipe.indexes.get(path))?;
+    let joins = joins.into_iter().map(|run| mapper.map(&[run])).collect::<Result<_>>()?;
+    let mut map = |tables: &[Vec<Run>], count: usize| -> Result<Vec<MappedRuns>> {
+        (0..count).map(|index| mapper.map(tables.get(index).map_or(&[], Vec::as_slice))).collect()
     };
-    let [ids, groups] = [ids, groups].map(|known| known.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>());
-
-    let (ids, groups) = extend(origin, &plan, &recipe, &recipe.log[skipped..], (ids, groups))?;
-    Ok(Encoding::new(recipe, plan, ids, groups))
-}
-
-/// Those of the vocabularies, and those of the tables of groups.
-type Learnt = (Vec<Layers>, Vec<Layers>);
-
-fn extend(origin: &Origin, plan: &Plan, recipe: &Recipe, log: &[Extent], (ids, groups): Learnt) -> Result<Learnt> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let new_ids = |vocabulary: usize| {
-        let first = plan.program.vocabularies[vocabulary].first_id();
-        first + ids[vocabulary].len() as u32..first + recipe.sizes[vocabulary]
+    let (ids, groups) = if recipe.log.is_empty() {
+        (map(&recipe.ids, plan.program.vocabularies.len())?, map(&recipe.groups, plan.program.tables.len())?)
+    } else {
+        log::read(origin, &plan, &recipe)?
     };
-    let read = |extent: &Extent| -> Result<Vec<Stored>> {
-        let stored = origin
-            .frames(extent)?
-            .filter_map(|frame| frame.and_then(|frame| from_frame(frame, &plan.program, None)).transpose());
-        let trimmed = |stored| match stored {
-            Stored::Values(entries) => {
-                let wanted = new_ids(entries.vocabulary as usize);
-                Stored::Values(crate::published::entries::with_ids(entries, |id| wanted.contains(&id)))
-            }
-            groups => groups,
-        };
-        stored.map(|stored| stored.map(trimmed)).collect()
-    };
-    let mut values = vec![Vec::new(); ids.len()];
-    let mut summaries = vec![Vec::new(); groups.len()];
-    for stored in parallel::map(threads.min(log.len()), log.iter(), read) {
-        for stored in stored? {
-            match stored {
-                Stored::Values(entries) => values[entries.vocabulary as usize].push((entries.keys, entries.ids)),
-                Stored::Groups(entries) => summaries[entries.table as usize].push((entries.keys, entries.in_use)),
-            }
-        }
-    }
-
-    let grown = parallel::map(threads.min(log.len()), values.into_iter().enumerate(), |(vocabulary, mut parts)| {
-        let wanted = new_ids(vocabulary);
-        parts.iter_mut().flat_map(|(_, ids)| ids).for_each(|id| *id -= wanted.start);
-        let in_order = Keys::scatter(wanted.len(), parts.iter().map(|(keys, places)| (keys, &places[..])));
-        drop(parts);
-        let is_whole = !(0..in_order.len()).any(|place| in_order.is_null(place));
-        let layers = ids[vocabulary].clone().with(&[(in_order, Vec::new())]);
-        (is_whole && layers.len() == recipe.sizes[vocabulary] as usize).then_some(layers).ok_or_else(|| {
-            let name = &plan.program.vocabularies[vocabulary].name;
-            Error::internal(format!("the stored ids of `{name}` are not those that its commit counts"))
-        })
-    });
-    let groups = groups.into_iter().zip(summaries).map(|(known, parts)| known.with(&parts)).collect();
-    Ok((grown.into_iter().collect::<Result<_>>()?, groups))
+    mapper.finish()?;
+    Ok(Encoding::new(recipe, plan, ids, groups, joins))
 }

@@ -4,8 +4,9 @@ mod encoding;
 mod excerpt;
 mod export;
 mod from_arrow;
-mod layers;
 mod load;
+mod log;
+mod mapped;
 mod recipe;
 mod record;
 mod scalars;
@@ -42,7 +43,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// Loads a pipeline's output folder, or an [export](Encoding::export). With a `version` it stays at that one, which
+    /// Opens a pipeline's output folder, or an [export](Encoding::export). With a `version` it stays at that one, which
     /// must be the latest or still be within the output's `retain`.
     pub fn open(folder: impl AsRef<Path>, version: Option<u64>) -> Result<Self> {
         Self::open_with(folder, version, &Registry::default())
@@ -82,7 +83,7 @@ impl Encoder {
     }
 }
 
-/// The copy shares the loaded tables, and is refreshed on its own.
+/// The copy shares the mapped files, and is refreshed on its own.
 impl Clone for Encoder {
     fn clone(&self) -> Self {
         Self {

@@ -1,6 +1,7 @@
 //! What an encoder needs of a commit, and where that is kept: in a dataset's state, or in an export's `encoder.json`.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_operators::runs::Run;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::ledger::Extent;
@@ -16,10 +18,10 @@ use crate::model::state::{Fitted, State, StepVersion};
 use crate::published::history::{MarkedVersion, Marks, marks_of};
 use crate::published::{StoredPipeline, state_at};
 use crate::registry::Registry;
-use crate::store::{Frames, read_frames, read_frames_beside};
+use crate::store::{Frames, open_beside, open_segment, read_frames, read_frames_beside};
 
 pub(super) const FILE: &str = "encoder.json";
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Recipe {
@@ -39,7 +41,16 @@ pub(super) struct Recipe {
     pub sizes: Vec<u32>,
     /// The tables that steps name.
     pub attached: BTreeMap<String, Extent>,
-    /// The entries of vocabularies and groups, oldest first.
+    /// For those that are large, the runs of their joins.
+    #[serde(default)]
+    pub indexes: BTreeMap<String, BTreeMap<String, Run>>,
+    /// The runs of each vocabulary.
+    #[serde(default)]
+    pub ids: Vec<Vec<Run>>,
+    /// Those of each table of groups.
+    #[serde(default)]
+    pub groups: Vec<Vec<Run>>,
+    /// In format 1, the entries of both, oldest first.
     pub log: Vec<Extent>,
 }
 
@@ -66,7 +77,15 @@ impl From<State> for Recipe {
             marks: marks_of(&state),
             statistics: state.statistics.iter().map(|statistic| statistic.in_use).collect(),
             sizes: state.vocabularies.iter().map(|vocabulary| vocabulary.size).collect(),
+            indexes: state
+                .attached
+                .iter()
+                .filter(|(_, table)| table.is_large)
+                .map(|(path, table)| (path.clone(), table.indexes.clone()))
+                .collect(),
             attached: state.attached.into_iter().map(|(path, table)| (path, table.extent)).collect(),
+            ids: state.vocabularies.into_iter().map(|vocabulary| vocabulary.runs).collect(),
+            groups: state.tables.into_iter().map(|table| table.runs).collect(),
             identity: state.identity,
             generation: state.generation,
             version: state.version,
@@ -93,7 +112,15 @@ impl Recipe {
 
     /// Exporting a version again moves it to another segment.
     pub fn is_stored_as(&self, other: &Self) -> bool {
-        self.version == other.version && self.log == other.log && self.attached == other.attached
+        self.version == other.version && self.extents().eq(other.extents())
+    }
+
+    /// All that it points to.
+    pub fn extents(&self) -> impl Iterator<Item = Extent> {
+        let runs =
+            self.ids.iter().chain(&self.groups).flatten().chain(self.indexes.values().flat_map(BTreeMap::values));
+        let pieces = runs.flat_map(|run| &run.pieces);
+        self.log.iter().chain(self.attached.values()).cloned().chain(pieces.map(Extent::of_piece))
     }
 
     pub fn to_file(&self) -> Result<Vec<u8>> {
@@ -142,6 +169,10 @@ impl Origin {
                     .in_file(self.folder.display()))
             }
         }
+    }
+
+    pub fn open(&self, segment: &str) -> Result<(File, PathBuf)> {
+        if self.is_export { open_beside(&self.folder, segment) } else { open_segment(&self.folder, segment) }
     }
 
     pub fn frames(&self, extent: &Extent) -> Result<Frames> {

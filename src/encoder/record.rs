@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, UInt64Array};
 use arrow_schema::{DataType, Fields};
 use shardmill_base::error::{Error, Result};
-use shardmill_kernels::KeyEncoding;
+use shardmill_kernels::{KeyEncoding, Keys};
 
 use super::encoding::Encoding;
 use super::from_arrow::value_at;
@@ -18,7 +18,6 @@ use crate::model::lists::arrow_error;
 use crate::steps::{Action, Node, Slot};
 
 /// What a node has made.
-#[derive(Clone)]
 enum Made<'a> {
     Nothing,
     /// Of a [plain](Scalar::is_plain) type.
@@ -31,6 +30,39 @@ struct Slots<'a> {
     record: &'a [Value],
     fields: &'a Fields,
     made: Vec<Made<'a>>,
+}
+
+/// A category that needs no array.
+enum Key<'a> {
+    Null,
+    Text(&'a str),
+    Word([u8; 8]),
+}
+
+impl<'a> Key<'a> {
+    #[inline]
+    fn of(value: &'a Value, data_type: &DataType) -> Option<Self> {
+        match value {
+            Value::Null if !data_type.is_nested() => Some(Self::Null),
+            Value::Text(text) if data_type.is_string() => Some(Self::Text(text)),
+            Value::Int(_) if data_type.is_signed_integer() => {
+                Some(Self::of_integer(whole_in(value, data_type)? as i64))
+            }
+            _ => None,
+        }
+    }
+
+    fn of_integer(whole: i64) -> Self {
+        Self::Word(KeyEncoding::signed_word(whole).to_be_bytes())
+    }
+
+    fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Null => None,
+            Self::Text(text) => Some(text.as_bytes()),
+            Self::Word(word) => Some(word),
+        }
+    }
 }
 
 impl Slots<'_> {
@@ -87,9 +119,13 @@ impl Encoding {
                 fields.len()
             )));
         }
-        let mut slots = Slots { record, fields, made: vec![Made::Nothing; program.slots] };
+        let mut slots = Slots { record, fields, made: (0..program.slots).map(|_| Made::Nothing).collect() };
         let mut scalars = Vec::new();
+        self.encode_fields(&mut slots);
         for node in self.for_records.iter().map(|&index| &program.nodes[index]) {
+            if !matches!(slots.made[node.writes], Made::Nothing) {
+                continue;
+            }
             slots.made[node.writes] = match self.apply_to_scalars(node, &slots, &mut scalars) {
                 Some((scalar, data_type)) => Made::Scalar(scalar, data_type),
                 None => {
@@ -98,7 +134,15 @@ impl Encoding {
                 }
             };
         }
-        self.plan.slots.iter().map(|&slot| slots.value(slot)).collect()
+        let mut row = Vec::with_capacity(self.plan.slots.len());
+        for &slot in &self.plan.slots {
+            match slots.made[slot] {
+                Made::Scalar(Scalar::Int(whole), _) => row.push(whole.into()),
+                Made::Scalar(Scalar::Float(real), _) => row.push(real.into()),
+                _ => row.push(slots.value(slot)?),
+            }
+        }
+        Ok(row)
     }
 
     /// What a node makes and its type, if that needs no array. `scalars` is room that the nodes share.
@@ -122,24 +166,36 @@ impl Encoding {
         node.map_scalars(scalars, &self.known(1))
     }
 
-    /// Most categories are text or integers, and making an array would cost more than finding them.
+    /// Most categories are text or integers, and making an array would cost more than finding them. Where a run is
+    /// damaged, the array's way words the error.
     fn plain_id(&self, vocabulary: usize, slots: &Slots, slot: Slot) -> Option<i32> {
-        let id_of_text = |text: &str| self.id_of(vocabulary, Some(text.as_bytes()));
-        let id_of_integer = |whole: i64| self.id_of(vocabulary, Some(&KeyEncoding::signed_word(whole).to_be_bytes()));
-        let Some(value) = slots.record.get(slot) else {
-            return match slots.scalar(slot)? {
-                Scalar::Null => Some(self.id_of(vocabulary, None)),
-                Scalar::Text(text) => Some(id_of_text(&text)),
-                Scalar::Int(whole) => Some(id_of_integer(whole)),
-                _ => None,
-            };
+        let id_of = |key: Key| {
+            self.id_of(vocabulary, key.bytes(), self.ids[vocabulary].look(Keys::stable_hash_of(key.bytes()))).ok()
         };
-        let data_type = slots.fields[slot].data_type();
-        match value {
-            Value::Null if !data_type.is_nested() => Some(self.id_of(vocabulary, None)),
-            Value::Text(text) if data_type.is_string() => Some(id_of_text(text)),
-            Value::Int(_) if data_type.is_signed_integer() => Some(id_of_integer(whole_in(value, data_type)? as i64)),
+        if slot < slots.record.len() {
+            return None;
+        }
+        match slots.scalar(slot)? {
+            Scalar::Null => id_of(Key::Null),
+            Scalar::Text(text) => id_of(Key::Text(&text)),
+            Scalar::Int(whole) => id_of(Key::of_integer(whole)),
             _ => None,
+        }
+    }
+
+    /// Does the same for the record's own fields, all together, so that they wait for memory side by side.
+    fn encode_fields(&self, slots: &mut Slots) {
+        let mut looks = Vec::with_capacity(self.encoded_fields.len());
+        for &(vocabulary, field, writes) in &self.encoded_fields {
+            if let Some(key) = Key::of(&slots.record[field], slots.fields[field].data_type()) {
+                looks.push((self.ids[vocabulary].look(Keys::stable_hash_of(key.bytes())), key, vocabulary, writes));
+            }
+        }
+        looks.iter().for_each(|(look, ..)| look.fetch());
+        for (look, key, vocabulary, writes) in looks {
+            if let Ok(id) = self.id_of(vocabulary, key.bytes(), look) {
+                slots.made[writes] = Made::Scalar(Scalar::Int(id.into()), &DataType::Int32);
+            }
         }
     }
 }

@@ -84,6 +84,10 @@ impl Storage for Failing {
         self.attempt(|| Disk.rename(from, to))
     }
 
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.attempt(|| Disk.rename_new(from, to))
+    }
+
     fn remove_tree(&self, path: &Path) -> io::Result<()> {
         self.attempt(|| Disk.remove_tree(path))
     }
@@ -112,7 +116,8 @@ fn commit(folder: &Path, options: &Options, fault: Fault, at: usize) -> (crate::
     (outcome.map(drop), operations.load(Ordering::SeqCst))
 }
 
-fn fail_each_operation(output: &str, prepare: fn(&Path), options: Options) {
+/// Returns the names of the segments that the commit leaves.
+fn fail_each_operation(output: &str, prepare: fn(&Path), options: Options) -> Vec<String> {
     let options = options.workers(2);
     let start = tempfile::tempdir().unwrap();
     write_pipeline(start.path(), output);
@@ -154,7 +159,9 @@ fn fail_each_operation(output: &str, prepare: fn(&Path), options: Options) {
         commit(folder.path(), &again, Fault::Full, usize::MAX).0.unwrap();
         assert!(published(&out) == after, "{fault:?} at {at} was not finished");
         assert_tidy(&out, "train");
+        assert!(crate::commands::verify(&out, &options).unwrap().damaged.is_empty(), "{fault:?} at {at}");
     }
+    tree(&model.path().join("out/_state/packs")).into_keys().collect()
 }
 
 fn first_files(folder: &Path) {
@@ -188,4 +195,72 @@ fn the_same_in_every_format() {
 #[test]
 fn a_rebuild() {
     fail_each_operation("shards: 2", a_commit_and_changes, Options::default().rewrite(Rewrite::Rebuild));
+}
+
+/// Three commits leave three runs, which the next one merges.
+#[test]
+fn a_commit_that_merges_runs() {
+    fn prepare(folder: &Path) {
+        for (day, words) in (0..).zip(["a a b -", "c d b b", "e a a f"]) {
+            write(folder, &format!("day{day}"), 10 * day, words);
+            commit(folder, &Options::default(), Fault::Full, usize::MAX).0.unwrap();
+        }
+        write(folder, "last", 50, "g a c c");
+    }
+    let after = fail_each_operation("shards: 1", prepare, Options::default());
+    assert!(after.iter().filter(|name| name.contains("-ids-")).all(|name| name.starts_with("4-")), "{after:?}");
+}
+
+#[test]
+fn the_migration_of_format_1() {
+    fn prepare(folder: &Path) {
+        let mut tar = std::process::Command::new("tar");
+        tar.arg("-xzf").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/0.1.0.tar.gz"));
+        tar.arg("-C").arg(folder).args(["--strip-components=1", "--exclude=expected", "--exclude=export", "text"]);
+        assert!(tar.status().unwrap().success());
+        tree(&folder.join("later")).iter().for_each(|(name, bytes)| put(&folder.join("data").join(name), bytes));
+    }
+    let after = fail_each_operation("", prepare, Options::default());
+    assert!(after.iter().filter(|name| name.contains("-ids")).all(|name| name.contains("-ids-")), "{after:?}");
+}
+
+#[test]
+fn of_two_writers_one_fails_and_the_other_keeps_its_commit() {
+    /// Lets another writer's record appear at the last moment.
+    struct Raced;
+    impl Storage for Raced {
+        fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+            std::fs::write(to, "theirs").and_then(|()| Disk.rename_new(from, to))
+        }
+        fn create(&self, path: &Path) -> io::Result<Box<dyn Write + Send>> {
+            Disk.create(path)
+        }
+        fn append(&self, path: &Path) -> io::Result<Box<dyn Write + Send>> {
+            Disk.append(path)
+        }
+        fn join(&self, parts: &[std::path::PathBuf], path: &Path) -> io::Result<()> {
+            Disk.join(parts, path)
+        }
+        fn create_folder(&self, path: &Path) -> io::Result<()> {
+            Disk.create_folder(path)
+        }
+        fn sync(&self, _: &Path) -> io::Result<()> {
+            Ok(())
+        }
+        fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+            Disk.rename(from, to)
+        }
+        fn remove_tree(&self, path: &Path) -> io::Result<()> {
+            Disk.remove_tree(path)
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    write_pipeline(folder.path(), "");
+    first_files(folder.path());
+    let pipeline = Pipeline::load(folder.path().join("pipeline.yaml")).unwrap();
+    let mut leader =
+        Leader::open(&pipeline, &Options::default(), Executor::default(), Mode::Run, Arc::new(Raced)).unwrap();
+    assert_eq!(leader.update(true).unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(std::fs::read(folder.path().join("out/_state/commit-1")).unwrap(), b"theirs");
+    assert!(published(&folder.path().join("out")).is_empty());
 }

@@ -3,33 +3,33 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use shardmill_base::error::{ErrorKind, Result};
+use shardmill_base::error::{Error, ErrorKind, Result};
 use tracing::{debug, info};
 
 use super::commit::job_builder::JobBuilder;
 use super::commit::next_state::settle;
 use super::commit::publish::Publisher;
+use super::commit::tables::TableWriter;
 use super::commit::{checks, file_stats};
 use super::discover::compare::discover;
 use super::discover::discovery::{Discovery, Rules};
 use super::discover::error::CommitError;
 use super::discover::growing::Growing;
 use super::discover::quarantine::Quarantine;
+use super::execute::Execution;
 use super::plan::attachments::Attachments;
 use super::plan::commit_plan::CommitPlan;
-use super::plan::kind::CommitKind;
 use super::plan::opening::Opened;
 use super::plan::planner::Planner;
-use crate::exec::executor::{Executor, Stored};
+use crate::exec::executor::Executor;
 use crate::exec::job::budget::Budget;
-use crate::exec::job::messages::{Failure, Job, Load};
-use crate::exec::job::outcome::{Collector, Outcome};
+use crate::exec::job::outcome::Outcome;
 use crate::exec::workers::Workers;
 use crate::model::state::State;
 use crate::options::{Options, Summary};
 use crate::pipeline::{OnBadFile, Pipeline, Plan};
 use crate::sink::metadata::{manifest, stats};
-use crate::store::{STATE, Staging, Storage, Store, read_frames};
+use crate::store::{STATE, Storage, Store, read_frames};
 
 /// How long a run waits before each new try at an input that gave an I/O error.
 const RETRIES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
@@ -56,12 +56,10 @@ impl Mode {
     }
 }
 
-/// Workers that hold the latest commit's vocabularies.
+/// Workers that are kept for the next commit, since they know how many ids the latest has given out.
 struct Warm {
     workers: Workers,
     plan: Arc<Plan>,
-    /// How many entries they have logged. A value that comes and goes keeps its slot until they are replaced.
-    logged: u64,
 }
 
 pub(super) struct Leader<'a> {
@@ -151,11 +149,7 @@ impl<'a> Leader<'a> {
             for (input, file, error) in files {
                 // A file that changed under the reader may look bad without being so.
                 let error = file.check_unchanged().err().unwrap_or(error);
-                let policy = self.pipeline.inputs[input].on_bad_file.unwrap_or(if watching {
-                    OnBadFile::Skip
-                } else {
-                    OnBadFile::Fail
-                });
+                let policy = self.policy(input);
                 match error.kind() {
                     ErrorKind::Input => self.quarantine.add(input, &file, error, policy),
                     ErrorKind::Io if watching => self.quarantine.add(input, &file, error, policy),
@@ -182,14 +176,6 @@ impl<'a> Leader<'a> {
             seconds: started.elapsed().as_secs_f64(),
             ..summary
         })
-    }
-
-    /// Loads the vocabularies now, so that the next commit does not have to.
-    pub fn warm_up(&mut self) -> Result<()> {
-        if let (None, Some((plan, _)), Some(_)) = (&self.warm, self.plan.clone(), &self.state) {
-            self.warm = Some(self.start_workers(plan, Some(Load::Restore))?);
-        }
-        Ok(())
     }
 
     /// Brings the whole copies up to the last commit, whatever has arrived since.
@@ -275,7 +261,7 @@ impl<'a> Leader<'a> {
             lost_any || commit_plan.discovery.restamped || state.is_some_and(|state| pipeline.is_edited_since(state));
         let catches_up = export || (copy && state.is_some_and(|state| !state.copies_lag.is_empty()));
         let summary = if commit_plan.kind.makes_version() || catches_up || is_stale {
-            self.commit(&commit_plan, export, copy).inspect_err(|_| self.abandon())?
+            self.commit(&commit_plan, export, copy).inspect_err(|error| self.abandon(error))?
         } else {
             Summary::default()
         };
@@ -285,12 +271,13 @@ impl<'a> Leader<'a> {
     }
 
     /// After a failure the workers hold counts that were never committed, and the folder may be half way.
-    fn abandon(&mut self) {
+    fn abandon(&mut self, error: &CommitError) {
         info!("abandoned the commit");
         self.warm = None;
         self.checked = false;
         if let Some(store) = &self.store {
-            store.abandon();
+            // An I/O error may be that of a full disk, which needs all the room back.
+            store.abandon(!matches!(error, CommitError::Other(error) if error.kind() == ErrorKind::Io));
         }
     }
 
@@ -306,7 +293,7 @@ impl<'a> Leader<'a> {
         let mut warm =
             self.warm.take().filter(|warm| !commit_plan.kind.recounts() && Arc::ptr_eq(&warm.plan, &commit_plan.plan));
         let (Some(store), state) = (&self.store, self.state.as_ref()) else { return Ok(Summary::default()) };
-        let remap = !commit_plan.kind.keeps_ids() && state.is_some_and(|state| self.can_read_log(state));
+        let remap = !commit_plan.kind.keeps_ids() && state.is_some_and(|state| self.can_read_ids(state));
         commit_plan.log();
         let builder = JobBuilder {
             pipeline: self.pipeline,
@@ -316,23 +303,38 @@ impl<'a> Leader<'a> {
             export,
             copy,
             remap,
+            stop: &self.options.stop,
         };
         let staging = store.stage()?;
+        let writer = TableWriter { store, staging: &staging, commit_plan, options: &self.options };
+        // A table that is being replaced under a watch will soon be whole again.
+        let for_now = |error: Error| {
+            if self.is_under_way && error.kind() != ErrorKind::Stopped { error.with_kind(ErrorKind::Io) } else { error }
+        };
+        let attached = writer.write_all(state).map_err(for_now)?;
         let mut outcome = Outcome::default();
+        let mut runs = None;
         if commit_plan.kind.makes_version() || export {
-            let load = match commit_plan.kind {
-                CommitKind::Refresh | CommitKind::Update | CommitKind::Reformat => Some(Load::Restore),
-                CommitKind::Recount => Some(Load::RestorePublished),
-                CommitKind::Refit => Some(Load::RestoreIds),
-                CommitKind::Rebuild => None,
+            let kept = state.filter(|_| commit_plan.kind.keeps_ids());
+            let started = warm.take().map_or_else(|| self.start_workers(commit_plan.plan.clone(), kept), Ok)?;
+            let execution = Execution {
+                builder: &builder,
+                store,
+                staging: &staging,
+                attached: &attached,
+                executor: &self.executor,
+                options: &self.options,
+                is_last: self.mode != Mode::Watch,
+                skips: (0..self.pipeline.inputs.len())
+                    .map(|input| matches!(self.policy(input), OnBadFile::Skip))
+                    .collect(),
             };
-            let started = warm.take().map_or_else(|| self.start_workers(commit_plan.plan.clone(), load), Ok)?;
-            outcome = self.execute(&mut warm.insert(started).workers, &builder, &staging, store)?;
+            let executed = execution.run(&mut warm.insert(started).workers)?;
+            (outcome, runs) = (executed.0, Some(executed.1));
             info!(rows_read = outcome.rows_read, shards = outcome.shards.len(), "the workers have finished");
         }
         let running_stats = file_stats::store(&staging, store.next_sequence(), self.pipeline, commit_plan, &outcome)?;
-        let attached = commit_plan.attachments.store(store, &staging, state, commit_plan.kind.makes_version())?;
-        let settled = settle(&builder, &outcome, running_stats, attached)?;
+        let mut settled = settle(&builder, &outcome, runs.as_ref(), running_stats, attached)?;
         let commit = Publisher::new(store, &staging).prepare(&builder, &outcome, &settled)?;
         let mut warnings = checks::numeric_warnings(state, &settled.state);
         warnings.extend(checks::row_warnings(commit_plan, &outcome, &settled.state));
@@ -343,7 +345,7 @@ impl<'a> Leader<'a> {
         }
         self.options.stop.check()?;
         if let Some(store) = &mut self.store {
-            store.commit(&staging, commit, &settled.state)?;
+            store.commit(&staging, commit, self.state.as_mut(), &mut settled.state)?;
         }
         info!(generation = settled.state.generation, version = settled.state.version, "published");
 
@@ -351,10 +353,7 @@ impl<'a> Leader<'a> {
         commit_plan.reads.iter().for_each(|read| {
             self.quarantine.clear(commit_plan.discovery.members[read.member].input, &read.opened.found)
         });
-        let held = settled.state.held();
-        self.warm = warm
-            .map(|warm| Warm { logged: warm.logged + outcome.log_entries, ..warm })
-            .filter(|warm| self.mode == Mode::Watch && warm.logged <= 4 * held + (1 << 20));
+        self.warm = warm.filter(|_| self.mode == Mode::Watch);
         self.state = Some(settled.state);
         let note = settled.note;
         let added = commit_plan.reads.iter().filter(|read| commit_plan.discovery.members[read.member].record.is_none());
@@ -374,55 +373,29 @@ impl<'a> Leader<'a> {
         })
     }
 
-    fn execute(
-        &self,
-        workers: &mut Workers,
-        builder: &JobBuilder,
-        staging: &Staging,
-        store: &Store,
-    ) -> Result<Outcome, CommitError> {
-        let job = Job {
-            is_last: self.mode != Mode::Watch,
-            root: store.root().to_owned(),
-            staging: staging.folder().to_owned(),
-            sequence: store.next_sequence(),
-            ..Job::default()
-        };
-        let assigner = builder.assign(job, self.executor.worker_count(&self.options))?;
-        self.forecast_spill(&builder.commit_plan.plan, assigner.input());
-        let mut collector = Collector::new(staging, &self.options, assigner.rows());
-        let blame = |file: usize, error| {
-            let read = &builder.commit_plan.reads[file];
-            (builder.commit_plan.discovery.members[read.member].input, read.opened.found.clone(), error)
-        };
-        match workers.execute(assigner.job, &self.options, |report| collector.receive(report)) {
-            Err(Failure { error, file: Some(file) }) => return Err(CommitError::Files(vec![blame(file, error)])),
-            other => other.map_err(|failure| failure.error)?,
-        }
-        let reads = builder.commit_plan.reads.iter().enumerate();
-        let changed: Vec<_> =
-            reads.filter_map(|(file, read)| Some(blame(file, read.opened.found.check_unchanged().err()?))).collect();
-        if changed.is_empty() { Ok(collector.outcome) } else { Err(CommitError::Files(changed)) }
-    }
-
     /// Says how much will spill to disk, if any will. `input` are the rows to read, and their bytes.
     fn forecast_spill(&self, plan: &Plan, input: (u64, u64)) {
         let budget = Budget::new(&self.options, &self.pipeline.output.folder.join(STATE));
         budget.forecast(plan, input, self.executor.processes(), &self.options);
     }
 
-    fn start_workers(&self, plan: Arc<Plan>, load: Option<Load>) -> Result<Warm> {
-        let root = &self.pipeline.output.folder;
-        let stored = self.state.as_ref().zip(load).map(|(state, load)| Stored { root, state, load });
-        let workers =
-            self.executor.start_workers(&plan, stored, self.storage.clone(), &root.join(STATE), &self.options)?;
-        Ok(Warm { workers, plan, logged: 0 })
+    fn policy(&self, input: usize) -> OnBadFile {
+        let default = if self.mode == Mode::Watch { OnBadFile::Skip } else { OnBadFile::Fail };
+        self.pipeline.inputs[input].on_bad_file.unwrap_or(default)
     }
 
-    /// A rebuild is the way out of a damaged log, so it must not depend on one.
-    fn can_read_log(&self, state: &State) -> bool {
+    /// `kept` is the commit whose ids stay.
+    fn start_workers(&self, plan: Arc<Plan>, kept: Option<&State>) -> Result<Warm> {
+        let folder = self.pipeline.output.folder.join(STATE);
+        let workers = self.executor.start_workers(&plan, kept, self.storage.clone(), &folder, &self.options)?;
+        Ok(Warm { workers, plan })
+    }
+
+    /// A rebuild is the way out of damaged vocabularies, so it must not depend on them.
+    fn can_read_ids(&self, state: &State) -> bool {
         let read = |extent| read_frames(&self.pipeline.output.folder, extent)?.try_for_each(|frame| frame.map(drop));
-        let problem = state.log.extents.iter().try_for_each(read).err();
+        let extents = state.keyed_extents();
+        let problem = extents.iter().try_for_each(read).err();
         problem.inspect(|error| self.options.warn(format!("no remap tables can be written: {error}"))).is_none()
     }
 }

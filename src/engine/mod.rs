@@ -2,6 +2,7 @@
 
 mod commit;
 mod discover;
+mod execute;
 #[cfg(test)]
 mod fault_tests;
 mod leader;

@@ -1,4 +1,4 @@
-//! `watch`: commits again and again as files arrive, with the workers and their vocabularies kept alive.
+//! `watch`: commits again and again as files arrive, with the workers kept alive.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -120,10 +120,7 @@ fn keep_up(
         if leader.state().is_none_or(|state| !state.lags()) {
             exported = Instant::now();
         }
-        match leader.warm_up() {
-            Err(error) if !matches!(error.kind(), ErrorKind::Stopped | ErrorKind::Io) => return Err(error),
-            _ => events.wait(options, earliest, latest),
-        }
+        events.wait(options, earliest, latest);
     }
     leader.finish()
 }

@@ -11,8 +11,6 @@ use super::cluster::follow::follow;
 use super::cluster::lead::Followers;
 use super::dataflow::context::Setup;
 use super::job::budget::Budget;
-use super::job::messages::Load;
-use super::job::restore::restore;
 use super::net::rendezvous::Rendezvous;
 use super::workers::Workers;
 use crate::model::state::State;
@@ -26,14 +24,6 @@ pub(crate) struct Executor {
     followers: Option<Arc<Followers>>,
 }
 
-/// A commit whose vocabularies and groups new workers start from.
-#[derive(Clone, Copy)]
-pub(crate) struct Stored<'a> {
-    pub root: &'a Path,
-    pub state: &'a State,
-    pub load: Load,
-}
-
 impl Executor {
     pub fn processes(&self) -> usize {
         self.followers.as_ref().map_or(1, |followers| followers.processes())
@@ -44,27 +34,22 @@ impl Executor {
         options.worker_count() * self.processes()
     }
 
-    /// `work_folder` takes the spill files unless the options name another, and every process must see it.
+    /// `stored` is the commit whose ids are kept. `work_folder` takes the spill files unless the options name another, and every process must see it.
     pub fn start_workers(
         &self,
         plan: &Arc<Plan>,
-        stored: Option<Stored>,
+        stored: Option<&State>,
         storage: Arc<dyn Storage>,
         work_folder: &Path,
         options: &Options,
     ) -> Result<Workers> {
-        let setup = Setup::new(plan.clone(), stored.map(|stored| stored.state), storage);
+        let setup = Setup::new(plan.clone(), stored, storage);
         let mesh = match &self.followers {
             Some(followers) => Some(followers.start(&setup, work_folder, options)?),
             None => None,
         };
-        let mut workers = Workers::start(setup, Budget::new(options, work_folder), mesh)?;
+        let workers = Workers::start(setup, Budget::new(options, work_folder), mesh)?;
         info!(workers = self.worker_count(options), processes = self.processes(), "started the workers");
-        if let Some(Stored { root, state, load }) = stored {
-            let job = restore(root, state, plan, load, self.worker_count(options));
-            workers.execute(job, options, |_| Ok(())).map_err(|failure| failure.error)?;
-            info!(version = state.version, "loaded the stored vocabularies and groups");
-        }
         Ok(workers)
     }
 }

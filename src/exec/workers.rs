@@ -53,7 +53,7 @@ impl Workers {
                 Err(fault) => _ = sent_reports.send(device::explain(fault).into()),
             });
             if let Err(payload) = std::panic::catch_unwind(serve) {
-                _ = sent_reports.send(explain(&*payload, &budget).into());
+                _ = sent_reports.send(explain(payload, &budget).into());
             }
             worker.installed_dataflows().into_iter().for_each(|dataflow| worker.drop_dataflow(dataflow));
         };
@@ -66,12 +66,12 @@ impl Workers {
         Ok(Self { jobs, reports, dismissed, mesh, guards: Some(guards.map_err(failed)?) })
     }
 
-    /// Runs one epoch, and hands each report to `receive` as it arrives.
+    /// Runs one epoch, and hands each report to `receive` as it arrives, failures too. It ends when `receive` fails.
     pub fn execute(
         &mut self,
         job: Job,
         options: &Options,
-        mut receive: impl FnMut(Report) -> Result<()>,
+        mut receive: impl FnMut(Report) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         _ = self.jobs.send(job);
         self.wake();
@@ -79,7 +79,6 @@ impl Workers {
             options.stop.check()?;
             match self.reports.recv_timeout(STOP_CHECK) {
                 Ok(Report::Done) => return Ok(()),
-                Ok(Report::Failed(failure)) => return Err(failure),
                 Ok(Report::DeviceWarning(warning)) => options.warn(warning),
                 Ok(report) => receive(report)?,
                 Err(RecvTimeoutError::Timeout) => {}
@@ -102,11 +101,11 @@ impl Drop for Workers {
     }
 }
 
-fn explain(payload: &(dyn Any + Send), budget: &Budget) -> Error {
-    let known = payload.downcast_ref().map(|exhausted| budget.explain(exhausted));
-    known
-        .or_else(|| payload.downcast_ref().map(device::explain))
-        .unwrap_or_else(|| Error::internal(panic_message(payload)))
+fn explain(payload: Box<dyn Any + Send>, budget: &Budget) -> Error {
+    match payload.downcast() {
+        Ok(exhausted) => budget.explain(*exhausted),
+        Err(other) => other.downcast_ref().map_or_else(|| Error::internal(panic_message(&*other)), device::explain),
+    }
 }
 
 /// Unit tests serialize every message, which shows that nothing depends on the workers' sharing memory.

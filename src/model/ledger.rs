@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use shardmill_base::file::{FileKey, Stamp};
 use shardmill_kernels::Moments;
+use shardmill_operators::runs::Piece;
 
 /// One content of one input file. A replacement gets a new one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -20,6 +21,13 @@ pub(crate) struct Extent {
 impl Extent {
     /// Extents are read in parallel, so they are not joined past this size.
     const JOINED: u64 = 8 << 20;
+    /// What a frame has before its content: a length and a checksum.
+    pub const FRAME_HEADER: u64 = 16;
+
+    /// The frame that a piece of a run is stored as.
+    pub fn of_piece(piece: &Piece) -> Self {
+        Self { segment: piece.file.clone(), offset: piece.offset, bytes: Self::FRAME_HEADER + piece.bytes }
+    }
 
     pub fn push_to(self, extents: &mut Vec<Self>) {
         let last = extents.iter_mut().rev().find(|last| last.segment == self.segment);
@@ -30,7 +38,7 @@ impl Extent {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FileRecord {
     pub id: FileId,
     /// The name of its input.

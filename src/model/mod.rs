@@ -1,5 +1,6 @@
 //! The types that every other part shares: the types of columns, and what a commit records.
 
+pub(crate) mod change;
 pub(crate) mod conform;
 pub(crate) mod dates;
 pub(crate) mod footer;

@@ -129,3 +129,15 @@ pub(crate) fn serialize<S: Serializer>(schema: &SchemaRef, serializer: S) -> Res
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SchemaRef, D::Error> {
     from_text(&String::deserialize(deserializer)?).map(Arc::new).map_err(de::Error::custom)
 }
+
+/// What a value of this type takes in memory even if it is null.
+pub(crate) fn least_bytes(data_type: &DataType) -> u64 {
+    match data_type {
+        DataType::Null => 0,
+        DataType::Boolean => 1,
+        DataType::FixedSizeBinary(width) => *width as u64,
+        DataType::FixedSizeList(item, length) => *length as u64 * least_bytes(item.data_type()),
+        DataType::Struct(fields) => fields.iter().map(|field| least_bytes(field.data_type())).sum(),
+        other => other.primitive_width().unwrap_or(size_of::<i32>()) as u64,
+    }
+}

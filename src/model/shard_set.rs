@@ -59,7 +59,7 @@ pub(crate) struct Naming {
     pub version: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ShardSet {
     pub split: String,
     /// Its hive folders, each ending in `/`, or nothing.
@@ -74,7 +74,7 @@ pub(crate) struct ShardSet {
     pub shards: Vec<Shard>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FileRows {
     pub file: FileId,
     /// What stands for it in a shard's `origins`.
@@ -88,7 +88,7 @@ pub(crate) struct FileRows {
     pub largest_ids: BTreeMap<String, i32>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Shard {
     /// The same rows in each.
     pub files: Vec<ShardFile>,
@@ -101,12 +101,15 @@ pub(crate) struct Shard {
     pub origins: Vec<Extent>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ShardFile {
     pub kind: KindName,
     /// Relative to the output folder.
     pub path: String,
     pub bytes: u64,
+    /// Format 1 had none. The first commit that makes a version reads those shards for it.
+    #[serde(default)]
+    pub checksum: Option<String>,
 }
 
 impl Shard {

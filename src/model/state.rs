@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::Moments;
+use shardmill_operators::runs::Run;
 
 use super::label_use::LabelUse;
 use super::ledger::{Extent, FileId, FileRecord, RunningStats};
@@ -52,7 +53,7 @@ pub(crate) struct State {
     pub attached: BTreeMap<String, StoredTable>,
     /// For each column of ids that this generation has had, a signature of what they stand for.
     pub ids: BTreeMap<String, String>,
-    /// The entries of vocabularies and tables: a checkpoint, then each later commit's changes.
+    /// Where format 1 has the entries of vocabularies and tables. The first commit that has workers turns them into runs.
     pub log: Log,
     pub dormant: Dormant,
     /// `categories/` is behind this commit.
@@ -77,7 +78,8 @@ pub(crate) struct StepVersion {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct StoredSchema(#[serde(with = "super::schema")] pub SchemaRef);
 
-/// What has been fitted for steps that the pipeline no longer has. It comes back as it was if they do.
+/// What has been fitted for steps that the pipeline no longer has. It comes back as it was if they do. Each has
+/// its runs, or if it was stored in format 1, the extents of a log.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Dormant {
     pub vocabularies: Vec<(Vocabulary, Vec<Extent>)>,
@@ -94,6 +96,12 @@ pub(crate) struct Dormant {
 pub(crate) struct StoredTable {
     pub digest: String,
     pub extent: Extent,
+    /// Its rows are not kept in memory.
+    #[serde(default)]
+    pub is_large: bool,
+    /// If so, its rows by their keys, for each way in which they are joined.
+    #[serde(default)]
+    pub indexes: BTreeMap<String, Run>,
 }
 
 /// A table of statistics by group.
@@ -116,6 +124,12 @@ pub(crate) struct GroupTable {
     /// For a table of quantiles, those in use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boundaries: Option<Vec<f64>>,
+    /// Its groups, oldest first.
+    #[serde(default)]
+    pub runs: Vec<Run>,
+    /// Likewise the numbers that its median or its quantiles are taken of.
+    #[serde(default)]
+    pub numbers: Vec<Run>,
 }
 
 /// What a table keeps. By this an edited step finds the statistics that it had.
@@ -138,9 +152,6 @@ pub(crate) struct Split {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Log {
     pub extents: Vec<Extent>,
-    pub entries: u64,
-    /// How many commits have added to it since its checkpoint.
-    pub commits: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -210,6 +221,12 @@ pub(crate) struct Vocabulary {
     /// Distinct values that occur there, with an id and without.
     pub kept_values: u64,
     pub cut_values: u64,
+    /// Its values, oldest first.
+    #[serde(default)]
+    pub runs: Vec<Run>,
+    /// The checksum of its file in `categories/`, if that has this commit's values and counts.
+    #[serde(default)]
+    pub exported: Option<String>,
 }
 
 /// NVTabular's rule of thumb.
@@ -224,7 +241,7 @@ impl Vocabulary {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CommitNote {
     pub version: u64,
     /// Seconds since 1970.
@@ -325,22 +342,41 @@ impl State {
         self.vocabularies.iter().any(|vocabulary| vocabulary.capacity == Some(0))
     }
 
-    /// How many values and groups the workers hold.
+    /// How many values and groups there are.
     pub fn held(&self) -> u64 {
         self.vocabularies.iter().map(Vocabulary::held).chain(self.tables.iter().map(|table| table.groups)).sum()
+    }
+
+    /// Where the vocabularies and groups that are in use are stored.
+    pub fn keyed_extents(&self) -> Vec<Extent> {
+        let mut extents = self.log.extents.clone();
+        extents.extend(extents_of_runs(self.vocabularies.iter(), self.tables.iter()));
+        extents
     }
 
     /// Every segment that this commit needs, and how much of it.
     pub fn segments(&self) -> BTreeMap<String, u64> {
         let of_files = self.files.iter().flat_map(|file| file.value_counts.iter().chain([&file.running_stats]));
-        let of_files = of_files
-            .chain(self.shard_sets.iter().flat_map(|shard_set| &shard_set.shards).flat_map(|shard| &shard.origins));
-        let dormant = self.dormant.vocabularies.iter().flat_map(|(_, extents)| extents);
-        let dormant = dormant.chain(self.dormant.tables.iter().flat_map(|(_, extents)| extents));
-        segments_of(
-            of_files.chain(&self.log.extents).chain(dormant).chain(self.attached.values().map(|table| &table.extent)),
-        )
+        let of_shards = self.shard_sets.iter().flat_map(|shard_set| &shard_set.shards).flat_map(|shard| &shard.origins);
+        let Dormant { vocabularies, tables, .. } = &self.dormant;
+        let mut others = self.keyed_extents();
+        others.extend(
+            vocabularies.iter().flat_map(|(_, log)| log).chain(tables.iter().flat_map(|(_, log)| log)).cloned(),
+        );
+        others.extend(extents_of_runs(vocabularies.iter().map(|(own, _)| own), tables.iter().map(|(own, _)| own)));
+        others.extend(self.attached.values().map(|table| table.extent.clone()));
+        let indexes = self.attached.values().flat_map(|table| table.indexes.values());
+        others.extend(indexes.flat_map(|run| &run.pieces).map(Extent::of_piece));
+        segments_of(of_files.chain(of_shards).chain(&others))
     }
+}
+
+fn extents_of_runs<'a>(
+    vocabularies: impl Iterator<Item = &'a Vocabulary>,
+    tables: impl Iterator<Item = &'a GroupTable>,
+) -> impl Iterator<Item = Extent> {
+    let runs = vocabularies.flat_map(|own| &own.runs).chain(tables.flat_map(|own| own.runs.iter().chain(&own.numbers)));
+    runs.flat_map(|run| &run.pieces).map(Extent::of_piece)
 }
 
 pub(crate) fn segments_of<'a>(extents: impl IntoIterator<Item = &'a Extent>) -> BTreeMap<String, u64> {

@@ -1,7 +1,7 @@
-//! Entries as they are stored, in one Arrow IPC stream. A vocabulary's are `value`, `count` and perhaps `id`. A table's
-//! are `value`, `terms` and perhaps `in_use`, with a list of integers in each cell, as postcard writes them.
+//! A batch's entries as they are stored, in one Arrow IPC stream, so that they can be taken back when their file has gone.
 //!
-//! They hold values and never a worker's slots, so any number of workers can resume from them.
+//! A vocabulary's are `value` and `count`. A table's are `value` and `terms`, with a list of integers in each cell, as
+//! postcard writes them. The log of format 1 has such frames too, with a third column: `id` or `in_use`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,8 +9,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, UInt32Type};
 use arrow_array::{
-    Array, ArrayRef, FixedSizeBinaryArray, Int8Array, Int16Array, Int32Array, Int64Array, LargeBinaryArray,
-    RecordBatch, UInt32Array,
+    Array, ArrayRef, FixedSizeBinaryArray, Int8Array, Int16Array, Int32Array, Int64Array, LargeBinaryArray, RecordBatch,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_ipc::reader::StreamDecoder;
@@ -42,32 +41,20 @@ pub(crate) fn with_ids(mut entries: Entries, wanted: impl Fn(u32) -> bool) -> En
     Entries { keys: entries.keys.take(&places), counts: vec![0; places.len()], ..entries }
 }
 
-pub(crate) fn to_frame(name: &str, keys: &Keys, counts: &[i64], ids: &[u32]) -> Result<Vec<u8>> {
-    let ids = (!ids.is_empty()).then(|| ("id", Arc::new(UInt32Array::from(ids.to_vec())) as ArrayRef));
-    write((VOCABULARY, name), keys, [("count", narrowest(counts))].into_iter().chain(ids)).map_err(Error::internal)
+/// What a batch adds to a vocabulary's counts.
+pub(crate) fn to_frame(name: &str, keys: &Keys, counts: &[i64]) -> Result<Vec<u8>> {
+    write((VOCABULARY, name), keys, ("count", narrowest(counts))).map_err(Error::internal)
 }
 
-pub(crate) fn groups_to_frame(
-    signature: &str,
-    GroupEntries { keys, terms, in_use, .. }: &GroupEntries,
-) -> Result<Vec<u8>> {
-    fn cells<'a, T: serde::Serialize + 'a>(lists: impl Iterator<Item = &'a [T]>) -> Result<ArrayRef> {
-        let cells = lists.map(|list| postcard::to_stdvec(list).map(Some)).collect::<Result<LargeBinaryArray, _>>();
-        Ok(Arc::new(cells.map_err(Error::internal)?))
-    }
-    let mut columns = vec![("terms", cells((0..keys.len()).map(|group| terms.of_group(group)))?)];
-    if !in_use.is_empty() {
-        columns.push(("in_use", cells(in_use.chunks(in_use.len() / keys.len()))?));
-    }
-    write((TABLE, signature), keys, columns.into_iter()).map_err(Error::internal)
+/// What a batch adds to a table's groups.
+pub(crate) fn groups_to_frame(signature: &str, GroupEntries { keys, terms, .. }: &GroupEntries) -> Result<Vec<u8>> {
+    let cells = (0..keys.len()).map(|group| postcard::to_stdvec(terms.of_group(group)).map(Some));
+    let cells = cells.collect::<Result<LargeBinaryArray, _>>().map_err(Error::internal)?;
+    write((TABLE, signature), keys, ("terms", Arc::new(cells))).map_err(Error::internal)
 }
 
-fn write<'a>(
-    (kind, name): (&str, &str),
-    keys: &Keys,
-    others: impl Iterator<Item = (&'a str, ArrayRef)>,
-) -> Result<Vec<u8>, ArrowError> {
-    let columns = [("value", values(keys)?)].into_iter().chain(others);
+fn write((kind, name): (&str, &str), keys: &Keys, changes: (&str, ArrayRef)) -> Result<Vec<u8>, ArrowError> {
+    let columns = [("value", values(keys)?), changes].into_iter();
     let (fields, arrays): (Vec<_>, _) =
         columns.map(|(name, array)| (Field::new(name, array.data_type().clone(), true), array)).unzip();
     let schema = Schema::new_with_metadata(fields, HashMap::from([(kind.to_owned(), name.to_owned())]));
@@ -104,25 +91,33 @@ pub(crate) struct CarryOver {
     pub keys: Vec<String>,
 }
 
-/// The summaries in use that a frame has for those tables.
-pub(crate) fn inherited(frame: Vec<u8>, program: &Program, carry_overs: &[CarryOver]) -> Result<Vec<Stored>> {
-    let batch = read(frame)?;
-    let inherit = |CarryOver { to, takes_rows, places, widened, keys: key_types, .. }: &CarryOver| {
-        let GroupEntries { table, mut keys, in_use, .. } = group_entries(&batch, *to as u32)?;
-        let new = &program.tables[*to];
+impl CarryOver {
+    /// What the new table takes of the old one's summaries.
+    pub fn apply(
+        &self,
+        GroupEntries { mut keys, in_use, .. }: GroupEntries,
+        program: &Program,
+    ) -> Result<GroupEntries> {
+        let new = &program.tables[self.to];
         let summaries = in_use.chunks((in_use.len() / keys.len().max(1)).max(1));
         let inherit = |summary: &[u64]| {
-            let mut words = new.shape.inherit(summary, *takes_rows, places);
-            widened.iter().for_each(|&measure| new.shape.integers_to_floats(&mut words, measure));
+            let mut words = new.shape.inherit(summary, self.takes_rows, &self.places);
+            self.widened.iter().for_each(|&measure| new.shape.integers_to_floats(&mut words, measure));
             words
         };
         let in_use = summaries.flat_map(inherit).collect();
-        if new.key.retyping(key_types) == Retyping::Converted {
-            keys = new.key.retyped(&keys, key_types)?;
+        if new.key.retyping(&self.keys) == Retyping::Converted {
+            keys = new.key.retyped(&keys, &self.keys)?;
         }
-        Ok(Stored::Groups(GroupEntries { table, keys, in_use, ..GroupEntries::default() }))
-    };
-    carry_overs.iter().filter(|own| batch.schema_ref().metadata().get(TABLE) == Some(&own.from)).map(inherit).collect()
+        Ok(GroupEntries { table: self.to as u32, keys, in_use, ..GroupEntries::default() })
+    }
+}
+
+/// The entries of a frame, if they are those of the table with this signature.
+pub(crate) fn groups_in_frame(frame: Vec<u8>, signature: &str) -> Result<Option<GroupEntries>> {
+    let batch = read(frame)?;
+    let is_wanted = batch.schema_ref().metadata().get(TABLE).is_some_and(|own| own == signature);
+    is_wanted.then(|| group_entries(&batch, 0)).transpose()
 }
 
 fn read(frame: Vec<u8>) -> Result<RecordBatch> {
@@ -208,10 +203,10 @@ mod tests {
             [Some(""), None, None],
         ];
         for (values, largest) in cases.into_iter().zip([127, 128, -40_000, 1 << 31]) {
-            let frame = to_frame("C1", &values.into_iter().collect(), &[1, largest, -1], &[3, 1, 0]).unwrap();
+            let frame = to_frame("C1", &values.into_iter().collect(), &[1, largest, -1]).unwrap();
             let entries = value_entries(&read(frame).unwrap(), 4).unwrap();
             assert!(entries.keys.iter().eq(values.map(|value| value.map(str::as_bytes))));
-            assert_eq!((entries.vocabulary, entries.counts, entries.ids), (4, vec![1, largest, -1], vec![3, 1, 0]));
+            assert_eq!((entries.vocabulary, entries.counts), (4, vec![1, largest, -1]));
         }
     }
 }

@@ -59,7 +59,7 @@ impl MarkedVersion {
         if descent != Descent::Unknown {
             return Ok(descent);
         }
-        match read_earlier(dataset, self.version, |state: &State| state.version)? {
+        match read_earlier(dataset, self.version)? {
             Some(earlier) => Ok(self.descent(earlier.version, &marks_of(&earlier))),
             None => Ok(Descent::Unknown),
         }

@@ -38,7 +38,7 @@ pub(crate) fn state_at(dataset: &Path, version: Option<u64>) -> Result<State> {
         if wanted == latest.version {
             return Ok(latest);
         }
-        let problem = match read_earlier(dataset, wanted, |state: &State| state.version)? {
+        let problem = match read_earlier(dataset, wanted)? {
             Some(state) => return Ok(state),
             // A writer has gone on meanwhile.
             None if version.is_none() && manifest::version_in(dataset) != listed => continue,
@@ -99,7 +99,7 @@ pub(crate) fn check_state_is_current(root: &Path, state: Option<&State>) -> Resu
         return Ok(());
     };
     // A writer may have published since the state was read.
-    if published <= known || read_latest::<State>(root)?.is_some_and(|now| published <= now.version) {
+    if published <= known || read_latest(root)?.is_some_and(|now| published <= now.version) {
         return Ok(());
     }
     let problem = if known == 0 { "is missing".to_owned() } else { format!("ends at version {known}") };

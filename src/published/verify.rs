@@ -1,19 +1,202 @@
-//! Checks a commit's shards against what it recorded.
+//! Checks a commit's files against what it recorded.
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
-use shardmill_base::error::{Error, Result};
+use serde::Serialize;
+use shardmill_base::error::{Error, ErrorKind, IoContext, Result};
+use xxhash_rust::xxh3::Xxh3;
 
+use super::latest_state;
+use crate::model::ledger::Extent;
+use crate::model::shard_set::ShardFile;
 use crate::model::state::State;
+use crate::options::Options;
+use crate::sink::metadata::{categories, manifest};
+use crate::source::parallel;
+use crate::store::read_frames;
 
+/// What [`verify`] finds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The version that was checked. It is 0 if the commit record itself cannot be read.
+    pub version: u64,
+    /// How many files were checked.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// How many of them are shards of format 1, which have no checksum yet. Only their lengths were checked.
+    pub without_checksum: u64,
+    /// The files that are missing or damaged.
+    pub damaged: Vec<DamagedFile>,
+}
+
+/// A file that is not as it was written.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DamagedFile {
+    /// Where it is, or should be.
+    pub file: String,
+    /// What is wrong with it, and the remedy.
+    pub message: String,
+}
+
+enum Checked<'a> {
+    Shard(&'a ShardFile),
+    Categories(String, &'a str),
+    Segment(Extent),
+}
+
+/// Reads every shard, vocabulary and state file of a dataset's latest commit, and compares it with its checksum. The
+/// dataset is only read, and may be written to meanwhile.
+pub fn verify(dataset: impl AsRef<Path>, options: &Options) -> Result<Verification> {
+    let root = dataset.as_ref();
+    let mut state = match latest_state(root) {
+        Err(error) if error.kind() == ErrorKind::Output && is_record(&error) => {
+            let damaged = vec![DamagedFile::of(&error)];
+            return Ok(Verification { version: 0, files: 1, bytes: 0, without_checksum: 0, damaged });
+        }
+        state => state?,
+    };
+    let files = files_of(&state);
+    let outcomes =
+        parallel::map(options.worker_count(), files.iter(), |file| options.stop.check().map(|()| file.check(root)));
+    let mut found =
+        Verification { version: state.version, files: 0, bytes: 0, without_checksum: 0, damaged: Vec::new() };
+    let mut suspects = Vec::new();
+    for (file, outcome) in files.iter().zip(outcomes) {
+        found.files += 1;
+        found.without_checksum += u64::from(matches!(file, Checked::Shard(ShardFile { checksum: None, .. })));
+        match outcome? {
+            Ok(bytes) => found.bytes += bytes,
+            Err(_) => suspects.push(file.name().to_owned()),
+        }
+    }
+    // A writer may have replaced or removed some meanwhile, so these are looked at again, as of its latest commit.
+    if !suspects.is_empty() {
+        state = settled_state(root, options)?;
+    }
+    for file in files_of(&state).iter().filter(|file| suspects.iter().any(|name| name == file.name())) {
+        found.damaged.extend(file.check(root).err().as_ref().map(DamagedFile::of));
+    }
+    Ok(found)
+}
+
+fn is_record(error: &Error) -> bool {
+    let name = error.file().and_then(|file| Path::new(file).file_name());
+    name.is_some_and(|name| name.to_string_lossy().starts_with("commit-"))
+}
+
+/// The latest commit, after a short wait for a writer that is putting its files in place.
+fn settled_state(root: &Path, options: &Options) -> Result<State> {
+    for _ in 0..20 {
+        let state = latest_state(root)?;
+        if manifest::version_in(root) == Some(state.version) {
+            return Ok(state);
+        }
+        options.stop.check()?;
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    latest_state(root)
+}
+
+fn files_of(state: &State) -> Vec<Checked<'_>> {
+    let mut files: Vec<Checked> = state.shard_files().map(|(_, file)| Checked::Shard(file)).collect();
+    for vocabulary in &state.vocabularies {
+        let path = categories::unique_path(&vocabulary.name);
+        files.extend(vocabulary.exported.as_deref().map(|checksum| Checked::Categories(path, checksum)));
+    }
+    let segments = state.segments().into_iter();
+    files.extend(segments.map(|(segment, bytes)| Checked::Segment(Extent { segment, offset: 0, bytes })));
+    files
+}
+
+impl Checked<'_> {
+    fn name(&self) -> &str {
+        match self {
+            Self::Shard(shard) => &shard.path,
+            Self::Categories(path, _) => path,
+            Self::Segment(extent) => &extent.segment,
+        }
+    }
+
+    /// Returns its size.
+    fn check(&self, root: &Path) -> Result<u64> {
+        match self {
+            Self::Shard(shard) => check_shard(root, shard).map(|()| shard.bytes),
+            Self::Segment(extent) => {
+                read_frames(root, extent)?.try_for_each(|frame| frame.map(drop)).map(|()| extent.bytes)
+            }
+            Self::Categories(path, expected) => match checksum_at(&root.join(path)) {
+                Ok((checksum, bytes)) if checksum == *expected => Ok(bytes),
+                _ => Err(Error::output("this vocabulary is missing or has been changed")
+                    .with_remedy("delete it, and `shardmill run` writes it again")
+                    .in_file(root.join(path).display())),
+            },
+        }
+    }
+}
+
+impl DamagedFile {
+    fn of(error: &Error) -> Self {
+        Self { file: error.file().unwrap_or_default().to_owned(), message: error.to_string() }
+    }
+}
+
+/// As the manifest has it: XXH3-128, in hexadecimal.
+pub(crate) fn spell_checksum(hasher: &Xxh3) -> String {
+    format!("{:032x}", hasher.digest128())
+}
+
+/// A file's checksum and its length.
+fn checksum_of(file: File) -> io::Result<(String, u64)> {
+    let mut reader = BufReader::with_capacity(256 << 10, file);
+    let mut hasher = Xxh3::new();
+    let mut bytes = 0;
+    loop {
+        let read = reader.fill_buf()?;
+        if read.is_empty() {
+            return Ok((spell_checksum(&hasher), bytes));
+        }
+        hasher.update(read);
+        let length = read.len();
+        bytes += length as u64;
+        reader.consume(length);
+    }
+}
+
+pub(crate) fn checksum_at(path: &Path) -> Result<(String, u64)> {
+    File::open(path).and_then(checksum_of).doing("read", path)
+}
+
+fn lost_shard(path: &Path, how: &str) -> Error {
+    Error::output(format!("this shard is {how}"))
+        .with_remedy("`shardmill run --reshuffle` writes all shards again, and moves no id")
+        .in_file(path.display())
+}
+
+/// An error unless the shard has the bytes that were written. One that has no checksum need only be as long.
+pub(crate) fn check_shard(root: &Path, shard: &ShardFile) -> Result<()> {
+    let path = root.join(&shard.path);
+    let file = match File::open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(lost_shard(&path, "missing")),
+        file => file.doing("read", &path)?,
+    };
+    let is_intact = match &shard.checksum {
+        Some(expected) => checksum_of(file).doing("read", &path)?.0 == *expected,
+        None => file.metadata().doing("read", &path)?.len() == shard.bytes,
+    };
+    if is_intact { Ok(()) } else { Err(lost_shard(&path, "damaged or has been changed")) }
+}
+
+/// An error if a shard is missing or has another length. It reads none.
 pub(crate) fn check_shards(root: &Path, state: &State) -> Result<()> {
     for (_, shard) in state.shard_files() {
         let path = root.join(&shard.path);
         if !path.metadata().is_ok_and(|now| now.len() == shard.bytes) {
-            let problem = "this shard is missing or has been changed";
-            return Err(Error::output(problem)
-                .with_remedy("`shardmill run --reshuffle` writes all shards again, and moves no id")
-                .in_file(path.display()));
+            return Err(lost_shard(&path, "missing or has been changed"));
         }
     }
     Ok(())

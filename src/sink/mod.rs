@@ -19,7 +19,7 @@ pub(crate) use self::commit_files::{Place, Renaming};
 pub use self::output_rows::OutputRows;
 pub(crate) use self::outputs::{ShardFormat, Sinks};
 pub(crate) use self::parquet::Compression;
-pub(crate) use self::sharding::{ShardCount, Sharding, fixed_width, plain_size};
+pub(crate) use self::sharding::{ShardCount, Sharding, fixed_width, least_row_bytes, plain_size};
 pub use self::spec::OutputSpec;
 pub use self::writer::{FileKind, Parts, ShardWriter, Sink};
 pub(crate) use self::writer::{Traits, damaged_shard};

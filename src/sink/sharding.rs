@@ -4,11 +4,11 @@ use std::fmt;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Schema};
 use serde::{Deserialize, Serialize};
 
 use crate::model::lists::elements;
-use crate::model::schema::item_type;
+use crate::model::schema::{item_type, least_bytes};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Sharding {
@@ -69,6 +69,11 @@ pub(crate) fn fixed_width(data_type: &DataType) -> Option<u64> {
         DataType::FixedSizeBinary(width) => Some(*width as u64),
         _ => data_type.primitive_width().map(|width| width as u64),
     }
+}
+
+/// What a row takes in memory even if it is all nulls.
+pub(crate) fn least_row_bytes(schema: &Schema) -> u64 {
+    schema.fields().iter().map(|field| least_bytes(field.data_type())).sum()
 }
 
 /// The bytes that a column's values take with no compression, when written as `data_type`. It adds up over batches,

@@ -120,6 +120,11 @@ impl InputFile {
         })
     }
 
+    /// Whether a user's own source reads it.
+    pub fn is_custom(&self) -> bool {
+        self.promised.is_some()
+    }
+
     pub fn schema(&self) -> &SchemaRef {
         &self.columns.schema
     }

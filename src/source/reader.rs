@@ -92,8 +92,8 @@ static DETECTED: LazyLock<ReadOptions> = LazyLock::new(ReadOptions::default);
 static NEVER: LazyLock<Stop> = LazyLock::new(Stop::default);
 
 /// Decoded, hashed and on its way, a batch takes several times this.
-fn batch_bytes(limit: u64, workers: usize) -> u64 {
-    (limit / workers as u64 / 24).clamp(256 << 10, LARGEST_BATCH)
+pub(crate) fn batch_bytes(options: &Options) -> u64 {
+    (options.memory() / options.worker_count() as u64 / 24).clamp(256 << 10, LARGEST_BATCH)
 }
 
 impl<'a> Hints<'a> {
@@ -110,7 +110,7 @@ impl<'a> Hints<'a> {
     /// For opening files of which these columns are expected.
     pub(crate) fn new(options: &'a Options, names: &'a BTreeSet<String>) -> Self {
         let threads = options.worker_count();
-        let batch_bytes = batch_bytes(options.memory(), threads);
+        let batch_bytes = batch_bytes(options);
         Self { names, reading: &DETECTED, threads, batch_bytes, stop: &options.stop }
     }
 

@@ -15,7 +15,7 @@ pub(crate) use self::arrays::key_shape::KeyShape;
 pub(crate) use self::arrays::keys::{row_keys, to_keys};
 pub(crate) use self::arrays::numbers::moments_of;
 pub(crate) use self::arrays::retype::Retyping;
-pub(crate) use self::builder::Tables;
+pub(crate) use self::arrays::row_bytes::{RowWriter, suits as can_be_large};
 pub use self::builder::{Builder, Statistic};
 pub(crate) use self::builtin::hashing::hashes;
 pub use self::column::Column;
@@ -24,9 +24,12 @@ pub(crate) use self::column::{Role, Slot, input_lineage};
 pub use self::needs::Needs;
 pub(crate) use self::needs::TableUse;
 pub(crate) use self::program::groups::GroupPlan;
+pub(crate) use self::program::joins::{
+    JoinPlan, Joins, NamedTable, TableBatches, TableRow, TableSource, Tables, batch_of,
+};
 pub(crate) use self::program::key_use::{INTEGER_FORM, KeyUse, NO_FORM};
 pub(crate) use self::program::nodes::{Action, Known, Node, Program, StatisticPlan, Untried};
-pub(crate) use self::program::one_batch::run_on_batch;
+pub(crate) use self::program::one_batch::{run_on_batch, try_on_batch};
 pub(crate) use self::program::vocabulary::VocabularyPlan;
 pub(crate) use self::settings::conditions::{Conditions, Predicate};
 pub(crate) use self::settings::listed::{Listed, Tests};

@@ -1,11 +1,13 @@
 //! `_state/`: one writer at a time commits files whose meaning it does not know.
 //!
-//! A commit stages and syncs its files, renames its record into place, and then rolls forward from that record. Recovery
+//! A commit stages and syncs its files, creates its record, which must not exist yet, and then rolls forward from that record. Recovery
 //! is the same roll forward.
 
+mod chain;
 mod places;
 mod publish;
 mod record;
+mod run_file;
 mod segment;
 mod staging;
 mod storage;
@@ -14,22 +16,29 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::error::{Error, ErrorKind, IoContext, Result};
 use shardmill_base::lock::Lock;
 
+pub(crate) use self::chain::{latest_header, read_earlier, read_latest};
 pub(crate) use self::publish::open_published;
 use self::record::Record;
-pub(crate) use self::record::{latest_header, read_earlier, read_latest};
-pub(crate) use self::segment::{Frames, SegmentWriter, check_segments, read_frames, read_frames_beside};
+pub(crate) use self::run_file::RunFile;
+pub(crate) use self::segment::{
+    Frames, SegmentWriter, check_segments, damaged, damaged_piece, from_failure, open_beside, open_piece, open_segment,
+    read_frames, read_frames_beside,
+};
 pub(crate) use self::staging::{StagedFile, Staging};
 pub(crate) use self::storage::{Disk, Storage};
+use crate::model::state::State;
 
 pub(crate) const STATE: &str = "_state";
 const STAGE: &str = "_state/stage";
 const SEGMENTS: &str = "_state/packs";
 const RETIRED: &str = "_state/retired";
+/// The staging folder of an attempt that was cut off, if it has a journal.
+const PROGRESS: &str = "_state/progress";
+/// The staged file in which an attempt notes what the next one can take over.
+pub(crate) const JOURNAL: &str = "journal";
 
 /// Whether a commit is under way, or was cut off.
 pub(crate) fn is_changing(root: &Path) -> bool {
@@ -39,6 +48,13 @@ pub(crate) fn is_changing(root: &Path) -> bool {
 /// The folders in one of the state's own.
 fn folders_in(root: &Path, folder: &str) -> impl Iterator<Item = PathBuf> + use<> {
     root.join(folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The lock keeps writers apart, except on a file system that does not pass locks on.
+fn another_writer(record: &Path) -> Error {
+    Error::new(ErrorKind::Busy, "another writer has made this commit first, so this one was dropped")
+        .with_remedy("run one writer at a time")
+        .in_file(record.display())
 }
 
 /// What a commit changes.
@@ -62,7 +78,7 @@ pub(crate) struct Store {
 
 impl Store {
     /// Takes the lock, finishes whatever an earlier writer left, and returns the latest commit's state.
-    pub fn open<S: DeserializeOwned>(root: &Path, storage: Arc<dyn Storage>) -> Result<(Self, Option<S>)> {
+    pub fn open(root: &Path, storage: Arc<dyn Storage>) -> Result<(Self, Option<State>)> {
         let lock = Lock::take(root, STATE)?;
         let mut store = Self { root: root.to_owned(), storage, head: Record::default(), lock };
         let state = store.recover()?;
@@ -70,15 +86,34 @@ impl Store {
     }
 
     /// Brings the folder to its latest commit, whatever came in between.
-    pub fn recover<S: DeserializeOwned>(&mut self) -> Result<Option<S>> {
+    pub fn recover(&mut self) -> Result<Option<State>> {
         self.check_held()?;
-        let (head, state) = record::read_head(&self.root)?.unzip();
+        let (head, state) = chain::read_head(&self.root)?.unzip();
         self.head = head.unwrap_or_default();
         if state.is_some() && self.root.join(STAGE).join(self.head.sequence.to_string()).exists() {
             self.roll_forward()?;
         }
+        self.keep_progress();
         self.remove_tree(&self.root.join(STAGE))?;
         Ok(state)
+    }
+
+    /// Where the files of the last attempt at the next commit are, if it has left any.
+    pub fn progress_folder(&self) -> PathBuf {
+        self.root.join(PROGRESS)
+    }
+
+    pub fn drop_progress(&self) -> Result<()> {
+        self.remove_tree(&self.progress_folder())
+    }
+
+    /// Sets a draft aside if it has a journal. An earlier one that is still there has not been taken over in full, and stays.
+    fn keep_progress(&self) {
+        let mut drafts = folders_in(&self.root, STAGE).filter(|folder| folder.join(JOURNAL).exists());
+        if let Some(draft) = drafts.next().filter(|_| !self.progress_folder().exists()) {
+            // Without it, the next attempt only takes longer.
+            _ = self.storage.rename(&draft, &self.progress_folder());
+        }
     }
 
     /// An error if the state has been deleted from under this writer, so that another may have taken its place.
@@ -129,30 +164,49 @@ impl Store {
         Ok(Staging::new(folder, self.storage.clone()))
     }
 
-    /// Makes the commit. Its files must be staged and synced. After an error, call [`recover`](Self::recover).
-    pub fn commit(&mut self, staging: &Staging, commit: Commit, state: &impl Serialize) -> Result<()> {
+    /// Makes the commit that leads from `before` to `state`, and leaves both as they are. Its files must be staged and
+    /// synced. After an error, call [`recover`](Self::recover).
+    pub fn commit(
+        &mut self,
+        staging: &Staging,
+        commit: Commit,
+        before: Option<&mut State>,
+        state: &mut State,
+    ) -> Result<()> {
         self.check_held()?;
-        let record = self.head.followed_by(commit, staging);
+        let (record, bytes) = self.head.followed_by(commit, staging, before, state)?;
         self.prepare_places(&record)?;
-        staging.write("record", &record::to_bytes(&record, state)?)?;
+        staging.write("record", &bytes)?;
         staging.sync("record")?;
+        // The folder of that number may have the files of another writer's commit, which is still to be finished.
+        if self.root.join(record::path(record.sequence)).exists() {
+            return Err(another_writer(&self.root.join(record::path(record.sequence))));
+        }
         let folder = self.root.join(STAGE).join(record.sequence.to_string());
         self.remove_tree(&folder)?;
         self.storage.rename(staging.folder(), &folder).doing("write", &folder)?;
         let staging = Staging::new(folder, self.storage.clone());
         self.sync_folders([staging.folder().to_owned(), self.root.join(STAGE), self.root.join(STATE)])?;
         let place = self.root.join(record::path(record.sequence));
-        // A network file system can report a rename as failed after it has made it.
-        let renamed = self.storage.rename(&staging.path("record"), &place);
-        renamed.or_else(|error| if place.exists() { Ok(()) } else { Err(error) }).doing("write", &place)?;
+        if let Err(error) = self.storage.rename_new(&staging.path("record"), &place) {
+            // A network file system can report a rename as failed after it has made it.
+            match std::fs::read(&place) {
+                Ok(there) if there == bytes => {}
+                Ok(_) => return Err(another_writer(&place)),
+                Err(_) => return Err(Error::io("write", &place, &error)),
+            }
+        }
         self.head = record;
         self.roll_forward().map_err(|error| error.within("the commit is recorded, and the next run will finish it"))
     }
 
     /// Gives back the room of a commit that was not recorded. What cannot be removed now, the next writer removes.
-    pub fn abandon(&self) {
+    pub fn abandon(&self, keeps_progress: bool) {
         let stage = self.root.join(STAGE);
         if self.lock.is_held() && !self.root.join(record::path(self.next_sequence())).exists() {
+            if keeps_progress {
+                self.keep_progress();
+            }
             let folders = stage.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
             folders
                 .filter(|folder| !folder.ends_with(self.head.sequence.to_string()))

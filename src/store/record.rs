@@ -1,37 +1,67 @@
-//! The commit record: a line with its format and checksum, then its JSON.
+//! The commit record: which files a commit moves and keeps, and the state that it leaves.
+//!
+//! A record is a line with its format and checksum, and then JSON. It is either a checkpoint, which has everything, or
+//! has only what its commit has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::path::Path;
 use std::time::SystemTime;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::error::{Error, Result};
 use shardmill_base::file::nanoseconds;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Commit, RETIRED, SEGMENTS, STATE, Staging, folders_in};
+use super::{Commit, SEGMENTS, STATE, Staging};
+use crate::model::change::StateChange;
+use crate::model::state::State;
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
+/// A reader opens every record since the last checkpoint.
+const MOST_CHANGES: u64 = 256;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
     format_version: u64,
     #[serde(default)]
     checksum: String,
+    #[serde(default)]
+    is_change: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Body<R, S> {
-    record: R,
-    state: S,
+pub(super) struct Checkpoint<R = Record, S = State> {
+    pub record: R,
+    pub state: S,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Change {
+    /// The checksum of the record before it.
+    pub follows: String,
+    /// Its `published`, `sizes` and `segments` have only what is new or other. `retired` names what has gone.
+    pub record: Record,
+    pub state: StateChange,
+}
+
+/// A record's file, checked.
+pub(super) struct Stored {
+    pub body: Body,
+    pub checksum: String,
+    pub format_version: u64,
+    pub bytes: u64,
+}
+
+pub(super) enum Body {
+    Checkpoint(Box<Checkpoint>),
+    Change(Box<Change>),
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Record {
     pub sequence: u64,
+    /// Drawn at random, so that a writer can tell its own record from another's with the same number.
+    #[serde(default)]
+    pub write_id: String,
     /// Milliseconds since 1970.
     pub time: u64,
     pub rounds: Vec<Vec<(String, String)>>,
@@ -42,21 +72,104 @@ pub(super) struct Record {
     pub sizes: BTreeMap<String, u64>,
     #[serde(rename = "packs")]
     pub segments: BTreeMap<String, u64>,
+    #[serde(skip)]
+    pub chain: Chain,
+}
+
+/// The records that a commit is read from: a checkpoint, and the changes since.
+#[derive(Clone, Default)]
+pub(super) struct Chain {
+    /// The number of the checkpoint.
+    pub start: u64,
+    /// How many bytes of changes may follow. Once they are as long as the checkpoint, a new one costs no more than they did.
+    pub room: u64,
+    /// That of the last record.
+    pub checksum: String,
+}
+
+impl Chain {
+    pub fn starting_with(sequence: u64, stored_bytes: u64, format_version: u64, checksum: String) -> Self {
+        Self { start: sequence, room: if format_version == FORMAT_VERSION { stored_bytes } else { 0 }, checksum }
+    }
+
+    pub fn followed_by(&self, stored_bytes: u64, checksum: String) -> Self {
+        Self { start: self.start, room: self.room.saturating_sub(stored_bytes), checksum }
+    }
+}
+
+fn segment_path(segment: &String) -> String {
+    format!("{SEGMENTS}/{segment}")
+}
+
+/// The entries of `new` that `old` does not have.
+fn changed(old: &BTreeMap<String, u64>, new: &BTreeMap<String, u64>) -> BTreeMap<String, u64> {
+    let mut old = old.iter().peekable();
+    let mut is_old = |name: &String, bytes: &u64| {
+        while old.next_if(|(own, _)| *own < name).is_some() {}
+        old.peek() == Some(&(name, bytes))
+    };
+    new.iter().filter(|(name, bytes)| !is_old(name, bytes)).map(|(name, &bytes)| (name.clone(), bytes)).collect()
 }
 
 impl Record {
-    pub fn followed_by(&self, Commit { mut rounds, published, segments }: Commit, staging: &Staging) -> Self {
+    /// The next commit's record, and the bytes of its file. `before` is this commit's state.
+    pub fn followed_by(
+        &self,
+        Commit { mut rounds, published, segments }: Commit,
+        staging: &Staging,
+        before: Option<&mut State>,
+        state: &mut State,
+    ) -> Result<(Self, Vec<u8>)> {
+        let mut retired: Vec<String> = self.published.difference(&published).cloned().collect();
         let mut sizes = self.sizes.clone();
-        sizes.retain(|path, _| published.contains(path));
+        retired.iter().for_each(|path| _ = sizes.remove(path));
         let staged = |(name, path): &(String, String)| Some((path.clone(), staging.path(name).metadata().ok()?.len()));
         sizes.extend(rounds.iter().flatten().filter_map(staged));
-        let segment_path = |segment: &String| format!("{SEGMENTS}/{segment}");
-        let new_segments = segments.keys().filter(|segment| !self.segments.contains_key(*segment));
+        let changed_segments = changed(&self.segments, &segments);
+        let new_segments = changed_segments.keys().filter(|segment| !self.segments.contains_key(*segment));
         rounds.insert(0, new_segments.map(|segment| (segment.clone(), segment_path(segment))).collect());
-        let mut retired: Vec<String> = self.published.difference(&published).cloned().collect();
-        retired.extend(self.segments.keys().filter(|segment| !segments.contains_key(*segment)).map(segment_path));
-        retired.extend((self.sequence > 0).then(|| path(self.sequence)));
-        Self { sequence: self.sequence + 1, time: now(), rounds, retired, published, sizes, segments }
+        let gone = changed(&segments, &self.segments).into_keys().filter(|segment| !segments.contains_key(segment));
+        retired.extend(gone.map(|segment| segment_path(&segment)));
+        let sequence = self.sequence + 1;
+        let write_id = format!("{:016x}", getrandom::u64().map_err(Error::internal)?);
+        let chain = Chain::default();
+        let mut next = Self { sequence, write_id, time: now(), rounds, retired, published, sizes, segments, chain };
+
+        let Some(before) = before.filter(|_| self.chain.room > 0 && sequence - self.chain.start <= MOST_CHANGES) else {
+            next.retired.extend((self.chain.start.max(1)..sequence).map(path));
+            let (bytes, checksum) = to_bytes(&Checkpoint { record: &next, state }, false)?;
+            next.chain = Chain::starting_with(sequence, bytes.len() as u64, FORMAT_VERSION, checksum);
+            return Ok((next, bytes));
+        };
+        let record = Self {
+            write_id: next.write_id.clone(),
+            rounds: next.rounds.clone(),
+            retired: next.retired.clone(),
+            published: next.published.difference(&self.published).cloned().collect(),
+            sizes: changed(&self.sizes, &next.sizes),
+            segments: changed_segments,
+            chain: Chain::default(),
+            ..next
+        };
+        let state = StateChange::between(before, state).map_err(Error::internal)?;
+        let (bytes, checksum) = to_bytes(&Change { follows: self.chain.checksum.clone(), record, state }, true)?;
+        next.chain = self.chain.followed_by(bytes.len() as u64, checksum);
+        Ok((next, bytes))
+    }
+
+    /// The whole record of the next commit, from what its file has.
+    pub fn changed_by(mut self, mut change: Self) -> Self {
+        for path in &change.retired {
+            self.published.remove(path);
+            self.sizes.remove(path);
+            if let Some(segment) = path.strip_prefix(SEGMENTS).and_then(|rest| rest.strip_prefix('/')) {
+                self.segments.remove(segment);
+            }
+        }
+        self.published.extend(std::mem::take(&mut change.published));
+        self.sizes.extend(std::mem::take(&mut change.sizes));
+        self.segments.extend(std::mem::take(&mut change.segments));
+        Self { published: self.published, sizes: self.sizes, segments: self.segments, chain: self.chain, ..change }
     }
 
     /// The paths that its files are renamed to.
@@ -73,97 +186,50 @@ pub(crate) fn path(sequence: u64) -> String {
     format!("{STATE}/commit-{sequence}")
 }
 
-pub(super) fn to_bytes(record: &Record, state: &impl Serialize) -> Result<Vec<u8>> {
-    let body = serde_json::to_vec(&Body { record, state }).map_err(Error::internal)?;
-    let header = Header { format_version: FORMAT_VERSION, checksum: format!("{:016x}", xxh3_64(&body)) };
-    Ok([serde_json::to_vec(&header).map_err(Error::internal)?, body].join(&b'\n'))
+fn checksum(body: &[u8]) -> String {
+    format!("{:016x}", xxh3_64(body))
 }
 
-/// The latest commit's state, for those who only read. They take no lock and repair nothing.
-pub(crate) fn read_latest<S: DeserializeOwned>(root: &Path) -> Result<Option<S>> {
-    Ok(read_head(root)?.map(|(_, state)| state))
+/// Returns the checksum too.
+fn to_bytes(body: &impl Serialize, is_change: bool) -> Result<(Vec<u8>, String)> {
+    let body = serde_json::to_vec(body).map_err(Error::internal)?;
+    let header = Header { format_version: FORMAT_VERSION, checksum: checksum(&body), is_change };
+    Ok(([serde_json::to_vec(&header).map_err(Error::internal)?, body].join(&b'\n'), header.checksum))
 }
 
-/// The first line of the latest commit's record, if that can be read. It has the checksum, so no other commit has the same.
-pub(crate) fn latest_header(root: &Path) -> Option<Vec<u8>> {
-    let sequence = latest_sequence(root).ok()??;
-    let file = File::open(root.join(path(sequence))).ok()?;
-    BufReader::new(file).split(b'\n').next()?.ok()
+pub(super) fn unreadable(how: &str) -> Error {
+    Error::output(format!("this state file is {how}")).with_remedy(
+        "restore it from a backup, or move the output folder away and run again, which ranks the ids afresh. \
+         The published shards and categories are still good to read",
+    )
 }
 
-/// The state of the last commit that is still kept and has that `version`. Versions never fall.
-pub(crate) fn read_earlier<S: DeserializeOwned>(
-    root: &Path,
-    version: u64,
-    version_of: impl Fn(&S) -> u64,
-) -> Result<Option<S>> {
-    let number = |path: &Path| path.file_name()?.to_str()?.split('-').next()?.parse::<u64>().ok();
-    // A commit retires the record before it into a folder that has its own number.
-    let retired: BTreeMap<u64, _> =
-        folders_in(root, RETIRED).filter_map(|folder| Some((number(&folder)?.checked_sub(1)?, folder))).collect();
-    let read = |sequence: u64| -> Result<Option<S>> {
-        let places = [
-            Some(root.join(path(sequence))),
-            retired.get(&sequence).map(|folder| folder.join(format!("commit-{sequence}"))),
-        ];
-        let found = places.into_iter().flatten().find_map(|file| Some((std::fs::read(&file).ok()?, file)));
-        found
-            .map(|(bytes, file)| {
-                parse(&bytes, sequence).map(|(_, state)| state).map_err(|error| error.in_file(file.display()))
-            })
-            .transpose()
-    };
-    let sequences: Vec<u64> = retired.keys().copied().chain(latest_sequence(root)?).collect();
-    let is_no_later = |&sequence: &u64| read(sequence).ok().flatten().is_none_or(|state| version_of(&state) <= version);
-    let last = sequences[..sequences.partition_point(is_no_later)].last();
-    Ok(last.map_or(Ok(None), |&sequence| read(sequence))?.filter(|state| version_of(state) == version))
-}
-
-pub(super) fn read_head<S: DeserializeOwned>(root: &Path) -> Result<Option<(Record, S)>> {
-    let mut gone = None;
-    loop {
-        let Some(sequence) = latest_sequence(root)? else { return Ok(None) };
-        let file = root.join(path(sequence));
-        match std::fs::read(&file) {
-            // A writer has retired it since the folder was listed.
-            Err(error) if error.kind() == io::ErrorKind::NotFound && gone != Some(sequence) => gone = Some(sequence),
-            bytes => {
-                return parse(&bytes.doing("read", &file)?, sequence)
-                    .map(Some)
-                    .map_err(|error| error.in_file(file.display()));
-            }
-        }
-    }
-}
-
-fn latest_sequence(root: &Path) -> Result<Option<u64>> {
-    let folder = root.join(STATE);
-    let entries = match folder.read_dir() {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).doing("list", &folder)?,
-    };
-    Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.strip_prefix("commit-")?.parse().ok()).max())
-}
-
-fn parse<S: DeserializeOwned>(bytes: &[u8], sequence: u64) -> Result<(Record, S)> {
-    let damaged = || {
-        Error::output("this state file is damaged").with_remedy(
-            "restore it from a backup, or move the output folder away and run again, which ranks the ids afresh. \
-                 The published shards and categories are still good to read",
-        )
-    };
+pub(super) fn parse(bytes: &[u8], sequence: u64) -> Result<Stored> {
+    let damaged = || unreadable("damaged");
     let (header, body) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').ok_or_else(damaged)? + 1);
-    let header: Header = serde_json::from_slice(header).map_err(|_| damaged())?;
-    if header.format_version > FORMAT_VERSION {
+    let Header { format_version, checksum: expected, is_change } =
+        serde_json::from_slice(header).map_err(|_| damaged())?;
+    if format_version > FORMAT_VERSION {
         return Err(Error::output(format!(
-            "this state file is in format {}, and this shardmill reads up to {FORMAT_VERSION}",
-            header.format_version
+            "this state file is in format {format_version}, and this shardmill reads up to {FORMAT_VERSION}"
         ))
         .with_remedy("upgrade to a newer shardmill"));
     }
-    let intact = header.format_version > 0 && header.checksum == format!("{:016x}", xxh3_64(body));
-    let body = intact.then(|| serde_json::from_slice::<Body<Record, S>>(body).ok()).flatten();
-    body.filter(|body| body.record.sequence == sequence).map(|body| (body.record, body.state)).ok_or_else(damaged)
+    if format_version == 0 || expected != checksum(body) {
+        return Err(damaged());
+    }
+    let body = if is_change {
+        serde_json::from_slice(body).map(Body::Change)
+    } else {
+        serde_json::from_slice(body).map(Body::Checkpoint)
+    };
+    let body = body.map_err(|_| damaged())?;
+    let own = match &body {
+        Body::Checkpoint(checkpoint) => checkpoint.record.sequence,
+        Body::Change(change) => change.record.sequence,
+    };
+    if own != sequence {
+        return Err(damaged());
+    }
+    Ok(Stored { body, checksum: expected, format_version, bytes: bytes.len() as u64 })
 }

@@ -6,12 +6,13 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_operators::runs::{Failure, Piece, ReadRange};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{RETIRED, SEGMENTS, STAGE, Staging, folders_in};
 use crate::model::ledger::Extent;
 
-const HEADER: u64 = 16;
+const HEADER: u64 = Extent::FRAME_HEADER;
 
 pub(crate) struct SegmentWriter {
     name: String,
@@ -52,16 +53,53 @@ pub(crate) type Frames = Box<dyn Iterator<Item = Result<Vec<u8>>>>;
 
 /// The frames of an extent of a dataset's state.
 pub(crate) fn read_frames(root: &Path, extent: &Extent) -> Result<Frames> {
-    frames_in(open(root, &extent.segment)?, extent)
+    frames_in(open_segment(root, &extent.segment)?, extent)
 }
 
 /// Those of a segment that lies in `folder` itself.
 pub(crate) fn read_frames_beside(folder: &Path, extent: &Extent) -> Result<Frames> {
-    let path = folder.join(Path::new(&extent.segment).file_name().unwrap_or_default());
+    frames_in(open_beside(folder, &extent.segment)?, extent)
+}
+
+pub(crate) fn open_beside(folder: &Path, segment: &str) -> Result<(File, PathBuf)> {
+    let path = folder.join(Path::new(segment).file_name().unwrap_or_default());
     match File::open(&path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(damaged(&path, "missing")),
-        file => frames_in((file.doing("read", &path)?, path), extent),
+        file => Ok((file.doing("read", &path)?, path)),
     }
+}
+
+/// A piece of a run is one frame, whose blocks have checksums of their own. So it can be read in parts. `staging` is
+/// the folder that it lies in, if it has only just been written.
+pub(crate) fn open_piece(root: &Path, staging: Option<&Path>, piece: &Piece) -> Result<ReadRange> {
+    let (file, path) = match staging {
+        Some(folder) => open_beside(folder, &piece.file)?,
+        None => open_segment(root, &piece.file)?,
+    };
+    let start = piece.offset + HEADER;
+    Ok(Box::new(move |offset, buffer| match read_at(&file, start + offset, buffer) {
+        Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Err(damaged(&path, "cut short").into()),
+        read => Ok(read.doing("read", &path)?),
+    }))
+}
+
+#[cfg(unix)]
+fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> std::io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(not(unix))]
+fn read_at(mut file: &File, offset: u64, buffer: &mut [u8]) -> std::io::Result<()> {
+    file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(buffer))
+}
+
+pub(crate) fn damaged_piece(root: &Path, piece: &Piece) -> Error {
+    damaged(&root.join(SEGMENTS).join(&piece.file), "damaged")
+}
+
+/// The error that has come back through the store of runs.
+pub(crate) fn from_failure(failure: Failure) -> Error {
+    failure.downcast().map_or_else(Error::output, |error| *error)
 }
 
 fn frames_in((mut file, path): (File, PathBuf), extent: &Extent) -> Result<Frames> {
@@ -97,7 +135,7 @@ pub(crate) fn check_segments(root: &Path, segments: &BTreeMap<String, u64>) -> R
 }
 
 /// A reader may come before a writer has moved a segment into place, or after a later commit has retired it.
-fn open(root: &Path, segment: &str) -> Result<(File, PathBuf)> {
+pub(crate) fn open_segment(root: &Path, segment: &str) -> Result<(File, PathBuf)> {
     let home = root.join(SEGMENTS).join(segment);
     let inside = |folder: &'static str| folders_in(root, folder);
     let staged = std::iter::once(STAGE).flat_map(inside).map(|folder| folder.join(segment));
@@ -111,7 +149,7 @@ fn open(root: &Path, segment: &str) -> Result<(File, PathBuf)> {
     Err(damaged(&home, "missing"))
 }
 
-fn damaged(path: &Path, how: &str) -> Error {
+pub(crate) fn damaged(path: &Path, how: &str) -> Error {
     let is = |kind: &str| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
     let remedy = match is("-ids") || is("-groups") {
         _ if is("encoder-") => "`shardmill export`",

@@ -15,6 +15,8 @@ pub(crate) trait Storage: Send + Sync {
     /// Makes a file's content, or a folder's entries, last through a loss of power.
     fn sync(&self, path: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Likewise, but fails if there is a file at `to`.
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove_tree(&self, path: &Path) -> io::Result<()>;
 }
 
@@ -61,6 +63,15 @@ impl Storage for Disk {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
+    }
+
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        match tempfile::TempPath::try_from_path(from)?.persist_noclobber(to) {
+            Ok(()) => Ok(()),
+            // Some file systems have neither such a rename nor links. There the lock alone keeps writers apart.
+            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists && !to.exists() => fs::rename(from, to),
+            Err(failed) => Err(failed.error),
+        }
     }
 
     fn remove_tree(&self, path: &Path) -> io::Result<()> {

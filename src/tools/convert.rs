@@ -6,15 +6,17 @@ use std::sync::Arc;
 use serde::Serialize;
 use shardmill_base::error::{Error, IoContext, Result};
 
-use crate::exec::executor::{Executor, Stored};
+use crate::exec::executor::Executor;
 use crate::exec::job::assign::Assigner;
 use crate::exec::job::budget::Budget;
 use crate::exec::job::messages::{Job, Load, Reading, SplitOrder};
 use crate::exec::job::outcome::{Collector, Outcome};
+use crate::exec::job::restore::restore;
 use crate::model::state::State;
 use crate::options::Options;
 use crate::pipeline::Plan;
-use crate::source::InputFile;
+use crate::published::tables;
+use crate::source::{InputFile, batch_bytes};
 use crate::store::{Disk, Staging};
 
 pub(super) struct Conversion<'a> {
@@ -96,6 +98,7 @@ impl Conversion<'_> {
             .collect();
         let job = Job {
             is_last: true,
+            batch_bytes: batch_bytes(options),
             staging: staging.folder().to_owned(),
             splits: vec![self.order.clone()],
             statistics,
@@ -117,9 +120,16 @@ impl Conversion<'_> {
         if assigner.job.streamed.is_empty() {
             Budget::new(options, staging.folder()).forecast(&self.plan, assigner.input(), 1, options);
         }
-        let stored = self.fitted.map(|(root, state)| Stored { root, state, load: Load::RestorePublished });
+        if let Some((root, state)) = self.fitted {
+            assigner.job.root = root.to_owned();
+            assigner.job.joins =
+                tables::runs_of(&self.plan.program.joins, |path| Some(&state.attached.get(path)?.indexes))?;
+            // No count is needed, so those in a log are not loaded.
+            let purpose = if state.log.extents.is_empty() { Load::Restore } else { Load::RestorePublished };
+            restore(&mut assigner, state, &self.plan, purpose);
+        }
         let mut workers =
-            Executor::default().start_workers(&self.plan, stored, Arc::new(Disk), staging.folder(), options)?;
+            Executor::default().start_workers(&self.plan, state, Arc::new(Disk), staging.folder(), options)?;
         let mut collector = Collector::new(staging, options, assigner.rows());
         workers.execute(assigner.job, options, |report| collector.receive(report)).map_err(|failure| failure.error)?;
         self.files.iter().try_for_each(|file| file.found.check_unchanged()).map(|()| collector.outcome)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::project::{CATEGORIFY, Project, assert_mentions, pipeline};
+use crate::project::{CATEGORIFY, Project, assert_mentions};
 use crate::readers::ALL_FORMATS;
 use crate::tables::{floats, ints, lists, published, text};
 
@@ -58,20 +58,6 @@ fn the_need_for_disk_is_told_first() {
         assert_mentions(&said, &["of disk is needed in spill"]);
     }
     assert_eq!(project.expect("run pipeline.yaml --reshuffle", 0).1, "");
-}
-
-#[test]
-fn a_vocabulary_that_outgrows_the_limit_is_named() {
-    let project = Project::new(&pipeline("data/", "categorify: {columns: [few, many]}", ""));
-    let write =
-        |name, rows: i64| project.write(name, &[("few", ints((0..rows).map(|row| row % 9))), ("many", ints(0..rows))]);
-    write("data/a", 10);
-    project.run("--memory-limit 4MiB");
-    write("data/b", 100_000);
-    project.refuses("--memory-limit 4MiB", 1, &["`many`", "--memory-limit", "--hosts", "hash_bucket"]);
-    assert_eq!(project.run("--memory-limit 64MiB")["new_ids"], 99_990);
-    write("data/c", 1);
-    project.refuses("--memory-limit 4MiB", 1, &["`many`"]);
 }
 
 #[test]

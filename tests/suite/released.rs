@@ -142,3 +142,26 @@ fn a_stored_grid_is_appended_to_as_its_release_did() {
         assert!(found[name] == expected[name], "{name} differs");
     }
 }
+
+#[test]
+fn readers_leave_format_1_as_it_is_and_the_first_commit_migrates_it() {
+    let project = unpacked("steps");
+    let before = tree(&project.path("out"));
+    project.expect("status out", 0);
+    project.expect("export out -o again", 0);
+    project.expect("transform out later -o served", 0);
+    assert_mentions(&project.expect("verify out", 0).1, &["only the length"]);
+    assert!(before == tree(&project.path("out")));
+
+    copy(&project, "later", "data");
+    project.run("--memory-limit 1MiB");
+    assert_published_as(&project, "expected/added");
+    assert_eq!(project.result("verify out")["without_checksum"], 0);
+    // The older part of the log stays, for a vocabulary that the pipeline no longer has.
+    let is_log = |name: &String| name.contains("4-ids0") || name.contains("4-groups");
+    assert!(before.keys().any(is_log) && !tree(&project.path("out/_state/packs")).keys().any(is_log));
+    let raw = project.table("later/5");
+    let served =
+        |folder: &str, version| Encoder::open(project.path(folder), version).unwrap().current().transform(&raw.0[0]);
+    assert_eq!(served("out", Some(4)).unwrap(), served("again", None).unwrap());
+}

@@ -22,7 +22,7 @@ fn every_damaged_state_file_is_named() {
     let names: Vec<String> = tree(&committed().path("out/_state")).into_keys().filter(|name| name != "lock").collect();
     assert_eq!(names.len(), 4);
     let damages: [fn(&mut Vec<u8>); 2] =
-        [|bytes| bytes.truncate(20), |bytes| bytes.iter_mut().skip(70).for_each(|byte| *byte ^= 1)];
+        [|bytes| bytes.truncate(20), |bytes| bytes.iter_mut().skip(20).for_each(|byte| *byte ^= 1)];
     for (name, damage) in names.iter().flat_map(|name| damages.map(|damage| (name, damage))) {
         let project = committed();
         let path = project.path(&format!("out/_state/{name}"));
@@ -42,7 +42,7 @@ fn every_damaged_state_file_is_named() {
 fn a_newer_format_is_refused() {
     let project = committed();
     let record = fs::read_to_string(project.path("out/_state/commit-1")).unwrap();
-    project.put("out/_state/commit-1", record.replacen("\"format_version\":1", "\"format_version\":99", 1));
+    project.put("out/_state/commit-1", record.replacen("\"format_version\":2", "\"format_version\":99", 1));
     project.refuses("", 1, &["commit-1", "format 99", "upgrade"]);
 }
 
@@ -61,9 +61,11 @@ fn a_state_that_is_missing_or_behind_is_refused() {
 /// Commits a file, and leaves the record as a release that drew no marks would have written it.
 fn commit_without_marks(project: &Project, name: &str, words: &str) {
     project.write_words(name, 9, words);
-    let path = format!("out/_state/commit-{}", project.run("")["version"]);
+    let version = project.run("")["version"].as_u64().unwrap();
+    let path = format!("out/_state/commit-{version}");
     let record = fs::read_to_string(project.path(&path)).unwrap();
     let mut body: serde_json::Value = serde_json::from_str(record.split_once('\n').unwrap().1).unwrap();
+    // A record of format 1 is followed by a checkpoint, so each of these has the whole state.
     body["state"].as_object_mut().unwrap().remove("marks").unwrap();
     let body = body.to_string();
     let checksum = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(body.as_bytes()));
@@ -176,4 +178,34 @@ fn the_state_of_a_window_does_not_grow() {
     };
     let files: Vec<usize> = (0..24).map(files_after).collect();
     assert!(files[12..].iter().max() <= files[..12].iter().max(), "{files:?}");
+}
+
+#[test]
+fn a_record_has_only_what_its_commit_changes_and_old_versions_open() {
+    let project = Project::with_steps(CATEGORIFY);
+    (0..150).for_each(|file| project.write_words(&format!("data/old{file}"), file, "a"));
+    project.run("");
+    let size = |version: i64| fs::metadata(project.path(&format!("out/_state/commit-{version}"))).map(|own| own.len());
+    let first = size(1).unwrap();
+    let mut version = 1;
+    while size(1).is_ok() {
+        assert!(version == 1 || size(version).unwrap() < first / 8);
+        version += 1;
+        project.write_words(&format!("data/new{version}"), version, &format!("v{version}"));
+        project.run("");
+    }
+    assert!(version > 8 && size(version).unwrap() > first);
+    for old in 1..=version {
+        let encoding = Encoder::open(project.path("out"), Some(old as u64)).unwrap().current();
+        assert_eq!(encoding.embedding_sizes()[0].1, 3 + old as u64);
+    }
+}
+
+#[test]
+fn a_record_that_is_missing_from_a_chain_is_named() {
+    let project = committed();
+    project.write_words("data/c", 4, "d");
+    project.run("");
+    fs::remove_file(project.path("out/_state/commit-1")).unwrap();
+    project.refuses("", 1, &["commit-1", "missing", "backup"]);
 }

@@ -57,11 +57,8 @@ impl Shape {
             let all = |lane: Lane| within(lane.of(measure, 0), 1 << FOLD_BITS);
             let count = amount(all(Lane::Count)) as u128;
             let sums = all(Lane::Sum);
-            let values = all(Lane::Values);
             words[COUNT] = count as u64;
             words[SUM] = rounded(sums).to_bits();
-            let encoding = if self.integers[measure] { KeyEncoding::Signed } else { KeyEncoding::Float };
-            let bits = |term: &Term| encoding.number_bits(&term.place.1.to_be_bytes());
             if self.integers[measure] {
                 words[WHOLE_SUM] = amount(sums) as u64;
                 words[WHOLE_SUM + 1] = (amount(sums) >> 64) as u64;
@@ -75,25 +72,64 @@ impl Shape {
                 let spread = &(&Exact::new(count, 0) * &exact(all(Lane::Squares))) + &-(&exact(sums) * &exact(sums));
                 words[VARIANCE] = spread.divided(count * (count - 1)).to_bits();
             }
-            if let (Some(least), Some(greatest)) = (values.first(), values.last()) {
-                words[EXTREMES] = bits(least);
-                words[EXTREMES + 1] = bits(greatest);
-            }
-            if self.median && count > 0 {
-                let number = |bits: u64| if self.integers[measure] { bits as i64 as f64 } else { f64::from_bits(bits) };
-                let nth = |rank: u128| number(nth_value(values, rank).map_or(0, bits));
-                words[MEDIAN] = f64::midpoint(nth((count - 1) / 2), nth(count / 2)).to_bits();
-                let words = &mut words[FOLDS + 2 * self.folds..];
-                for (word, first) in words.iter_mut().zip(firsts_of_parts(values, count, self.boundaries + 1)) {
-                    *word = first.map_or(NO_BOUNDARY, |term| number(bits(term)).to_bits());
-                }
-            }
+            self.note_values(measure, words, all(Lane::Values).iter().map(|term| (term.place.1, term.amount)));
             for (fold, words) in words[FOLDS..].chunks_mut(2).take(self.folds).enumerate() {
                 words[0] = amount(within(Lane::Count.of(measure, fold), 1)) as u64;
                 words[1] = rounded(within(Lane::Sum.of(measure, fold), 1)).to_bits();
             }
         }
         words
+    }
+
+    /// Where the terms stand that count each value of the first measure, if this shape keeps them all.
+    #[doc(hidden)]
+    pub fn lane_of_values(&self) -> Option<u32> {
+        (self.median && !self.integers.is_empty()).then(|| Lane::Values.of(0, 0))
+    }
+
+    /// Completes a summary of totals that lacked that lane. `values` are its words in order, each with its amount.
+    #[doc(hidden)]
+    pub fn add_values(&self, summary: &mut [u64], values: impl Iterator<Item = (u64, i128)>) {
+        self.note_values(0, &mut summary[1..][..self.stride()], values);
+    }
+
+    /// Finds the extremes, the median and the boundaries in one pass, since the values may not fit in memory.
+    fn note_values(&self, measure: usize, words: &mut [u64], values: impl Iterator<Item = (u64, i128)>) {
+        let is_integer = self.integers[measure];
+        let encoding = if is_integer { KeyEncoding::Signed } else { KeyEncoding::Float };
+        let number = |bits: u64| if is_integer { bits as i64 as f64 } else { f64::from_bits(bits) };
+        let count = i128::from(words[COUNT]);
+        let has_median = self.median && count > 0;
+        let (words, boundaries) = words.split_at_mut(FOLDS + 2 * self.folds);
+        let parts = boundaries.len() as i128 + 1;
+        let mut boundaries = (1..).zip(boundaries).peekable();
+        let mut middle = [0.0; 2];
+        let mut before = 0;
+        for (index, (word, amount)) in values.enumerate() {
+            let bits = encoding.number_bits(&word.to_be_bytes());
+            if index == 0 {
+                words[EXTREMES] = bits;
+            }
+            words[EXTREMES + 1] = bits;
+            if !has_median {
+                continue;
+            }
+            for (value, rank) in middle.iter_mut().zip([(count - 1) / 2, count / 2]) {
+                if (before..before + amount).contains(&rank) {
+                    *value = number(bits);
+                }
+            }
+            // Equal values stay together, in the part where the middle of them falls.
+            let reaches = |part: i128| (2 * before + amount) * parts >= 2 * part * count;
+            while let Some((_, boundary)) = boundaries.next_if(|(part, _)| reaches(*part)) {
+                *boundary = number(bits).to_bits();
+            }
+            before += amount;
+        }
+        if has_median {
+            words[MEDIAN] = f64::midpoint(middle[0], middle[1]).to_bits();
+            boundaries.for_each(|(_, boundary)| *boundary = NO_BOUNDARY);
+        }
     }
 
     /// Part of a summary, from one of another shape with the same folds. `places` says where that has each measure to take.
@@ -148,25 +184,6 @@ fn variance_in(words: &[u64]) -> Option<f64> {
 
 fn extremes_in(words: &[u64]) -> Option<[u64; 2]> {
     Some([words[EXTREMES], words[EXTREMES + 1]]).filter(|&extremes| words[COUNT] > 0 && extremes != NO_EXTREMES)
-}
-
-fn nth_value(values: &[Term], mut rank: u128) -> Option<&Term> {
-    values.iter().find(|term| rank.checked_sub(term.amount as u128).map(|rest| rank = rest).is_none())
-}
-
-/// The first value of each part but the first. Equal values stay together, in the part where the middle of them falls.
-fn firsts_of_parts(mut values: &[Term], count: u128, parts: usize) -> impl Iterator<Item = Option<&Term>> {
-    let parts = parts as u128;
-    let mut before = 0;
-    (1..parts).map(move |part| {
-        while let [value, rest @ ..] = values
-            && (2 * before + value.amount as u128) * parts < 2 * part * count
-        {
-            before += value.amount as u128;
-            values = rest;
-        }
-        values.first()
-    })
 }
 
 fn exponent(term: &Term) -> i64 {

@@ -6,10 +6,8 @@ pub(crate) mod pace;
 mod scratch;
 
 use std::cell::{Cell, OnceCell};
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 pub use self::held::Held;
 pub(crate) use self::held::make_room;
@@ -23,7 +21,7 @@ pub struct Limits {
     pub workers: usize,
     /// Bytes for tables and for what waits, together.
     pub room: usize,
-    /// The most that tables may take. They cannot spill.
+    /// The most that tables may take of that. Past it they are sorted and spill too.
     pub tables: usize,
     /// How many bytes a worker may have sent that have not arrived.
     pub in_flight: usize,
@@ -41,22 +39,23 @@ impl Default for Limits {
 #[derive(Debug)]
 pub struct Memory {
     limits: Limits,
-    in_tables: AtomicUsize,
-    by_table: Mutex<BTreeMap<String, usize>>,
 }
 
 /// Why a worker cannot go on. No operator can return an error, so it unwinds with this as its payload.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Exhausted {
-    /// The tables have outgrown [`Limits::tables`]. This one, by its name and its bytes, is the largest.
+    /// A table that has outgrown the memory, by its name and its bytes. Tables spill, so no operator raises it.
     Tables(String, usize),
     /// A spill file could not be written or read.
     Scratch(std::io::Error),
+    /// A stored run could not be written or read.
+    #[doc(hidden)]
+    Runs(crate::runs::Failure),
 }
 
 impl Exhausted {
-    fn raise(self) -> ! {
+    pub(crate) fn raise(self) -> ! {
         std::panic::resume_unwind(Box::new(self))
     }
 }
@@ -74,7 +73,7 @@ fn with_memory<R>(work: impl FnOnce(&Memory) -> R) -> R {
 impl Memory {
     /// To be shared by the workers.
     pub fn new(limits: Limits) -> Arc<Self> {
-        Arc::new(Self { limits, in_tables: AtomicUsize::new(0), by_table: Mutex::default() })
+        Arc::new(Self { limits })
     }
 
     /// Call it on each worker's thread, before building its dataflow.
@@ -85,9 +84,12 @@ impl Memory {
 
 /// How much may wait on this worker.
 fn room() -> usize {
-    with_memory(|memory| {
-        memory.limits.room.saturating_sub(memory.in_tables.load(Ordering::Relaxed)) / memory.limits.workers
-    })
+    with_memory(|memory| memory.limits.room / memory.limits.workers)
+}
+
+/// How much of that this worker's tables may take.
+pub(crate) fn room_for_tables() -> usize {
+    with_memory(|memory| memory.limits.tables / memory.limits.workers)
 }
 
 pub(crate) fn is_full() -> bool {
@@ -109,6 +111,11 @@ impl Charge {
         WAITING.set(WAITING.get() + bytes);
     }
 
+    pub fn set(&mut self, bytes: usize) {
+        WAITING.set(WAITING.get() + bytes - self.0);
+        self.0 = bytes;
+    }
+
     pub fn bytes(&self) -> usize {
         self.0
     }
@@ -117,30 +124,5 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         WAITING.set(WAITING.get() - self.0);
-    }
-}
-
-/// What one worker's share of a table takes. Tables only grow.
-pub(crate) struct Account {
-    name: String,
-    bytes: usize,
-}
-
-impl Account {
-    pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), bytes: 0 }
-    }
-
-    pub fn grow_to(&mut self, bytes: usize) {
-        let Some(more) = bytes.checked_sub(self.bytes).filter(|&more| more > 0) else { return };
-        self.bytes = bytes;
-        let outgrown = with_memory(|memory| {
-            let mut tables = memory.by_table.lock().unwrap_or_else(PoisonError::into_inner);
-            *tables.entry(self.name.clone()).or_default() += more;
-            let is_over = memory.in_tables.fetch_add(more, Ordering::Relaxed) + more > memory.limits.tables;
-            let largest = || tables.iter().max_by_key(|(_, bytes)| **bytes);
-            is_over.then(largest).flatten().map(|(name, &bytes)| Exhausted::Tables(name.clone(), bytes))
-        });
-        outgrown.map_or_else(make_room, |exhausted| exhausted.raise());
     }
 }

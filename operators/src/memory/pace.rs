@@ -30,7 +30,7 @@ pub(crate) fn pauses(producer: &Rc<Activator>) -> bool {
 }
 
 /// For a producer whose item was quick to make, but will take much room once it is worked on.
-pub(crate) fn end_turn() {
+pub fn end_turn() {
     TURN_ENDED.set(true);
 }
 

@@ -1,32 +1,29 @@
 //! Stable ids for values: joins routing, counting, ranking and encoding.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
-use shardmill_kernels::Counter;
 use timely::dataflow::operators::vec::Map;
 
-use super::count::{Changes, CountTrace, count};
-use super::encode::{Encoded, answer, encode};
-use super::rank::rank;
+use super::encode::{Encoded, encode};
+use super::nominate::nominate;
+use super::rank::{Appended, Ranking, rank};
 use super::route::route;
-use super::table::{Entries, Grown, Table, Tables, VocabularySpec};
-use crate::keyed::VALUE_BYTES;
-use crate::memory::Account;
-use crate::{Batches, Distinct, Epoch};
+use super::settle::{Outcome, Owner, Recounted, Settled, settle_epochs};
+use super::table::{Entries, Grown, VocabularySpec};
+use crate::runs::{OwnRuns, RunStore};
+use crate::{Batches, Distinct, Epoch, Epochs};
 
 /// The vocabularies of one [`Categorify::categorify`], for reading out with [`list`](Self::list).
 pub struct Vocabularies<'scope, T: Epoch> {
-    pub(crate) tables: Tables,
-    pub(crate) trace: CountTrace<T>,
-    pub(crate) changes: Batches<'scope, T, Rc<Changes>>,
-    pub(crate) grown: Batches<'scope, T, Grown>,
+    pub(crate) specs: Vec<VocabularySpec>,
+    pub(crate) settled: Batches<'scope, T, Settled>,
+    pub(crate) growth: Batches<'scope, T, (u32, u32)>,
 }
 
 impl<'scope, T: Epoch> Vocabularies<'scope, T> {
     /// Tells every worker of each vocabulary that has grown: its index, and where its ids now end.
     pub fn growth(&self) -> Batches<'scope, T, (u32, u32)> {
-        self.grown.clone().map(|Grown { vocabulary, end }| (vocabulary, end))
+        self.growth.clone()
     }
 }
 
@@ -36,7 +33,7 @@ pub trait Categorify<'scope, T: Epoch> {
     ///
     /// New ids are ranked by count descending, then by value ascending. An id never moves and is never reused, even if
     /// its value's count falls to 0. Each result appears on the worker that held its batch. `updates` restores stored
-    /// entries and retracts counts, from any worker.
+    /// entries and retracts counts, from any worker. The values stay in memory, at their own length and about 10 bytes.
     fn categorify(
         self,
         specs: Vec<VocabularySpec>,
@@ -50,19 +47,46 @@ impl<'scope, T: Epoch> Categorify<'scope, T> for Batches<'scope, T, Distinct> {
         specs: Vec<VocabularySpec>,
         updates: Option<Batches<'scope, T, Entries>>,
     ) -> (Batches<'scope, T, Encoded>, Vocabularies<'scope, T>) {
-        let peers = self.scope().peers();
-        let table = |spec: VocabularySpec| {
-            let share = spec.expected as usize / peers * 9 / 8;
-            let mut account = Account::new(&spec.name);
-            account.grow_to(spec.expected as usize / peers * VALUE_BYTES);
-            let counter = Counter::new(&spec.name, share);
-            Table { counter, spec, account, ids: Vec::with_capacity(share), base: Vec::new() }
-        };
-        let tables: Tables = Rc::new(RefCell::new(specs.into_iter().map(table).collect()));
-        let (deliveries, kept) = route(self, updates);
-        let (questions, changes, trace) = count(deliveries, tables.clone());
-        let grown = rank(changes.clone(), tables.clone());
-        let encoded = encode(kept, answer(questions, grown.clone(), tables.clone()));
-        (encoded, Vocabularies { tables, trace, changes, grown })
+        let Counted { encoded, settled, growth, .. } = count(self, &specs, updates, Rc::<OwnRuns>::default());
+        (encoded, Vocabularies { specs, settled, growth })
     }
+}
+
+/// What [`count`] gives.
+pub struct Counted<'scope, T: Epoch> {
+    /// On the workers that held the batches.
+    pub encoded: Batches<'scope, T, Encoded>,
+    /// On each owner, for each vocabulary of which it has had values.
+    pub settled: Batches<'scope, T, Settled>,
+    /// On the owners too.
+    pub recounted: Batches<'scope, T, Recounted>,
+    /// On the worker that has ranked them.
+    pub appended: Batches<'scope, T, Appended>,
+    /// As [`Vocabularies::growth`].
+    pub growth: Batches<'scope, T, (u32, u32)>,
+}
+
+/// [`Categorify::categorify`], on the runs of a store.
+pub fn count<'scope, T: Epoch>(
+    batches: Batches<'scope, T, Distinct>,
+    specs: &[VocabularySpec],
+    updates: Option<Batches<'scope, T, Entries>>,
+    store: Rc<dyn RunStore>,
+) -> Counted<'scope, T> {
+    let owner = Rc::new(Owner { worker: batches.scope().index(), specs: specs.into(), store, gate: Rc::default() });
+    let (deliveries, kept) = route(batches, updates);
+    let (nominees, pending) = nominate(deliveries, owner.clone());
+    let Ranking { grants, appended, grown } = rank(nominees, specs);
+    let outcomes = settle_epochs(pending, grants, owner);
+    let (answers, others) = outcomes.fork("SortAnswers", |outcome, answers, others| match outcome {
+        Outcome::Answer(answer) => answers.push(answer),
+        other => others.push(other),
+    });
+    let (settled, recounted) = others.fork("SortSettled", |outcome, settled, recounted| match outcome {
+        Outcome::Settled(own) => settled.push(own),
+        Outcome::Recounted(own) if !own.places.is_empty() => recounted.push(own),
+        _ => {}
+    });
+    let growth = grown.map(|Grown { vocabulary, end }| (vocabulary, end));
+    Counted { encoded: encode(kept, answers), settled, recounted, appended, growth }
 }

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::{Codes, Interner};
+use shardmill_kernels::Codes;
 use timely::dataflow::operators::vec::Map;
 
-use super::count::{Asked, Question};
 use super::route::{Coded, Kept};
-use super::table::{Grown, IdEnds, NO_ID, NULL_ID, Table, Tables};
+use super::table::NULL_ID;
 use crate::keyed::{Asker, Lazy, lazy};
 use crate::{Batches, Deliver, Epoch, Epochs, Held, Tag};
 
@@ -60,54 +59,11 @@ impl Encoded {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Answer {
-    asker: Asker,
-    owner: usize,
-    first_id: u32,
+    pub asker: Asker,
+    pub owner: usize,
+    pub first_id: u32,
     #[serde(with = "shardmill_kernels::as_bytes")]
-    ids: Vec<u32>,
-}
-
-pub(crate) fn answer<'scope, T: Epoch>(
-    questions: Batches<'scope, T, Question>,
-    grown: Batches<'scope, T, Grown>,
-    tables: Tables,
-) -> Batches<'scope, T, Answer> {
-    let owner = questions.scope().index();
-    let mut ends = IdEnds::new(&tables);
-    let answers = questions.join_epochs(grown, "Answer", move |_, mut questions, grown| {
-        grown.into_iter().for_each(|grown| ends.advance(grown));
-        // One vocabulary at a time keeps its ids in the cache.
-        questions.sort_by_key(|question| question.vocabulary);
-        let tables = tables.clone();
-        let ends = ends.clone();
-        questions.into_iter().map(move |Question { asker, vocabulary, values }| {
-            let table = &mut tables.borrow_mut()[vocabulary as usize];
-            let ids = look_up(table, ends.0[vocabulary as usize], &values.take());
-            Answer { asker, owner, first_id: table.spec.first_id(), ids }
-        })
-    });
-    answers.deliver(|answer| (answer.asker.worker.into(), 4 * answer.ids.len()))
-}
-
-fn look_up(table: &mut Table, end: u32, values: &Asked) -> Vec<u32> {
-    let id_of = |slot: u32| Some(table.ids[slot as usize]).filter(|&id| id != NO_ID && id < end);
-    match values {
-        Asked::Slots(slots) if table.spec.buckets == 1 => {
-            slots.iter().map(|&slot| id_of(slot).unwrap_or(NULL_ID + 1)).collect()
-        }
-        Asked::Slots(slots) => {
-            let fallback = |slot: u32| table.spec.fallback_id(table.counter.keys().get(slot as usize));
-            slots.iter().map(|&slot| id_of(slot).unwrap_or_else(|| fallback(slot))).collect()
-        }
-        Asked::Keys(keys) => {
-            let slots =
-                table.counter.find(keys).into_iter().map(|slot| Some(slot).filter(|&slot| slot != Interner::ABSENT));
-            slots
-                .zip(keys.iter())
-                .map(|(slot, key)| slot.and_then(id_of).unwrap_or_else(|| table.spec.fallback_id(key)))
-                .collect()
-        }
-    }
+    pub ids: Vec<u32>,
 }
 
 pub(crate) fn encode<'scope, T: Epoch>(
@@ -115,7 +71,7 @@ pub(crate) fn encode<'scope, T: Epoch>(
     answers: Batches<'scope, T, Answer>,
 ) -> Batches<'scope, T, Encoded> {
     let peers = kept.scope().peers();
-    let answers = answers.map(|answer| {
+    let answers = answers.deliver(|answer| (answer.asker.worker.into(), 4 * answer.ids.len())).map(|answer| {
         let bytes = 4 * answer.ids.len();
         (answer.asker.ticket, Held::new(answer, bytes))
     });

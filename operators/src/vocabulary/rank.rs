@@ -1,146 +1,130 @@
-//! Appends ids: owners nominate their newly qualified values, and one worker a vocabulary merges the lists.
+//! Appends ids: one worker for each vocabulary merges the owners' ranked lists, a page at a time.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::{Keys, as_bytes, merge_ranked};
-use timely::dataflow::operators::Concat;
-use timely::dataflow::operators::vec::Map;
+use shardmill_kernels::{Keys, as_bytes};
+use timely::dataflow::operators::vec::{Broadcast, Map};
 
-use super::count::Changes;
-use super::route::take;
-use super::table::{Grown, IdEnds, NO_ID, Table, Tables};
+use super::pages::PAGE;
+use super::table::{Grown, VocabularySpec};
+use crate::keyed::spills::source;
+use crate::runs::{Merge, Records, or_raise};
 use crate::{Batches, Deliver, Epoch, Epochs, Held};
 
-/// Marks a value that has been put forward. If it gets no id then, the vocabulary is full for good.
-const NOMINATED: u32 = u32::MAX;
 /// Ids fit a signed 32-bit integer.
 const ID_LIMIT: u32 = i32::MAX as u32;
 
-/// One owner's values, in rank order.
+/// An owner, and the number of one of its chunks.
+pub(super) type List = (usize, u32);
+
+/// A page of one chunk's values, in rank order, with their counts.
 #[derive(Clone, Serialize, Deserialize)]
-struct Nominees {
-    vocabulary: u32,
-    owner: usize,
-    keys: Keys,
-    #[serde(with = "as_bytes")]
-    counts: Vec<u64>,
-    #[serde(with = "as_bytes")]
-    slots: Vec<u32>,
+pub(super) struct Nominees {
+    pub vocabulary: u32,
+    pub list: List,
+    pub page: u32,
+    pub values: Records<u64>,
 }
 
+/// The ids of the next values of a list.
 #[derive(Clone, Serialize, Deserialize)]
-struct Grant {
-    vocabulary: u32,
-    owner: usize,
-    end: u32,
+pub(super) struct Grant {
+    pub vocabulary: u32,
+    pub list: List,
     #[serde(with = "as_bytes")]
-    slots: Vec<u32>,
-    #[serde(with = "as_bytes")]
-    ids: Vec<u32>,
+    pub ids: Vec<u32>,
 }
 
-pub(crate) fn rank<'scope, T: Epoch>(
-    changes: Batches<'scope, T, Rc<Changes>>,
-    tables: Tables,
-) -> Batches<'scope, T, Grown> {
-    let worker = changes.scope().index();
-    let peers = changes.scope().peers();
-    let ends = Rc::new(RefCell::new(IdEnds::new(&tables)));
-    let limit = |table: &Table| table.spec.first_id().saturating_add(table.spec.capacity).min(ID_LIMIT);
-    let limits: Rc<[u32]> = tables.borrow().iter().map(limit).collect();
-
-    let owned = tables.clone();
-    let nominees = changes.per_epoch("Nominate", move |_, changes| {
-        let tables = owned.clone();
-        changes.into_iter().filter_map(move |changes| {
-            nominate(&mut tables.borrow_mut()[changes.vocabulary as usize], &changes, worker)
-        })
-    });
-    let bytes_of = |list: &Nominees| list.keys.bytes() + 12 * list.slots.len();
-    let waiting = Rc::new(RefCell::new(BTreeMap::<(u32, T), Vec<Held<Nominees>>>::new()));
-    let shared = waiting.clone();
-    let settle = move |key: &(u32, T)| {
-        let lists = shared.borrow_mut().remove(key).into_iter().flatten().map(Held::take).collect();
-        grant(lists, &mut ends.borrow_mut().0[key.0 as usize], limits[key.0 as usize], peers)
-    };
-    let settle_early = settle.clone();
-    let nominees = nominees.deliver(move |list| (list.vocabulary.into(), bytes_of(list)));
-    // Once every owner has spoken there is no need to wait for the epoch's end, with all vocabularies in memory twice.
-    // An owner's lists arrive in order, so no earlier one can still be on its way.
-    let (early, open) = nominees
-        .with_epoch("RankWhole", move |time, list, results| {
-            let key = (list.vocabulary, time.clone());
-            let bytes = bytes_of(&list);
-            let list = Held::new(list, bytes);
-            let is_due = {
-                let mut waiting = waiting.borrow_mut();
-                waiting.entry(key.clone()).or_default().push(list);
-                waiting[&key].len() == peers && waiting.range((key.0, T::minimum())..key.clone()).next().is_none()
-            };
-            results.push((if is_due { settle_early(&key) } else { Vec::new() }, key));
-        })
-        .fork("SortGrants", |(own, key), grants, open| {
-            grants.extend(own);
-            open.push(key);
-        });
-    let grants = early.concat(open.per_epoch("RankRest", move |_, open| {
-        let settle = settle.clone();
-        open.into_iter().flat_map(move |key| settle(&key))
-    }));
-    let grants = grants.deliver(|grant| (grant.owner as u64, 8 * grant.slots.len())).map(|grant| {
-        let bytes = 8 * grant.slots.len();
-        Held::new(grant, bytes)
-    });
-    grants.per_epoch("Assign", move |_, grants| {
-        let tables = tables.clone();
-        grants.into_iter().map(Held::take).map(move |Grant { vocabulary, end, slots, ids, .. }| {
-            shardmill_kernels::scatter(&ids, &slots, &mut tables.borrow_mut()[vocabulary as usize].ids);
-            Grown { vocabulary, end }
-        })
-    })
+/// Values that have just got ids, in that order. They lie within one [`PAGE`] of their vocabulary.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Appended {
+    /// The vocabulary's index.
+    pub vocabulary: u32,
+    /// How many values have a lower id than the first of these.
+    pub start: u32,
+    /// The values.
+    pub keys: Keys,
+    /// Their counts.
+    #[serde(with = "as_bytes")]
+    pub counts: Vec<i64>,
 }
 
-fn nominate(table: &mut Table, changes: &Changes, owner: usize) -> Option<Nominees> {
-    let room = table.spec.capacity.saturating_sub(table.spec.assigned) as usize;
-    let threshold = i64::try_from(table.spec.freq_threshold.max(1)).unwrap_or(i64::MAX);
-    let mut slots = Vec::with_capacity(changes.slots.len());
-    let mut counts = Vec::with_capacity(changes.slots.len());
-    for (slot, _, count) in changes.iter() {
-        let id = &mut table.ids[slot as usize];
-        if *id == NO_ID && count >= threshold && room > 0 {
-            *id = NOMINATED;
-            slots.push(slot);
-            counts.push(count as u64);
+enum Ranked {
+    Grant(Grant),
+    Appended(Appended),
+    Grown(Grown),
+}
+
+pub(super) struct Ranking<'scope, T: Epoch> {
+    /// At their owners.
+    pub grants: Batches<'scope, T, Grant>,
+    pub appended: Batches<'scope, T, Appended>,
+    /// On every worker.
+    pub grown: Batches<'scope, T, Grown>,
+}
+
+/// One vocabulary's pages, by list.
+type Lists = BTreeMap<List, Vec<Held<Records<u64>>>>;
+
+pub(super) fn rank<'scope, T: Epoch>(
+    nominees: Batches<'scope, T, Nominees>,
+    specs: &[VocabularySpec],
+) -> Ranking<'scope, T> {
+    let specs = specs.to_vec();
+    let mut sizes: Vec<u32> = specs.iter().map(|spec| spec.assigned).collect();
+    let held = nominees.deliver(|own| (own.vocabulary.into(), own.values.bytes())).map(|own| {
+        let Nominees { vocabulary, list, page, values } = own;
+        ((vocabulary, list, page), values.keys.len(), values.hold())
+    });
+    let ranked = held.per_epoch("Rank", move |_, mut pages| {
+        pages.sort_by_key(|(place, ..)| *place);
+        let mut vocabularies = BTreeMap::<u32, (usize, Lists)>::new();
+        for ((vocabulary, list, _), count, page) in pages {
+            let (total, lists) = vocabularies.entry(vocabulary).or_default();
+            *total += count;
+            lists.entry(list).or_default().push(page);
         }
-    }
-    let keys = table.counter.keys();
-    let mut order = shardmill_kernels::rank(keys, &slots, &counts);
-    order.truncate(room);
-    let slots = take(&slots, &order);
-    let counts = take(&counts, &order);
-    (!slots.is_empty()).then(|| Nominees {
-        vocabulary: changes.vocabulary,
-        owner,
-        keys: keys.take(&slots),
-        counts,
-        slots,
-    })
+        let mut all = Vec::new();
+        for (vocabulary, (total, lists)) in vocabularies {
+            let spec = &specs[vocabulary as usize];
+            let size = &mut sizes[vocabulary as usize];
+            let start = *size;
+            let room = spec.capacity.min(ID_LIMIT.saturating_sub(spec.first_id())).saturating_sub(start);
+            *size += total.min(room as usize) as u32;
+            all.push(grant(vocabulary, spec.first_id(), start..*size, lists));
+        }
+        all.into_iter().flatten()
+    });
+    let (grants, others) = ranked.fork("SortGrants", |ranked, grants, others| match ranked {
+        Ranked::Grant(grant) => grants.push(grant),
+        other => others.push(other),
+    });
+    let (appended, grown) = others.fork("SortAppended", |ranked, appended, grown| match ranked {
+        Ranked::Appended(own) => appended.push(own),
+        Ranked::Grown(own) => grown.push(own),
+        Ranked::Grant(_) => {}
+    });
+    let grants = grants.deliver(|grant| (grant.list.0 as u64, 4 * grant.ids.len()));
+    Ranking { grants, appended, grown: grown.broadcast() }
 }
 
-fn grant(lists: Vec<Nominees>, end: &mut u32, limit: u32, peers: usize) -> Vec<Grant> {
-    let Some(vocabulary) = lists.first().map(|list| list.vocabulary) else { return Vec::new() };
-    let first = *end;
-    let room = limit.saturating_sub(*end);
-    *end += lists.iter().map(|list| list.slots.len()).sum::<usize>().min(room as usize) as u32;
-    let empty = |owner| Grant { vocabulary, owner, end: *end, slots: Vec::new(), ids: Vec::new() };
-    let mut grants: Vec<Grant> = (0..peers).map(empty).collect();
-    let ranks = merge_ranked(&lists.iter().map(|list| (&list.keys, &list.counts[..])).collect::<Vec<_>>());
-    for (list, ranks) in lists.into_iter().zip(ranks) {
-        grants[list.owner].ids = ranks.into_iter().take_while(|&rank| rank < room).map(|rank| first + rank).collect();
-        grants[list.owner].slots = list.slots;
-    }
-    grants
+/// Gives the best of the lists' values the `places` of their vocabulary.
+fn grant(vocabulary: u32, first_id: u32, places: std::ops::Range<u32>, lists: Lists) -> impl Iterator<Item = Ranked> {
+    let (lists, sources): (Vec<List>, Vec<_>) = lists.into_iter().map(|(list, pages)| (list, source(pages))).unzip();
+    let mut merge = Merge::new(sources, |values: &Records<u64>, index| !values.records[index]);
+    let mut start = places.start;
+    let pages = std::iter::from_fn(move || {
+        let most = (places.end - start).min(PAGE - start % PAGE);
+        let mut ids = vec![Vec::new(); lists.len()];
+        let note = |list: usize, index: usize| ids[list].push(first_id + start + index as u32);
+        let Records { keys, records } = or_raise(merge.take(most as usize, usize::MAX, |_, _| (), note))?;
+        let counts = records.into_iter().map(|count| count as i64).collect();
+        let mut ranked = vec![Ranked::Appended(Appended { vocabulary, start, keys, counts })];
+        let granted = lists.iter().zip(ids).filter(|(_, ids)| !ids.is_empty());
+        ranked.extend(granted.map(|(&list, ids)| Ranked::Grant(Grant { vocabulary, list, ids })));
+        start += most;
+        Some(ranked)
+    });
+    std::iter::once(Ranked::Grown(Grown { vocabulary, end: first_id + places.end })).chain(pages.flatten())
 }

@@ -23,7 +23,7 @@ pub(crate) fn check_output(root: &Path, state: Option<&State>, commit_plan: &Com
     let Some(state) = state else { return Ok(()) };
     match commit_plan.kind {
         CommitKind::Refresh | CommitKind::Update | CommitKind::Reformat => check_segments(root, &state.segments())?,
-        CommitKind::Recount | CommitKind::Refit => check_segments(root, &segments_of(&state.log.extents))?,
+        CommitKind::Recount | CommitKind::Refit => check_segments(root, &segments_of(&state.keyed_extents()))?,
         CommitKind::Rebuild => {}
     }
     if commit_plan.writes_all_shards() { Ok(()) } else { check_shards(root, state) }

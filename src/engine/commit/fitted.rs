@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use shardmill_base::error::{Error, Result};
+use shardmill_operators::runs::Table;
 
 use super::job_builder::{JobBuilder, earlier_statistics};
+use super::runs::JobRuns;
 use crate::exec::job::carry_over::left_over;
+use crate::exec::job::messages::Target;
 use crate::exec::job::outcome::Outcome;
 use crate::model::ledger::RunningStats;
 use crate::model::state::{Dormant, Fitted, GroupTable, Statistic, Vocabulary};
@@ -20,23 +23,38 @@ pub(super) fn id_signatures(JobBuilder { commit_plan, state, .. }: &JobBuilder) 
     all
 }
 
+/// `runs` are those of the job, if the commit has needed workers.
 pub(crate) fn vocabularies(
-    JobBuilder { commit_plan, state, .. }: &JobBuilder,
+    builder: &JobBuilder,
     outcome: &Outcome,
+    runs: Option<&JobRuns>,
     version: u64,
 ) -> Result<Vec<Vocabulary>> {
+    let JobBuilder { commit_plan, state, .. } = builder;
     let program = &commit_plan.plan.program;
-    if outcome.usage.len() < program.vocabularies.len() {
-        return unchanged(state.map(|state| &state.vocabularies), outcome.usage.len());
+    let Some(runs) = runs else { return Ok(state.map(|state| state.vocabularies.clone()).unwrap_or_default()) };
+    let sizes: Vec<u32> = outcome.sizes.values().copied().collect();
+    if sizes.len() < program.vocabularies.len() {
+        return Err(Error::internal("the workers left a vocabulary unreported"));
     }
-    let ranges = program.id_ranges(&outcome.usage.values().map(|usage| usage.size).collect::<Vec<_>>());
+    let ranges = program.id_ranges(&sizes);
+    let exported = outcome.exported.iter().filter_map(|(target, checksum)| match target {
+        Target::Unique { vocabulary, .. } => Some((*vocabulary, checksum)),
+        _ => None,
+    });
+    let exported: BTreeMap<usize, &String> = exported.collect();
+    let keeps_counts = !commit_plan.changes_counts(builder.pipeline);
     let mut all = Vec::new();
-    for ((plan, usage), (offset, cardinality)) in program.vocabularies.iter().zip(outcome.usage.values()).zip(ranges) {
-        plan.check_dtype(offset + u64::from(plan.first_id() + usage.size))?;
+    for (index, (plan, (offset, cardinality))) in program.vocabularies.iter().zip(ranges).enumerate() {
+        let usage = outcome.usage.get(&index).copied().unwrap_or_default();
+        let size = sizes[index];
+        plan.check_dtype(offset + u64::from(plan.first_id() + size))?;
         let old = match state {
             Some(state) if commit_plan.kind.keeps_ids() => state.vocabulary(&plan.name),
             _ => None,
         };
+        let counted = old.filter(|_| builder.continued().is_some());
+        let total = |own: fn(&Vocabulary) -> u64, change: i64| counted.map_or(0, own).wrapping_add_signed(change);
         all.push(Vocabulary {
             name: plan.name.clone(),
             signature: plan.signature.clone(),
@@ -46,45 +64,48 @@ pub(crate) fn vocabularies(
             cardinality,
             freq_threshold: plan.freq_threshold,
             first_id: plan.first_id(),
-            capacity: plan.capacity(Some(usage.size)),
-            size: usage.size,
-            grown_in: old.filter(|old| old.size == usage.size).map_or(version, |old| old.grown_in),
-            nulls: usage.nulls as u64,
-            kept: usage.kept as u64,
-            cut: usage.cut as u64,
-            kept_values: usage.kept_values as u64,
-            cut_values: usage.cut_values as u64,
+            capacity: plan.capacity(Some(size)),
+            size,
+            grown_in: old.filter(|old| old.size == size).map_or(version, |old| old.grown_in),
+            nulls: total(|old| old.nulls, usage.nulls),
+            kept: total(|old| old.kept, usage.kept),
+            cut: total(|old| old.cut, usage.cut),
+            kept_values: total(|old| old.kept_values, usage.kept_values),
+            cut_values: total(|old| old.cut_values, usage.cut_values),
+            runs: runs.after(Table::Vocabulary(index as u32), outcome),
+            exported: exported
+                .get(&index)
+                .copied()
+                .or(old.and_then(|old| old.exported.as_ref()).filter(|_| keeps_counts))
+                .cloned(),
         });
     }
     Ok(all)
 }
 
-pub(crate) fn tables(JobBuilder { commit_plan, state, .. }: &JobBuilder, outcome: &Outcome) -> Result<Vec<GroupTable>> {
-    let plans = &commit_plan.plan.program.tables;
-    if outcome.group_usage.len() < plans.len() {
-        return unchanged(state.map(|state| &state.tables), outcome.group_usage.len());
-    }
-    let table = |(plan, usage): (&GroupPlan, &shardmill_operators::GroupUsage)| GroupTable {
-        name: plan.name.clone(),
-        step: plan.step.to_owned(),
-        signature: plan.signature.clone(),
-        filters: Some(plan.filters.clone()),
-        makeup: plan.makeup.clone(),
-        keys: plan.key.type_names(),
-        groups: usage.groups,
-        rows_in_use: usage.rows_in_use,
-        medians: usage.medians,
-        boundaries: usage.boundaries.clone(),
+/// `runs` are those of the job, if the commit has needed workers.
+pub(crate) fn tables(builder: &JobBuilder, outcome: &Outcome, runs: Option<&JobRuns>) -> Vec<GroupTable> {
+    let Some(runs) = runs else { return builder.state.map(|state| state.tables.clone()).unwrap_or_default() };
+    let table = |(index, plan): (u32, &GroupPlan)| {
+        let usage = outcome.group_usage.get(&(index as usize)).cloned().unwrap_or_default();
+        let earlier = builder.continued().filter(|_| runs.stored.contains_key(&Table::Groups(index)));
+        let old = earlier.and_then(|state| state.tables.iter().find(|old| old.signature == plan.signature));
+        GroupTable {
+            name: plan.name.clone(),
+            step: plan.step.to_owned(),
+            signature: plan.signature.clone(),
+            filters: Some(plan.filters.clone()),
+            makeup: plan.makeup.clone(),
+            keys: plan.key.type_names(),
+            groups: old.map_or(0, |old| old.groups) + usage.groups,
+            rows_in_use: old.map_or(0, |old| old.rows_in_use) + usage.rows_in_use,
+            medians: usage.medians.or(old.and_then(|old| old.medians)),
+            boundaries: usage.boundaries.or_else(|| old?.boundaries.clone()),
+            runs: runs.after(Table::Groups(index), outcome),
+            numbers: runs.after(Table::Numbers(index), outcome),
+        }
     };
-    Ok(plans.iter().zip(outcome.group_usage.values()).map(table).collect())
-}
-
-/// For a commit that needed no workers.
-fn unchanged<T: Clone>(before: Option<&Vec<T>>, reported: usize) -> Result<Vec<T>> {
-    match before {
-        Some(before) if reported == 0 => Ok(before.clone()),
-        _ => Err(Error::internal("the workers left something unreported")),
-    }
+    (0..).zip(&builder.commit_plan.plan.program.tables).map(table).collect()
 }
 
 /// `running` is over the fitted splits.
@@ -128,7 +149,7 @@ pub(crate) fn dormant(JobBuilder { commit_plan, state, .. }: &JobBuilder) -> Dor
     all.statistics.clear();
     all.named_statistics = earlier_statistics(state, &commit_plan.plan).1;
     all.named_statistics.retain(|old| commit_plan.kind.keeps_fitted_values() && old.in_use.is_some());
-    // Those that have just gone are in the log as it stands.
+    // In format 1, those that have just gone are in the log as it stands.
     let extents = all.vocabularies.iter_mut().map(|(_, extents)| extents);
     extents.filter(|extents| extents.is_empty()).for_each(|extents| extents.clone_from(log));
     all

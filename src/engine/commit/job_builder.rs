@@ -1,23 +1,25 @@
-//! The jobs that carry out a draft.
+//! The jobs that carry out a commit.
 
 use std::collections::BTreeMap;
 
 use shardmill_base::error::Result;
-use shardmill_operators::ListRequest;
+use shardmill_base::stop::Stop;
 
+use super::journal::Resumed;
+use super::runs::to_merge;
 use crate::engine::plan::commit_plan::CommitPlan;
+use crate::engine::plan::kind::CommitKind;
 use crate::exec::job::assign::Assigner;
-use crate::exec::job::messages::{Job, Load, Reading, SplitOrder, Task};
+use crate::exec::job::messages::{Export, Job, Load, Reading, SplitOrder, Task, Wanted};
+use crate::exec::job::restore::{load_runs, restore};
 use crate::exec::job::twins::{Twin, pair_twins};
 use crate::model::ledger::RunningStats;
 use crate::model::state::{State, Statistic, Vocabulary};
 use crate::pipeline::{Pipeline, Plan, Split};
-use crate::steps::{Retyping, VocabularyPlan};
-
-/// The log is replaced by a checkpoint once it holds this many entries for each value, or spans this many commits. The
-/// first keeps loading in proportion to the vocabularies, and the second keeps the files few.
-const LOG_GROWTH: u64 = 2;
-const LOG_COMMITS: u64 = 256;
+use crate::published::verify::checksum_at;
+use crate::sink::metadata::categories;
+use crate::source::parallel;
+use crate::steps::{Action, Retyping, VocabularyPlan};
 
 /// What a commit starts from, and what it reads out.
 pub(crate) struct JobBuilder<'a> {
@@ -32,16 +34,42 @@ pub(crate) struct JobBuilder<'a> {
     pub copy: bool,
     /// Whether the old ids can be paired with the new.
     pub remap: bool,
+    pub stop: &'a Stop,
 }
 
 impl JobBuilder<'_> {
-    pub fn checkpoints(&self) -> bool {
-        let is_long = |state: &State| {
-            let values = state.held() + state.vocabularies.len() as u64;
-            state.log.entries > LOG_GROWTH * values || state.log.commits >= LOG_COMMITS
-        };
-        self.commit_plan.kind.recounts()
-            || (self.commit_plan.changes_counts(self.pipeline) && self.state.is_some_and(is_long))
+    /// What is taken from the last commit. A rebuild takes nothing.
+    pub fn load(&self) -> Option<Load> {
+        match self.commit_plan.kind {
+            CommitKind::Refresh | CommitKind::Update | CommitKind::Reformat => Some(Load::Restore),
+            CommitKind::Recount => Some(Load::RestorePublished),
+            CommitKind::Refit => Some(Load::RestoreIds),
+            CommitKind::Rebuild => None,
+        }
+    }
+
+    /// The last commit, if the workers report only what they change of it. They count a log of format 1 from nothing.
+    pub fn continued(&self) -> Option<&State> {
+        self.state.filter(|state| !self.commit_plan.kind.recounts() && state.log.extents.is_empty())
+    }
+
+    /// The last commit's file of a vocabulary is used again only if it has not changed since it was written.
+    fn export_of(&self, new: &VocabularyPlan) -> Export {
+        let kept = self.state.filter(|_| self.commit_plan.kind.keeps_ids());
+        let old = kept.and_then(|state| state.vocabulary(&new.name));
+        if old.map_or(new.given.len() as u32, |old| old.size) == 0 {
+            return Export::Patched { earlier: None };
+        }
+        let is_alike =
+            |state: &State| !self.pipeline.is_edited_since(state) && state.schema == self.commit_plan.plan.input;
+        let old = old.filter(|old| self.continued().is_some_and(is_alike) && old.values == new.key.type_names());
+        let path = self.pipeline.output.folder.join(categories::unique_path(&new.name));
+        match old.and_then(|old| old.exported.as_ref()) {
+            Some(expected) if checksum_at(&path).is_ok_and(|(found, _)| found == *expected) => {
+                Export::Patched { earlier: Some(path) }
+            }
+            _ => Export::Listed,
+        }
     }
 
     fn remapped(&self) -> BTreeMap<usize, u64> {
@@ -69,8 +97,8 @@ impl JobBuilder<'_> {
             .collect()
     }
 
-    /// `job` says where state is read and files are written.
-    pub fn assign(&self, mut job: Job, workers: usize) -> Result<Assigner> {
+    /// `job` says where state is read and files are written. `threads` are those of this process.
+    pub fn assign(&self, mut job: Job, resumed: &Resumed, workers: usize, threads: usize) -> Result<Assigner> {
         let Self { pipeline, commit_plan, state, .. } = *self;
         let mut fitted = RunningStats::default();
         pipeline
@@ -79,17 +107,24 @@ impl JobBuilder<'_> {
             .filter(|split| split.fit)
             .filter_map(|split| self.base.get(&split.name))
             .for_each(|running_stats| fitted.merge(running_stats));
+        job.attempt = resumed.attempt;
+        for (&split, running_stats) in resumed.files.values().flat_map(|file| &file.parts) {
+            if pipeline.splits[split].fit {
+                fitted.merge(running_stats);
+            }
+        }
         let kept = if commit_plan.kind.keeps_fitted_values() { state } else { None };
         let earlier = kept.map(|state| earlier_statistics(state, &commit_plan.plan).0).unwrap_or_default();
         for index in 0..commit_plan.plan.program.statistics.len() {
             let in_use = earlier.get(index).and_then(|old| old.as_ref()?.in_use);
             job.statistics.push((in_use, fitted.moments_at(index).clone()));
         }
-        let mut listing = ListRequest::default();
-        listing.everything = self.checkpoints();
-        listing.changes = !self.checkpoints();
-        listing.pages = self.export;
-        job.listing = Some(listing);
+        job.writes_categories = self.export;
+        if self.export {
+            let vocabularies = &commit_plan.plan.program.vocabularies;
+            job.exports =
+                parallel::map(threads.min(vocabularies.len()), vocabularies.iter(), |new| self.export_of(new));
+        }
         job.leaving = commit_plan.leaving.clone();
         job.remapped = self.remapped();
         for Split { name, fit } in pipeline.splits.iter().cloned() {
@@ -97,7 +132,7 @@ impl JobBuilder<'_> {
         }
 
         let mut assigner = Assigner::new(job, workers);
-        for read in &commit_plan.reads {
+        for (file, read) in commit_plan.reads.iter().enumerate() {
             let input = commit_plan.discovery.members[read.member].input;
             let mut reading = Reading {
                 input: Some(input),
@@ -106,6 +141,14 @@ impl JobBuilder<'_> {
                 ..Reading::of(&read.opened)
             };
             reading.identity = commit_plan.labels.fold_seeds.get(&read.member).copied().unwrap_or(reading.identity);
+            if let Some(counted) = resumed.files.get(&file) {
+                reading.is_resumed = true;
+                assigner.load(&counted.value_counts, Load::Resume, None);
+            }
+            if reading.is_resumed && !self.reads_again(file) {
+                assigner.pass_over(reading);
+                continue;
+            }
             assigner.scan(&read.opened, reading, commit_plan.plan.selections[input].1.filter.as_ref())?;
         }
         for (file, read) in commit_plan.reads.iter().enumerate() {
@@ -115,9 +158,34 @@ impl JobBuilder<'_> {
         }
         if let Some(state) = state {
             self.retract(state, &mut assigner);
-            assigner.load(if self.remap { &state.log.extents } else { &[] }, Load::Remap, None);
+            self.restore(state, &mut assigner);
         }
         Ok(assigner)
+    }
+
+    /// Whether the rows of a file that an earlier attempt has counted are still needed: for the shards, for a later round
+    /// of counting, or for a filter that comes after the first.
+    pub fn reads_again(&self, file: usize) -> bool {
+        let program = &self.commit_plan.plan.program;
+        let is_filtered = || program.nodes_at(1).any(|(_, node)| matches!(node.action, Action::Filter));
+        self.commit_plan.reads[file].written || program.fitting_stages() > 1 || is_filtered()
+    }
+
+    fn restore(&self, state: &State, assigner: &mut Assigner) {
+        let CommitPlan { plan, .. } = self.commit_plan;
+        if let Some(purpose) = self.load() {
+            restore(assigner, state, plan, purpose);
+        }
+        if self.commit_plan.changes_counts(self.pipeline) {
+            assigner.job.merged = to_merge(&assigner.job.runs);
+        }
+        if self.remap {
+            assigner.load(&state.log.extents, Load::Remap, None);
+        }
+        for vocabulary in self.remapped().into_keys() {
+            let Some(old) = state.vocabulary(&plan.program.vocabularies[vocabulary].name) else { continue };
+            load_runs(assigner, &old.runs, &Wanted::Ids { vocabulary: vocabulary as u32, purpose: Load::Remap });
+        }
     }
 
     fn retract(&self, state: &State, assigner: &mut Assigner) {

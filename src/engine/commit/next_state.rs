@@ -8,12 +8,13 @@ use shardmill_base::file::nanoseconds;
 
 use super::fitted;
 use super::job_builder::JobBuilder;
+use super::runs::JobRuns;
 use super::shard_sets::ShardSets;
 use crate::exec::job::outcome::Outcome;
 use crate::model::label_use::LabelUse;
 use crate::model::ledger::{Extent, FileId, FileRecord};
 use crate::model::shard_set::ShardSet;
-use crate::model::state::{CommitNote, Log, Split, State, StoredSchema, StoredTable};
+use crate::model::state::{CommitNote, Split, State, StoredSchema, StoredTable};
 use crate::published::history::next_marks;
 use crate::sink::Sinks;
 
@@ -35,10 +36,12 @@ struct Settler<'a> {
     outcome: &'a Outcome,
 }
 
+/// `runs` are those of the job, if the commit has needed workers.
 /// `running_stats` are where the running statistics of the counted files were stored, in order.
 pub(crate) fn settle(
     builder: &JobBuilder,
     outcome: &Outcome,
+    runs: Option<&JobRuns>,
     running_stats: Vec<Extent>,
     attached: BTreeMap<String, StoredTable>,
 ) -> Result<Settled> {
@@ -49,7 +52,7 @@ pub(crate) fn settle(
     let (files, ids) = settler.files(&mut next_file, running_stats);
     let label_use = settler.label_use(&ids);
     let ShardSets { shard_sets, namings, staged, linked } = ShardSets::settle(builder, outcome, version, &ids)?;
-    let vocabularies = fitted::vocabularies(builder, outcome, version)?;
+    let vocabularies = fitted::vocabularies(builder, outcome, runs, version)?;
 
     let kept = if commit_plan.kind.keeps_ids() { before } else { None };
     let old_size = |name: &str| kept.and_then(|state| state.vocabulary(name)).map_or(0, |old| old.size);
@@ -93,13 +96,13 @@ pub(crate) fn settle(
         namings,
         copies_lag: BTreeSet::new(),
         statistics: Vec::new(),
-        tables: fitted::tables(builder, outcome)?,
+        tables: fitted::tables(builder, outcome, runs),
         label_use,
         attached,
         ids: fitted::id_signatures(builder),
         dormant: fitted::dormant(builder),
         vocabularies,
-        log: settler.log(),
+        log: before.filter(|_| runs.is_none()).map(|state| state.log.clone()).unwrap_or_default(),
         categories_lag: !builder.export
             && (commit_plan.changes_counts(pipeline) || before.is_some_and(|state| state.categories_lag)),
         shards_lag: !commit_plan.writes
@@ -206,16 +209,5 @@ impl Settler<'_> {
             .filter(|source| !staying.contains(&source.file))
             .map(|source| source.rows)
             .sum()
-    }
-
-    fn log(&self) -> Log {
-        let mut log = match self.builder.state {
-            Some(state) if !self.builder.checkpoints() => state.log.clone(),
-            _ => Log::default(),
-        };
-        log.extents.extend_from_slice(&self.outcome.log);
-        log.entries += self.outcome.log_entries;
-        log.commits += u64::from(!self.outcome.log.is_empty());
-        log
     }
 }

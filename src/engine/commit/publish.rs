@@ -7,6 +7,7 @@ use super::next_state::Settled;
 use crate::exec::job::messages::Target;
 use crate::exec::job::outcome::Outcome;
 use crate::model::state::State;
+use crate::published::verify::check_shard;
 use crate::sink::Place;
 use crate::sink::metadata::{categories, manifest, stats};
 use crate::store::{Commit, Staging, Store};
@@ -91,6 +92,9 @@ impl<'a> Publisher<'a> {
             self.commit.published.insert(path);
             return Ok(());
         }
+        for file in settled.state.files_of(split, format).filter(|file| !settled.staged.contains_key(&file.path)) {
+            check_shard(self.store.root(), file)?;
+        }
         let shards: Vec<_> =
             settled.state.files_of(split, format).map(|file| self.locate(&file.path, settled).file).collect();
         let name = format!("copy-{format}-{split}");
@@ -113,7 +117,7 @@ impl<'a> Publisher<'a> {
             return Ok(());
         }
         self.keep(|path| builder.commit_plan.kind.keeps_ids() && categories::is_remap_path(path));
-        for &target in &outcome.exported {
+        for &target in outcome.exported.keys() {
             let path = match target {
                 Target::Unique { vocabulary, .. } => categories::unique_path(&state.vocabularies[vocabulary].name),
                 Target::Remap { vocabulary } => categories::remap_path(&state.vocabularies[vocabulary].name),

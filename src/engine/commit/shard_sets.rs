@@ -6,9 +6,10 @@ use shardmill_base::error::{Error, Result};
 
 use super::job_builder::JobBuilder;
 use crate::exec::job::messages::{Part, ShardId, ShardSetKey};
-use crate::exec::job::outcome::{Outcome, ShardSetOutcome};
+use crate::exec::job::outcome::{Outcome, ShardSetOutcome, StagedShard};
 use crate::model::ledger::FileId;
 use crate::model::shard_set::{FileRows, Naming, Shard, ShardFile, ShardSet};
+use crate::published::verify::checksum_at;
 use crate::sink::{Renaming, Sinks};
 use crate::source::natural_order;
 
@@ -27,6 +28,9 @@ impl ShardSets {
     pub fn settle(builder: &JobBuilder, outcome: &Outcome, version: u64, ids: &[FileId]) -> Result<Self> {
         let mut settled = Self::default();
         settled.keep_remaining(builder, outcome, version);
+        if builder.commit_plan.kind.makes_version() {
+            settled.add_checksums(builder)?;
+        }
         let mut new: Vec<_> = outcome.shard_sets.iter().collect();
         let mut noted = BTreeSet::new();
         new.sort_by(|(a, own), (b, theirs)| {
@@ -62,10 +66,15 @@ impl ShardSets {
         path: impl Fn(usize) -> String,
     ) -> Option<(Vec<ShardFile>, u64)> {
         let (rows, written) = outcome.shards.get(&id)?;
-        let file = |(&kind, (staged, bytes)): (&usize, &(String, u64))| {
+        let file = |(&kind, staged): (&usize, &StagedShard)| {
             let path = path(kind);
-            self.staged.insert(path.clone(), staged.clone());
-            ShardFile { kind: sinks.name_of(kind).clone(), path, bytes: *bytes }
+            self.staged.insert(path.clone(), staged.name.clone());
+            ShardFile {
+                kind: sinks.name_of(kind).clone(),
+                path,
+                bytes: staged.bytes,
+                checksum: Some(staged.checksum.clone()),
+            }
         };
         Some((written.iter().map(file).collect(), *rows))
     }
@@ -102,6 +111,17 @@ impl ShardSets {
                 self.shard_sets.push(shard_set);
             }
         }
+    }
+
+    /// Reads the shards that format 1 has left without one.
+    fn add_checksums(&mut self, builder: &JobBuilder) -> Result<()> {
+        let files =
+            self.shard_sets.iter_mut().flat_map(|shard_set| &mut shard_set.shards).flat_map(|shard| &mut shard.files);
+        for file in files.filter(|file| file.checksum.is_none()) {
+            builder.stop.check()?;
+            file.checksum = Some(checksum_at(&builder.pipeline.output.folder.join(&file.path))?.0);
+        }
+        Ok(())
     }
 
     fn new_shard_set(

@@ -3,29 +3,36 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use shardmill_base::error::{Error, Result};
+use arrow_select::concat::concat_batches;
+use shardmill_base::error::Result;
 use shardmill_base::file::Stamp;
 use shardmill_base::secrets::bare_url;
 use shardmill_base::signature::signature;
 
+use crate::model::lists::arrow_error;
 use crate::model::state::{State, StoredTable};
 use crate::options::Options;
 use crate::pipeline::Pipeline;
-use crate::published::tables::{self, to_ipc};
-use crate::source::{Found, Hints, Lister, ReadOptions, read_table};
-use crate::steps::{TablePath, Tables};
-use crate::store::{SegmentWriter, Staging, Store, read_frames};
+use crate::published::tables;
+use crate::source::{Found, Hints, Lister, ReadOptions, TableFiles};
+use crate::steps::{NamedTable, TableBatches, TablePath, TableSource, TableUse, Tables, can_be_large};
+
+/// A joined table that would take more than this share of the memory limit stays on disk.
+const MEMORY_SHARE: u64 = 16;
+/// What a row's key takes in a table in memory.
+const KEY_BYTES: u64 = 48;
 
 /// By their paths as written.
 #[derive(Clone, Default)]
 pub(crate) struct Attachments(BTreeMap<String, Attachment>);
 
 #[derive(Clone)]
-struct Attachment {
-    rows: RecordBatch,
-    digest: String,
+pub(crate) struct Attachment {
+    pub table: NamedTable,
+    pub digest: String,
     /// Of its files. There are none if it is the stored copy.
     stamps: Vec<Stamp>,
     /// What reading it passed over.
@@ -57,12 +64,15 @@ impl Attachments {
             let files = lister.list(written)?.unwrap_or_default();
             let warnings = lister.take_warnings(&files);
             let stamps: Vec<Stamp> = files.iter().map(|file| file.stamp.clone()).collect();
+            let may_be_large = is_only_joined(pipeline, path);
             let attachment = match (
                 self.0.get(path).filter(|known| known.stamps == stamps),
                 state.and_then(|state| state.attached.get(path)),
             ) {
                 (Some(known), _) => known.clone(),
-                (None, Some(stored)) if files.is_empty() => Attachment::stored(&pipeline.output.folder, stored)?,
+                (None, Some(stored)) if files.is_empty() => {
+                    Attachment::stored(&pipeline.output.folder, stored, may_be_large)?
+                }
                 (None, None) if files.is_empty() => {
                     return Err(node
                         .error(format!("there is no file at `{path}`"))
@@ -71,15 +81,16 @@ impl Attachments {
                 }
                 _ => {
                     warnings.into_iter().for_each(|warning| options.warn(warning));
-                    let (rows, warnings) = read_table(
-                        &pipeline.registry.sources,
-                        &files,
-                        &reading,
-                        Hints::new(options, &pipeline.mentioned),
-                    )?;
+                    let hints = Hints::new(options, &pipeline.mentioned);
+                    let opened = TableFiles::open(&pipeline.registry.sources, &files, &reading, hints)?;
+                    let warnings = opened.warnings();
+                    // Once large, it stays so. Otherwise each run would read a part of it to find out.
+                    let was_large = state.and_then(|state| state.attached.get(path)).is_some_and(|old| old.is_large);
+                    let most = if was_large { 0 } else { options.memory() / MEMORY_SHARE };
+                    let table = Attachment::read(opened, may_be_large.then_some(most))?;
                     let digest = signature(files.iter().map(Found::digest).collect::<Result<Vec<_>>>()?);
                     files.iter().try_for_each(|file| file.check_unchanged())?;
-                    Attachment { rows, digest, stamps, warnings }
+                    Attachment { table, digest, stamps, warnings }
                 }
             };
             // The dataset stores no query, so it could not tell its copies of the two apart.
@@ -94,7 +105,7 @@ impl Attachments {
     }
 
     pub fn tables(&self) -> Tables {
-        self.0.iter().map(|(path, attachment)| (path.clone(), attachment.rows.clone())).collect()
+        self.0.iter().map(|(path, attachment)| (path.clone(), attachment.table.clone())).collect()
     }
 
     pub fn holds_the_same(&self, other: &Self) -> bool {
@@ -118,42 +129,47 @@ impl Attachments {
         warnings
     }
 
-    /// Writes and syncs those that are not stored yet. A changed one waits for a commit that makes a `new_version`.
-    pub fn store(
-        &self,
-        store: &Store,
-        staging: &Staging,
-        state: Option<&State>,
-        new_version: bool,
-    ) -> Result<BTreeMap<String, StoredTable>> {
-        let mut all = BTreeMap::new();
-        for (index, (path, Attachment { rows, digest, stamps, .. })) in self.0.iter().enumerate() {
-            let is_good = |old: &&StoredTable| stamps.is_empty() || read_frames(store.root(), &old.extent).is_ok();
-            let old =
-                state.and_then(|state| state.attached.get(path)).filter(|old| old.digest == *digest || !new_version);
-            let stored = match old.filter(is_good) {
-                Some(old) => old.clone(),
-                None => {
-                    let mut segment =
-                        SegmentWriter::create(staging, format!("{}-table{index}", store.next_sequence()))?;
-                    let extent = segment.append(&to_ipc(rows).map_err(Error::internal)?)?;
-                    staging.sync(&segment.close())?;
-                    StoredTable { digest: digest.clone(), extent }
-                }
-            };
-            all.insert(path.clone(), stored);
-        }
-        Ok(all)
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Attachment)> {
+        self.0.iter()
+    }
+}
+
+impl TableSource for TableFiles {
+    fn batches(&self) -> Result<TableBatches<'_>> {
+        Ok(Box::new(self.read()))
     }
 }
 
 impl Attachment {
-    fn stored(root: &Path, stored: &StoredTable) -> Result<Self> {
-        Ok(Self {
-            rows: tables::read(root, stored)?,
-            digest: stored.digest.clone(),
-            stamps: Vec::new(),
-            warnings: Vec::new(),
+    /// `most` is how many bytes of it are kept in memory, if it may be large at all.
+    fn read(files: TableFiles, most: Option<u64>) -> Result<NamedTable> {
+        let most = most.filter(|_| files.schema.fields().iter().all(|field| can_be_large(field.data_type())));
+        Ok(match files.read_whole(most.unwrap_or(u64::MAX), KEY_BYTES)? {
+            Some(rows) => NamedTable::new(rows, false),
+            None => NamedTable {
+                rows: RecordBatch::new_empty(files.schema.clone()),
+                is_large: true,
+                source: Some(Arc::new(files)),
+            },
         })
     }
+
+    fn stored(root: &Path, stored: &StoredTable, may_be_large: bool) -> Result<Self> {
+        let mut table = tables::read(root, stored)?;
+        if let Some(source) = table.source.as_ref().filter(|_| !may_be_large) {
+            let batches = source.batches()?.collect::<Result<Vec<_>>>()?;
+            table = NamedTable::new(concat_batches(table.rows.schema_ref(), &batches).map_err(arrow_error)?, false);
+        }
+        Ok(Self { table, digest: stored.digest.clone(), stamps: Vec::new(), warnings: Vec::new() })
+    }
+
+    pub fn is_stored_copy(&self) -> bool {
+        self.stamps.is_empty()
+    }
+}
+
+/// Other steps than `join_external` take a table's columns whole.
+fn is_only_joined(pipeline: &Pipeline, path: &str) -> bool {
+    let uses = pipeline.steps.iter().flat_map(|step| &step.needs.tables);
+    uses.filter(|(own, _)| bare_url(own.written()) == path).all(|(_, own)| matches!(own, TableUse::Join { .. }))
 }

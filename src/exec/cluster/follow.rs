@@ -16,6 +16,7 @@ use crate::exec::workers::Workers;
 use crate::options::{Event, Options, Summary};
 use crate::pipeline::{Pipeline, Plan};
 use crate::published::tables::from_ipc;
+use crate::steps::NamedTable;
 use crate::store::Disk;
 
 pub(crate) fn follow(rendezvous: Rendezvous, pipeline: &Pipeline, options: &Options) -> Result<Summary> {
@@ -75,7 +76,10 @@ fn start_workers(rendezvous: &Rendezvous, start: Start, pipeline: &Pipeline, opt
             .with_remedy("mount the inputs and the output at the same paths on every machine")
             .in_file(start.state_folder.display()));
     }
-    let tables = start.tables.into_iter().map(|(path, bytes)| Ok((path, from_ipc(&bytes)?)));
+    let tables = start
+        .tables
+        .into_iter()
+        .map(|(path, bytes, is_large)| Ok((path, NamedTable::new(from_ipc(&bytes)?, is_large))));
     let plan = Arc::new(Plan::new(pipeline, start.schema, &tables.collect::<Result<_>>()?)?);
     if plan.written_as != start.signature {
         return Err(

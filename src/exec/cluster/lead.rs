@@ -91,8 +91,9 @@ impl Followers {
         let plan = &setup.plan;
         *self.current.lock().unwrap_or_else(PoisonError::into_inner) =
             Round { number: Some(round), ..Round::default() };
-        let tables =
-            plan.tables.iter().map(|(path, rows)| Ok((path.clone(), to_ipc(rows).map_err(Error::internal)?.into())));
+        let tables = plan.tables.iter().map(|(path, table)| {
+            Ok((path.clone(), to_ipc(&table.rows).map_err(Error::internal)?.into(), table.is_large))
+        });
         let start = Message::Start(Box::new(Start {
             round,
             workers: self.workers,

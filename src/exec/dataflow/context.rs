@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use shardmill_base::error::Error;
 
+use super::runs::Written;
 use crate::exec::job::messages::{Job, Part, Report};
 use crate::model::state::{Fitted, State, Vocabulary};
 use crate::pipeline::Plan;
@@ -35,6 +36,7 @@ pub(super) struct Context {
     pub worker: usize,
     pub job: RefCell<Arc<Job>>,
     pub learnt: RefCell<Learnt>,
+    pub written: RefCell<Written>,
 }
 
 impl Context {
@@ -45,7 +47,13 @@ impl Context {
             .map(|(stored, plan)| stored.as_ref().map_or(plan.given.len() as u32, |stored| stored.size))
             .collect();
         let learnt = Learnt { statistics: vec![None; program.statistics.len()], sizes, offsets: Vec::new() };
-        Self { setup: setup.clone(), worker, job: RefCell::default(), learnt: RefCell::new(learnt) }
+        Self {
+            setup: setup.clone(),
+            worker,
+            job: RefCell::default(),
+            learnt: RefCell::new(learnt),
+            written: RefCell::default(),
+        }
     }
     pub fn plan(&self) -> &Plan {
         &self.setup.plan

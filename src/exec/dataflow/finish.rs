@@ -12,7 +12,6 @@ use super::frame::Frame;
 use super::rows::{Finished, inspect};
 use super::{Flow, Wiring, key_order};
 use crate::exec::job::messages::{Report, ShardSetKey};
-use crate::model::ledger::RunningStats;
 use crate::sink::{fixed_width, plain_size};
 
 /// A frame's shard set, its number and its size.
@@ -57,10 +56,7 @@ fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Re
     }
     let reading = &job.files[part.file];
     let rows = frame.rows;
-    reports.extend(reading.counted.then(|| Report::RunningStats {
-        part,
-        running_stats: RunningStats { rows: rows as u64, ..RunningStats::default() },
-    }));
+    reports.extend(reading.counted.then_some(Report::Passed { part, rows: rows as u64 }));
     if !reading.written || rows == 0 {
         return Ok(None);
     }

@@ -8,26 +8,21 @@ use shardmill_base::error::{Error, Result};
 use shardmill_operators::{Column, Held};
 
 use super::context::Context;
-use crate::exec::job::messages::{Job, Part, Task};
+use crate::exec::job::messages::{Job, Part};
 use crate::pipeline::{MOST_SPLITS, Plan};
 use crate::steps::{Action, Known, Slot};
 
-/// A frame's number is its task's, then its own within the task, then its split's.
 const SPLIT_BITS: u32 = MOST_SPLITS.ilog2();
-const TASK_SHIFT: u32 = SPLIT_BITS + 24;
 
-pub(super) fn frame_number(task: usize, within: usize, split: usize) -> u64 {
-    (task as u64) << TASK_SHIFT | (within as u64) << SPLIT_BITS | split as u64
+/// A frame's number is that of its first row among all that the job reads, and then its split's.
+pub(super) fn frame_number(row: u64, split: usize) -> u64 {
+    row << SPLIT_BITS | split as u64
 }
 
 /// The input file that a frame came from, and its split.
 pub(super) fn part_of(job: &Job, frame: u64) -> Option<Part> {
-    match job.tasks.get((frame >> TASK_SHIFT) as usize) {
-        Some(&(_, Task::Scan { file, .. } | Task::Unpack { file })) => {
-            Some(Part { file, split: frame as usize % MOST_SPLITS })
-        }
-        _ => None,
-    }
+    let file = job.files.partition_point(|file| file.rows_before + file.rows <= frame >> SPLIT_BITS);
+    (file < job.files.len()).then_some(Part { file, split: frame as usize % MOST_SPLITS })
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,6 +35,8 @@ pub(super) struct Frame {
     pub slots: Vec<Option<Column>>,
     /// For each list column whose elements are away being encoded: its node, and where its rows end.
     pub lists: Vec<(usize, Column)>,
+    /// The steps make much of its rows, so only one such frame is worked on at a time.
+    pub is_wide: bool,
 }
 
 impl Frame {
@@ -67,8 +64,13 @@ impl Frame {
         for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| !node.action.is_fitted()) {
             let inputs = self.arrays(&node.reads)?;
             self.free_after(plan, index);
-            let known =
-                Known { rows: self.rows, statistics: &learnt.statistics, offsets: &learnt.offsets, in_fitted_split };
+            let known = Known {
+                rows: self.rows,
+                statistics: &learnt.statistics,
+                offsets: &learnt.offsets,
+                in_fitted_split,
+                joins: context,
+            };
             match node.action {
                 Action::Filter => self.retain(inputs[0].as_boolean().values()),
                 _ => self.slots[node.writes] = Some(Column::Array(node.map(&inputs, &known)?)),

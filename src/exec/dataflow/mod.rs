@@ -1,18 +1,22 @@
 //! The dataflow that every worker builds: scan, a round of fitting for each stage, shuffle, write.
 
 pub(crate) mod context;
+mod cut;
 mod finish;
 mod frame;
 mod groups;
 mod key_order;
+mod load;
 mod remap;
 mod retract;
 mod rows;
+mod runs;
 mod scan;
 mod segments;
 mod shards;
 mod stage;
 mod stream;
+mod unique;
 mod vocabularies;
 mod write;
 
@@ -39,6 +43,8 @@ struct Wiring<'scope> {
     /// One item an epoch, on every worker.
     jobs: Flow<'scope, Arc<Job>>,
     reports: Vec<Flow<'scope, Report>>,
+    /// The reports of all that write runs.
+    pieces: Vec<Flow<'scope, Report>>,
     row_groups: Vec<Flow<'scope, write::RowGroup>>,
     /// Those of the finished rows, if a stage can tell them.
     sizes: Option<Flow<'scope, finish::Size>>,
@@ -67,16 +73,21 @@ pub(super) fn build(worker: &mut Worker, setup: &Setup, leader: Sender<Report>) 
         let shared = context.clone();
         let noted = input.to_stream(scope).broadcast().with_epoch("NoteJob", move |_, job: Arc<Job>, jobs| {
             shared.job.replace(job.clone());
+            shared.written.take();
             jobs.push(job);
         });
         // No worker starts until all have noted the job, so any operator may consult it.
         let jobs = noted.per_epoch("StartJob", |_, jobs| jobs.into_iter());
-        let mut wiring = Wiring { context, jobs, reports: Vec::new(), row_groups: Vec::new(), sizes: None };
+        let mut wiring =
+            Wiring { context, jobs, reports: Vec::new(), pieces: Vec::new(), row_groups: Vec::new(), sizes: None };
 
-        let (mut frames, mut stored) = scan::scan(&mut wiring);
+        let (frames, mut stored) = scan::scan(&mut wiring);
+        let mut frames = cut::cut_wide(&mut wiring, frames);
         for stage in 0..setup.plan.program.fitting_stages() {
             (frames, stored) = stage::fit(&mut wiring, stage, frames, stored);
         }
+        runs::merge(&mut wiring);
+        runs::close(&mut wiring);
         let rows = finish::rows(&mut wiring, frames);
         shards::encode(&mut wiring, rows);
         retract::retract(&mut wiring);

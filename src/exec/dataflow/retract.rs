@@ -14,6 +14,7 @@ use super::write::RowGroup;
 use crate::exec::job::messages::{Job, Report, ShardId, Target, Task};
 use crate::exec::job::origins;
 use crate::model::shard_set::{Shard, ShardFile, ShardSet};
+use crate::published::verify::check_shard;
 use crate::sink::damaged_shard;
 use crate::source::Found;
 
@@ -89,6 +90,8 @@ fn filter_file(context: &Context, shard: ShardId, file: &ShardFile, stays: Boole
     let kind = sinks.kind_named(&file.kind)?;
     let whole = Target::Shard { shard, kind, rows: stays.true_count() as u64 };
     let path = job.root.join(&file.path);
+    // A new file would get a checksum of its own, and hide the damage for good.
+    check_shard(&job.root, file)?;
     let old = Found::at(&path)?;
     let named = move |error: Error| if error.file().is_some() { error } else { error.in_file(path.display()) };
     let mut parts = sinks.retain(kind, &old, stays).map_err(&named)?.zip(0..).peekable();

@@ -13,7 +13,6 @@ use crate::store::SegmentWriter;
 
 pub(super) struct Packed {
     pub owner: Owner,
-    pub entries: u64,
     pub bytes: Vec<u8>,
 }
 
@@ -37,10 +36,13 @@ pub(super) fn write_segment<'scope>(wiring: &mut Wiring<'scope>, kind: String, f
 fn append(context: &Context, kind: &str, open: &mut Option<SegmentWriter>, frame: Packed) -> Result<Report> {
     let segment = match open {
         Some(segment) => segment,
-        None => open.insert(SegmentWriter::create(
-            &context.staging(),
-            format!("{}-{kind}-{}", context.job().sequence, context.worker),
-        )?),
+        None => {
+            let job = context.job();
+            // The segments of earlier attempts may be part of this commit too.
+            let attempt = if job.attempt == 0 { String::new() } else { format!("-{}", job.attempt) };
+            let name = format!("{}-{kind}-{}{attempt}", job.sequence, context.worker);
+            open.insert(SegmentWriter::create(&context.staging(), name)?)
+        }
     };
-    Ok(Report::Stored { owner: frame.owner, extent: segment.append(&frame.bytes)?, entries: frame.entries })
+    Ok(Report::Stored { owner: frame.owner, extent: segment.append(&frame.bytes)? })
 }

@@ -10,17 +10,19 @@ use super::{Flow, Wiring};
 use crate::exec::job::messages::{Owner, Report, ShardId, ShardSetKey, SplitOrder, Target};
 use crate::exec::job::origins;
 use crate::model::lists::arrow_error;
-use crate::sink::OutputRows;
+use crate::sink::{OutputRows, least_row_bytes};
 
 /// Wide rows get smaller blocks.
 const BLOCK_BYTES: u64 = 32 << 20;
 
 pub(super) fn encode<'scope>(wiring: &mut Wiring<'scope>, rows: Flow<'scope, Rows<ShardSetKey>>) {
     let context = wiring.context.clone();
+    let least = least_row_bytes(&context.plan().sinks.spec.schema);
     let layout = move |shard_set: &ShardSetKey, Census { rows, bytes }| {
         let SplitOrder { name, sharding, part_size, .. } = &context.job().splits[shard_set.split];
-        let rows_in = |size: u64| size / bytes.div_ceil(rows).max(1);
-        let block_rows = part_size.map_or(rows_in(BLOCK_BYTES).min(Layout::BLOCK_ROWS), rows_in);
+        let row_bytes = bytes.div_ceil(rows).max(1);
+        let suited = (BLOCK_BYTES / row_bytes.max(least)).min(Layout::BLOCK_ROWS);
+        let block_rows = part_size.map_or(suited, |size| size / row_bytes);
         let seed = if context.plan().ordering.is_none() { sharding.seed_for(name) } else { None };
         let seed = seed.map(|seed| seed ^ shard_set.partition.unwrap_or(0) as u64);
         Layout::new(rows, sharding.shards(rows, bytes), seed).with_block_rows(block_rows)
@@ -73,5 +75,5 @@ fn parts_of(context: &Context, block: &Block<ShardSetKey>) -> Result<Vec<RowGrou
 fn origins_of(block: &Block<ShardSetKey>) -> Result<Packed> {
     let files = block.columns().next_back().ok_or_else(|| Error::internal("a block has no origins"))?;
     let owner = Owner::Block { shard_set: block.group, shard: block.span.shard, index: block.span.index };
-    Ok(Packed { owner, entries: 0, bytes: origins::to_frame(&files.map_err(arrow_error)?)? })
+    Ok(Packed { owner, bytes: origins::to_frame(&files.map_err(arrow_error)?)? })
 }

@@ -9,6 +9,7 @@ use arrow_array::types::Int32Type;
 use arrow_buffer::OffsetBuffer;
 use shardmill_base::error::{Error, Result};
 use shardmill_kernels::Moments;
+use shardmill_operators::pacing::end_turn;
 use shardmill_operators::{Column, Encoded, Epochs, GroupBatch, GroupEntries, KeyBatch, Summarized, Tag, TotalMoments};
 use timely::dataflow::operators::Concatenate;
 use timely::dataflow::operators::vec::Map;
@@ -16,7 +17,7 @@ use timely::dataflow::operators::vec::Map;
 use super::context::{Context, failure};
 use super::finish::early_size;
 use super::frame::Frame;
-use super::scan::Loaded;
+use super::load::Loaded;
 use super::{Flow, Wiring, groups, vocabularies};
 use crate::exec::job::messages::Report;
 use crate::model::ledger::RunningStats;
@@ -97,6 +98,9 @@ pub(super) fn fit<'scope>(
         // Here, so that only a frame at a time comes back from disk.
         frames.into_iter().map(move |frame| {
             let mut frame = frame.take();
+            if frame.is_wide {
+                end_turn();
+            }
             let mut reports = Vec::new();
             let own = answers.remove(&frame.number).unwrap_or_default();
             own.into_iter().for_each(|answer| answer.put_in(&context, &mut frame, &mut reports));
@@ -116,14 +120,16 @@ fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec
     let mut running_stats = RunningStats::default();
     let mut observed = Observed::default();
     let reading = &job.files[frame.part.file];
-    let is_fitted = job.is_fitted(frame.part);
+    let is_counted = job.is_counted(frame.part, stage);
+    let is_fitted = job.is_fitted(frame.part, stage);
+    let rows = frame.rows as u64;
     frame.map(context, stage)?;
     for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| node.action.is_fitted()) {
         let tag = Tag { batch: frame.number, column: index as u32 };
         let inputs = frame.arrays(&node.reads)?;
         let within = |error: Error| node.locate(error);
         match node.action {
-            Action::Measure { statistic } if reading.counted => {
+            Action::Measure { statistic } if is_counted => {
                 let moments = moments_of(&inputs[0]).map_err(within)?;
                 running_stats.moments_at(statistic).merge(&moments);
                 observed.moments.extend(is_fitted.then_some((statistic as u32, moments)));
@@ -147,7 +153,9 @@ fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec
         }
         frame.free_after(plan, index);
     }
-    reports.extend(reading.counted.then_some(Report::RunningStats { part: frame.part, running_stats }));
+    running_stats.rows = frame.rows as u64;
+    let batches = observed.keys.len() + observed.groups.len();
+    reports.extend(is_counted.then_some(Report::Observed { part: frame.part, stage, rows, batches, running_stats }));
     // Rows that are only counted need not wait for the last round, unless a filter has yet to say how many they are.
     let is_filtered = || plan.program.nodes_at(stage + 1).any(|(_, node)| matches!(node.action, Action::Filter));
     if !reading.written && stage + 1 == plan.program.fitting_stages() && !is_filtered() {

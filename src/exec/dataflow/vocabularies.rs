@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow_array::Int64Array;
 use shardmill_base::error::Result;
-use shardmill_operators::{
-    Categorify, Distinct, Encoded, Entries, Epochs, HashKeys, KeyBatch, Listing, Page, Part, VocabularySpec,
-};
+use shardmill_operators::runs::Table;
+use shardmill_operators::stored::{Settled, count};
+use shardmill_operators::{Distinct, Encoded, Entries, Epochs, HashKeys, KeyBatch, VocabularySpec};
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
 
 use super::context::Context;
 use super::frame::part_of;
-use super::scan::Loaded;
+use super::load::Loaded;
+use super::runs::StageRuns;
 use super::segments::{Packed, write_segment};
-use super::write::{RowGroup, format_of};
-use super::{Flow, Wiring, remap};
-use crate::exec::job::messages::{Job, Load, Owner, Report, Target};
-use crate::model::ledger::{Cells, RunningStats};
+use super::{Flow, Wiring, remap, unique};
+use crate::exec::job::messages::{Job, Load, Owner, Report, RunKind, Tally};
+use crate::model::ledger::Cells;
 use crate::published::entries::{Stored, to_frame};
 
 /// Returns the keys' ids, and the stored entries that are for later stages.
@@ -30,7 +29,7 @@ pub(super) fn encode<'scope>(
     let context = wiring.context.clone();
     let all = &context.plan().program.vocabularies;
     let members: Arc<[usize]> = (0..all.len()).filter(|&index| all[index].stage == stage).collect();
-    let specs = members.iter().map(|&index| spec(&context, index)).collect();
+    let specs: Vec<_> = members.iter().map(|&index| spec(&context, index)).collect();
 
     let own = members.clone();
     let (stored, later) = loaded.fork("OwnEntries", move |loaded, stored, later| match loaded {
@@ -49,12 +48,12 @@ pub(super) fn encode<'scope>(
     let distinct = tally(wiring, stage, keys.concat(old_keys).hash_keys(), members.clone());
     let mut seeds = seeds(&context, &members);
     let seeds = wiring.jobs.clone().flat_map(move |_| std::mem::take(&mut seeds));
-    let (encoded, vocabularies) = distinct.categorify(specs, Some(updates.concat(seeds)));
-    let sized = note_sizes(wiring, vocabularies.growth(), members.clone());
-    let listings = vocabularies.list(sized.clone().flat_map(|job| job.listing));
-    publish(wiring, stage, listings, members.clone());
+    let counted = count(distinct, &specs, Some(updates.concat(seeds)), StageRuns::new(&context, &members));
+    let sized = note_sizes(wiring, counted.growth.clone(), members.clone());
+    report(wiring, counted.settled.clone(), sized.clone(), members.clone());
+    unique::write(wiring, &counted, sized.clone(), &members);
     // Whoever waits for the ids then waits for their offsets too.
-    let encoded = encoded.concat(sized.flat_map(|_| None));
+    let encoded = counted.encoded.concat(sized.flat_map(|_| None));
     (remap::write(wiring, encoded, old_ids, members), later)
 }
 
@@ -68,7 +67,6 @@ fn spec(context: &Context, vocabulary: usize) -> VocabularySpec {
     spec.encoding = plan.key.encoding();
     spec.capacity = plan.capacity(stored.map(|stored| stored.size)).unwrap_or(u32::MAX);
     spec.assigned = context.learnt.borrow().sizes[vocabulary];
-    spec.expected = stored.map_or(0, |stored| stored.held());
     spec
 }
 
@@ -111,15 +109,15 @@ fn tally<'scope>(
     let noted = wiring.step(batches, "Tally", move |context, batch: Distinct, noted, reports| {
         let job = context.job();
         let vocabulary = members[batch.vocabulary as usize];
-        let Some(part) = part_of(&job, batch.tag.batch).filter(|part| job.files[part.file].counted) else {
+        let Some(part) = part_of(&job, batch.tag.batch).filter(|&part| job.is_counted(part, stage)) else {
             return noted.push((batch, None));
         };
         let missing = batch.nulls();
-        let mut running_stats = RunningStats::default();
-        *running_stats.cells_at(vocabulary) = Cells { present: batch.codes.len() as u64 - missing, missing };
-        reports.push(Report::RunningStats { part, running_stats });
+        let cells = Cells { present: batch.codes.len() as u64 - missing, missing };
+        let tally = Tally { part, stage, cells: Some((vocabulary, cells)) };
         let packed =
-            (batch.counted && !batch.codes.is_empty()).then(|| counts_frame(context, vocabulary, &batch, part.file));
+            (batch.counted && !batch.codes.is_empty()).then(|| counts_frame(context, vocabulary, &batch, tally));
+        reports.extend(packed.is_none().then_some(Report::Tallied(tally)));
         noted.push((batch, packed));
     });
     let (batches, frames) = noted.fork("Tallied", |(batch, packed), batches, frames| {
@@ -130,52 +128,36 @@ fn tally<'scope>(
     batches
 }
 
-fn counts_frame(context: &Context, vocabulary: usize, batch: &Distinct, file: usize) -> Result<Packed> {
+fn counts_frame(context: &Context, vocabulary: usize, batch: &Distinct, tally: Tally) -> Result<Packed> {
     let name = &context.plan().program.vocabularies[vocabulary].name;
     let counts: Vec<i64> = batch.counts.iter().filter(|&&count| count > 0).map(|&count| count.into()).collect();
     let bytes = if counts.len() == batch.keys.len() {
-        to_frame(name, &batch.keys, &counts, &[])?
+        to_frame(name, &batch.keys, &counts)?
     } else {
         let used: Vec<u32> = (0..).zip(&batch.counts).filter(|&(_, &count)| count > 0).map(|(code, _)| code).collect();
-        to_frame(name, &batch.keys.take(&used), &counts, &[])?
+        to_frame(name, &batch.keys.take(&used), &counts)?
     };
-    Ok(Packed { owner: Owner::File(file), entries: counts.len() as u64, bytes })
+    Ok(Packed { owner: Owner::Batch(tally), bytes })
 }
 
-fn publish<'scope>(wiring: &mut Wiring<'scope>, stage: usize, listings: Flow<'scope, Listing>, members: Arc<[usize]>) {
-    let made = wiring.step(listings, "Publish", move |context, listing, made, reports| match listing {
-        Listing::Usage(local, usage) => reports.push(Report::Usage { vocabulary: members[local as usize], usage }),
-        Listing::Changes(entries) | Listing::Everything(entries) if !entries.keys.is_empty() => {
-            let name = &context.plan().program.vocabularies[members[entries.vocabulary as usize]].name;
-            let frame = to_frame(name, &entries.keys, &entries.counts, &entries.ids);
-            made.push((
-                Some(frame.map(|bytes| Packed { owner: Owner::Log, entries: entries.keys.len() as u64, bytes })),
-                None,
-            ));
+fn report<'scope>(
+    wiring: &mut Wiring<'scope>,
+    settled: Flow<'scope, Settled>,
+    sized: Flow<'scope, Arc<Job>>,
+    members: Arc<[usize]>,
+) {
+    let own = members.clone();
+    let pieces = wiring.step(settled, "ReportCounts", move |_, settled: Settled, pieces, reports| {
+        let vocabulary = own[settled.vocabulary as usize];
+        let kind = if settled.is_restored { RunKind::Restored } else { RunKind::Changes };
+        reports.push(Report::Usage { vocabulary, usage: settled.usage });
+        pieces.extend(Report::pieces(Table::Vocabulary(vocabulary as u32), kind, settled.added.pieces));
+    });
+    wiring.pieces.push(pieces);
+    wiring.step::<_, ()>(sized, "ReportSizes", move |context, _, _, reports| {
+        if context.worker == 0 {
+            let sizes = &context.learnt.borrow().sizes;
+            reports.extend(members.iter().map(|&vocabulary| Report::Size { vocabulary, size: sizes[vocabulary] }));
         }
-        Listing::Page(page) => match unique_row_group(context, members[page.whole as usize], page) {
-            Ok(row_group) => made.push((None, Some(row_group))),
-            Err(error) => reports.push(error.into()),
-        },
-        _ => {}
     });
-    let (frames, row_groups) = made.fork("Published", |(frame, row_group), frames, row_groups| {
-        frames.extend(frame);
-        row_groups.extend(row_group);
-    });
-    write_segment(wiring, format!("ids{stage}"), frames);
-    wiring.row_groups.push(row_groups);
-}
-
-fn unique_row_group(
-    context: &Context,
-    vocabulary: usize,
-    Part { places, of, data: page, .. }: Part<u32, Page>,
-) -> Result<RowGroup> {
-    let about = &context.plan().program.vocabularies[vocabulary];
-    let first_id = context.learnt.borrow().offsets[vocabulary] + u64::from(about.first_id());
-    let whole = Target::Unique { vocabulary, first_id, size: page.size };
-    let mut columns = about.key.to_arrays(&page.keys)?;
-    columns.push(Arc::new(Int64Array::from(page.counts)));
-    Ok(Part { whole, places, of, data: format_of(context.plan(), whole).encode(columns.into_iter().map(Ok))?.into() })
 }

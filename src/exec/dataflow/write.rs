@@ -8,11 +8,13 @@ use serde_bytes::ByteBuf;
 use shardmill_base::error::{IoContext, Result};
 use shardmill_operators::{InOrder, Part};
 use timely::dataflow::operators::Concatenate;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::Wiring;
 use super::context::Context;
 use crate::exec::job::messages::{Report, Target};
 use crate::pipeline::Plan;
+use crate::published::verify::spell_checksum;
 use crate::sink::ShardWriter;
 use crate::sink::metadata::categories;
 use crate::sink::parquet::Format;
@@ -51,17 +53,19 @@ pub(super) fn files(wiring: &mut Wiring<'_>) {
     });
 }
 
-/// A file that its writer and the worker both hold. The worker flushes it after each part, which frees its descriptor.
+/// A file that its writer and the worker both hold, with its checksum so far.
+/// The worker flushes it after each part, which frees its descriptor.
 #[derive(Clone)]
-struct SharedFile(Arc<Mutex<StagedFile>>);
+struct SharedFile(Arc<Mutex<(StagedFile, Xxh3)>>);
 
 impl Write for SharedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).write(bytes)
+        let (file, hasher) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        file.write(bytes).inspect(|&written| hasher.update(&bytes[..written]))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).flush()
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).0.flush()
     }
 }
 
@@ -71,7 +75,7 @@ struct OpenFile {
 }
 
 fn create(plan: &Plan, target: Target, file: StagedFile) -> io::Result<OpenFile> {
-    let file = SharedFile(Arc::new(Mutex::new(file)));
+    let file = SharedFile(Arc::new(Mutex::new((file, Xxh3::new()))));
     let writer = match target {
         Target::Shard { kind, rows, .. } => plan.sinks.create(kind, rows, Box::new(file.clone()))?,
         _ => Box::new(format_of(plan, target).create(file.clone())?),
@@ -101,5 +105,6 @@ fn append(context: &Context, open: &mut BTreeMap<Target, OpenFile>, part: RowGro
     writer.finish().doing("write", &path)?;
     file.flush().doing("write", &path)?;
     context.close(&name)?;
-    Ok(Some(Report::Written { target }))
+    let checksum = spell_checksum(&file.0.lock().unwrap_or_else(PoisonError::into_inner).1);
+    Ok(Some(Report::Written { target, checksum }))
 }

@@ -15,14 +15,15 @@ const DIGEST_SPEEDUP: u64 = 20;
 pub(crate) struct Assigner {
     pub job: Job,
     loads: Vec<u64>,
-    rows_to_read: u64,
+    /// By file.
+    rows_to_read: Vec<u64>,
     bytes_to_read: u64,
     rows_to_write: u64,
 }
 
 impl Assigner {
     pub fn new(job: Job, workers: usize) -> Self {
-        Self { job, loads: vec![0; workers], rows_to_read: 0, bytes_to_read: 0, rows_to_write: 0 }
+        Self { job, loads: vec![0; workers], rows_to_read: Vec::new(), bytes_to_read: 0, rows_to_write: 0 }
     }
 
     pub fn add(&mut self, task: Task, cost: u64) {
@@ -43,7 +44,7 @@ impl Assigner {
             });
         }
         let rows: u64 = chunks.iter().map(Chunk::rows).sum();
-        self.rows_to_read += rows;
+        self.rows_to_read.push(rows);
         self.bytes_to_read += chunks.iter().map(|chunk| chunk.bytes).sum::<u64>();
         self.rows_to_write += if reading.written { rows } else { 0 };
         if opened.facts().is_stream() {
@@ -54,8 +55,24 @@ impl Assigner {
                 self.add(Task::Scan { file, chunk }, cost);
             }
         }
-        self.job.files.push(reading);
+        self.add_file(reading);
         Ok(())
+    }
+
+    /// For a file that belongs to the job, though none of its rows is read.
+    pub fn pass_over(&mut self, reading: Reading) {
+        self.rows_to_read.push(0);
+        self.add_file(reading);
+    }
+
+    /// How many of a file's rows will be read.
+    pub fn rows_of(&self, file: usize) -> u64 {
+        self.rows_to_read[file]
+    }
+
+    fn add_file(&mut self, reading: Reading) {
+        let rows_before = self.job.files.last().map_or(0, |last| last.rows_before + last.rows);
+        self.job.files.push(Reading { rows_before, ..reading });
     }
 
     pub fn digest(&mut self, file: usize, bytes: u64) {
@@ -70,11 +87,11 @@ impl Assigner {
 
     /// How many rows will be read, and about how large they are.
     pub fn input(&self) -> (u64, u64) {
-        (self.rows_to_read, self.bytes_to_read)
+        (self.rows_to_read.iter().sum(), self.bytes_to_read)
     }
 
     /// How many rows will be read, and how many written.
     pub fn rows(&self) -> (u64, u64) {
-        (self.rows_to_read, self.rows_to_write)
+        (self.rows_to_read.iter().sum(), self.rows_to_write)
     }
 }

@@ -10,9 +10,13 @@ use crate::options::machine::free_disk;
 use crate::options::{Device, Event, Options};
 use crate::pipeline::Plan;
 use crate::sink::fixed_width;
+use crate::store::from_failure;
 
 /// The program, its threads and the leader's own data.
 const BASE: u64 = 24 << 20;
+
+/// For each worker. With less, its tables would spill after every batch.
+const LEAST_FOR_TABLES: u64 = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Budget {
@@ -43,30 +47,21 @@ impl Budget {
         let less = |each: u64| self.limit.saturating_sub(BASE + self.workers * each);
         let mut limits = Limits::default();
         limits.workers = self.workers as usize;
-        limits.room = less((share / 5 * 3).min(share / 8 + (512 << 20))) as usize;
-        limits.tables = less((share / 4).min(512 << 20)).max(self.limit / 2) as usize;
+        limits.room = less((share / 3 * 2).min(share / 8 + (512 << 20))) as usize;
+        limits.tables = (limits.room / 3 * 2).max((self.workers * LEAST_FOR_TABLES) as usize);
         limits.in_flight = (share / 16).clamp(256 << 10, 48 << 20) as usize;
         limits.scratch.clone_from(&self.scratch);
         limits
     }
 
-    pub fn explain(&self, exhausted: &Exhausted) -> Error {
+    pub fn explain(&self, exhausted: Exhausted) -> Error {
         match exhausted {
             Exhausted::Scratch(cause) => {
-                let error = Error::io("spill rows to this folder", &self.scratch, cause);
+                let error = Error::io("spill rows to this folder", &self.scratch, &cause);
                 Error::new(ErrorKind::Io, error)
                     .with_remedy("`--scratch` names another folder, and a higher `--memory-limit` needs less of it")
             }
-            Exhausted::Tables(name, bytes) => Error::new(
-                ErrorKind::Memory,
-                format!(
-                    "the vocabularies and groups have outgrown the memory limit of {}, and nothing was changed. The largest are \
-                     those of `{name}`, with {} so far.\n  Raise `--memory-limit`, add machines with `--hosts`, or use \
-                     `hash_bucket` on that column. Every value is counted, whatever `freq_threshold` and `max_size` are",
-                    ByteSize(self.limit),
-                    ByteSize(*bytes as u64)
-                ),
-            ),
+            Exhausted::Runs(failure) => from_failure(failure),
             other => Error::internal(format!("{other:?}")),
         }
     }

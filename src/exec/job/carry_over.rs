@@ -9,7 +9,7 @@ use crate::pipeline::Plan;
 use crate::published::entries::CarryOver;
 use crate::steps::{GroupPlan, Retyping};
 
-/// A table, and where it is stored.
+/// A table, and the log that it is in if it was stored in format 1.
 type Stored<'a> = (&'a GroupTable, &'a [Extent]);
 
 /// Those in use, and then the dormant ones, latest first.
@@ -40,7 +40,7 @@ pub(crate) fn left_over(state: &State, plan: &Plan) -> Vec<(GroupTable, Vec<Exte
     places.map(|place| (stored[place].0.clone(), stored[place].1.to_vec())).collect()
 }
 
-/// Whether the table goes on from what the log holds under its signature.
+/// Whether the table goes on from what is stored under its signature.
 fn goes_on(state: &State, new: &GroupPlan, earlier: Option<usize>) -> bool {
     earlier
         .and_then(|place| state.tables.get(place))
@@ -53,10 +53,10 @@ pub(crate) fn displaced(state: &State, plan: &Plan) -> BTreeSet<usize> {
     tables.filter(|(_, (new, earlier))| !goes_on(state, new, *earlier)).map(|(index, _)| index).collect()
 }
 
-/// By where they are stored. Each statistic has one source, so the order of loading cannot matter.
-pub(crate) fn carry_overs<'a>(state: &'a State, plan: &Plan) -> Vec<(&'a [Extent], Vec<CarryOver>)> {
+/// Each with the table that it is from. Each statistic has one source, so the order of loading cannot matter.
+pub(crate) fn carry_overs<'a>(state: &'a State, plan: &Plan) -> Vec<(Stored<'a>, CarryOver)> {
     let stored = stored_tables(state);
-    let mut all = Vec::<(&[Extent], Vec<CarryOver>)>::new();
+    let mut all = Vec::new();
     let selves = earlier_selves(&stored, plan);
     for (to, new) in plan.program.tables.iter().enumerate().filter(|&(to, new)| !goes_on(state, new, selves[to])) {
         // The tables of the same grouping that are nobody else's, those that were last in use first.
@@ -76,10 +76,7 @@ pub(crate) fn carry_overs<'a>(state: &'a State, plan: &Plan) -> Vec<(&'a [Extent
             if rank > 0 && carry_over.places.iter().all(Option::is_none) {
                 continue;
             }
-            match all.iter_mut().find(|(known, _)| *known == extents) {
-                Some((_, carry_overs)) => carry_overs.push(carry_over),
-                None => all.push((extents, vec![carry_over])),
-            }
+            all.push(((old, extents), carry_over));
         }
     }
     all

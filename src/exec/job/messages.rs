@@ -7,10 +7,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use shardmill_base::error::Error;
 use shardmill_kernels::Moments;
-use shardmill_operators::{GroupUsage, Layout, ListRequest, Usage};
+use shardmill_operators::runs::{Piece, Run, Table};
+use shardmill_operators::{GroupUsage, Layout, Usage};
 
 use crate::model::label_use::fold_seed;
-use crate::model::ledger::{Extent, FileId, RunningStats};
+use crate::model::ledger::{Cells, Extent, FileId, RunningStats};
 use crate::model::shard_set::ShardSet;
 use crate::model::state::Fitted;
 use crate::published::entries::CarryOver;
@@ -25,20 +26,32 @@ pub(crate) struct Job {
     /// For a job that writes every row, in order, to one file of plain records: where each file's rows start, and where
     /// the last end.
     pub streamed: Vec<u64>,
+    /// About how many bytes a batch may have.
+    pub batch_bytes: u64,
     /// Where stored state is read from.
     pub root: PathBuf,
     /// Where files are written.
     pub staging: PathBuf,
     /// Starts the names of new segments.
     pub sequence: u64,
+    /// How many attempts at this commit came before.
+    pub attempt: u32,
     pub splits: Vec<SplitOrder>,
     pub files: Vec<Reading>,
-    /// Each with its worker. Rows are numbered in this order.
+    /// Each with its worker.
     pub tasks: Vec<(usize, Task)>,
     /// For each statistic, the values in use if there are any, and the moments of the fitted files that are not read now.
     pub statistics: Vec<(Option<Fitted>, Moments)>,
-    /// Whether to read the vocabularies out, and what of them.
-    pub listing: Option<ListRequest>,
+    /// What is stored of the vocabularies and groups, where counting goes on from that.
+    pub runs: BTreeMap<Table, Vec<Run>>,
+    /// The run of each join with a large table.
+    pub joins: Vec<Run>,
+    /// The tables whose latest runs are merged, each with the first of those.
+    pub merged: BTreeMap<Table, usize>,
+    /// Whether `categories/` is written.
+    pub writes_categories: bool,
+    /// If so, how each vocabulary's file is made.
+    pub exports: Vec<Export>,
     /// The files whose rows leave the shards.
     pub leaving: BTreeSet<FileId>,
     /// The shard sets that lose some of their rows, by their place in the state.
@@ -53,10 +66,25 @@ pub(crate) struct Job {
     pub displaced: BTreeSet<usize>,
 }
 
+/// How a vocabulary's file in `categories/` is made.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Export {
+    /// Of all its runs.
+    Listed,
+    /// Of the job's changes, and of the last commit's file. A vocabulary that had no ids needs none.
+    Patched { earlier: Option<PathBuf> },
+}
+
 impl Job {
     /// Whether these rows feed the fitted steps now.
-    pub fn is_fitted(&self, part: Part) -> bool {
-        self.files[part.file].counted && self.splits[part.split].fit
+    pub fn is_fitted(&self, part: Part, stage: usize) -> bool {
+        self.is_counted(part, stage) && self.splits[part.split].fit
+    }
+
+    /// Whether they add to the running statistics now.
+    pub fn is_counted(&self, part: Part, stage: usize) -> bool {
+        let file = &self.files[part.file];
+        file.counted && !(file.is_resumed && stage == 0)
     }
 }
 
@@ -92,8 +120,12 @@ pub(crate) struct Reading {
     /// Seeds the folds of its rows.
     pub identity: u64,
     pub rows: u64,
+    /// Those of the job's files before it.
+    pub rows_before: u64,
     /// They add to the running statistics.
     pub counted: bool,
+    /// An earlier attempt has counted them for the first stage.
+    pub is_resumed: bool,
     pub written: bool,
 }
 
@@ -102,7 +134,16 @@ impl Reading {
     pub fn of(file: &Arc<InputFile>) -> Self {
         let identity = fold_seed(&file.found.key.name);
         let shared = Arc::new(SharedFile::Here(file.clone()));
-        Self { file: shared, input: None, identity, rows: file.rows(), counted: false, written: true }
+        Self {
+            file: shared,
+            input: None,
+            identity,
+            rows: file.rows(),
+            rows_before: 0,
+            counted: false,
+            is_resumed: false,
+            written: true,
+        }
     }
 }
 
@@ -125,10 +166,14 @@ pub(crate) enum Task {
         purpose: Load,
         only: Option<String>,
     },
-    /// The stored statistics of an earlier pipeline's tables.
+    /// The statistics of an earlier pipeline's table, in the log of format 1.
     Inherit {
         extent: Extent,
-        carry_overs: Vec<CarryOver>,
+        carry_over: CarryOver,
+    },
+    LoadPiece {
+        piece: Piece,
+        wanted: Wanted,
     },
     /// Takes the leaving files' rows out of a shard.
     Filter {
@@ -137,14 +182,40 @@ pub(crate) enum Task {
     },
 }
 
+/// What is taken from a piece of a run.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Wanted {
+    Ids {
+        vocabulary: u32,
+        purpose: Load,
+    },
+    /// Those in use.
+    Summaries {
+        table: u32,
+    },
+    Inherited(CarryOver),
+}
+
+/// The runs that a job can add to a table, oldest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum RunKind {
+    Merged,
+    /// Of the log of format 1.
+    Restored,
+    Changes,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Load {
+    /// Counting goes on from what is stored.
     Restore,
     /// Restores the ids and the groups' statistics in use, for counting again from nothing.
     RestorePublished,
     /// Likewise, the ids alone.
     RestoreIds,
     Retract,
+    /// Adds what an earlier attempt has counted.
+    Resume,
     /// Looks the values up, to pair their old ids with the new.
     Remap,
 }
@@ -176,11 +247,29 @@ pub(crate) enum ShardId {
     },
 }
 
+/// A batch that a fitted step has counted.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub part: Part,
+    pub stage: usize,
+    /// For a batch of categories: their vocabulary, and how many they are.
+    pub cells: Option<(usize, Cells)>,
+}
+
+impl Tally {
+    pub fn add_to(&self, running_stats: &mut RunningStats) {
+        if let Some((vocabulary, cells)) = self.cells {
+            let own = running_stats.cells_at(vocabulary);
+            own.present += cells.present;
+            own.missing += cells.missing;
+        }
+    }
+}
+
 /// What a frame of state belongs to.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Owner {
-    Log,
-    File(usize),
+    Batch(Tally),
     Block { shard_set: ShardSetKey, shard: u64, index: u64 },
 }
 
@@ -241,7 +330,10 @@ pub(crate) enum Report {
     Failed(Failure),
     /// Some of them may lie in no range of their input's `split`.
     Read {
+        file: usize,
         rows: u64,
+        /// Those of the frames that were made of them.
+        in_frames: u64,
         unassigned: u64,
     },
     Encoded {
@@ -251,9 +343,21 @@ pub(crate) enum Report {
         file: usize,
         digest: String,
     },
-    RunningStats {
+    /// A stage has counted a frame of so many rows. A [`Tally`] follows for each of its `batches`.
+    Observed {
         part: Part,
+        stage: usize,
+        rows: u64,
+        batches: usize,
+        /// Its `rows` are those that the stage's filters have left.
         running_stats: RunningStats,
+    },
+    /// Of a batch that has nothing to store.
+    Tallied(Tally),
+    /// Rows that are counted, and have passed every filter.
+    Passed {
+        part: Part,
+        rows: u64,
     },
     /// Rows of a file on their way to the shards.
     Kept {
@@ -288,12 +392,23 @@ pub(crate) enum Report {
     Stored {
         owner: Owner,
         extent: Extent,
-        entries: u64,
+    },
+    /// One worker's part of a new run.
+    Pieces {
+        table: Table,
+        kind: RunKind,
+        pieces: Vec<Piece>,
     },
     /// A segment is complete, and can be synced.
     Packed {
         name: String,
     },
+    /// How many values have an id now.
+    Size {
+        vocabulary: usize,
+        size: u32,
+    },
+    /// This and the next say by how much one worker's share has changed.
     Usage {
         vocabulary: usize,
         usage: Usage,
@@ -314,6 +429,7 @@ pub(crate) enum Report {
     /// A file is complete, and can be synced.
     Written {
         target: Target,
+        checksum: String,
     },
     /// Every row of this shard leaves.
     Emptied {
@@ -342,6 +458,11 @@ impl From<Error> for Report {
 }
 
 impl Report {
+    /// `None` if there are none.
+    pub fn pieces(table: Table, kind: RunKind, pieces: Vec<Piece>) -> Option<Self> {
+        (!pieces.is_empty()).then_some(Self::Pieces { table, kind, pieces })
+    }
+
     pub fn bad_file(file: usize, error: Error) -> Self {
         Self::Failed(Failure { error, file: Some(file) })
     }

@@ -6,5 +6,6 @@ pub(crate) mod carry_over;
 pub(crate) mod messages;
 pub(super) mod origins;
 pub(crate) mod outcome;
-pub(super) mod restore;
+pub(crate) mod progress;
+pub(crate) mod restore;
 pub(crate) mod twins;

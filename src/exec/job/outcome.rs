@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shardmill_base::error::{Error, IoContext, Result};
 use shardmill_base::wording::grouped;
+use shardmill_operators::runs::{Piece, Table};
 use shardmill_operators::{GroupUsage, Layout, Usage};
 
-use super::messages::{Owner, Part, Report, ShardId, ShardSetKey, Target};
+use super::messages::{Failure, Owner, Part, Report, RunKind, ShardId, ShardSetKey, Target};
+use super::progress::CountedFile;
 use crate::model::ledger::{Extent, RunningStats};
 use crate::options::{Event, Options};
 use crate::store::Staging;
@@ -17,23 +19,31 @@ const MOST_PARTITIONS: usize = 100_000;
 /// A large file is synced each time that it has grown by this much, so that the disk works while the workers do.
 const SYNC_EVERY: u64 = 48 << 20;
 
-/// A shard's rows, and the staged name and size of each of its kinds of file.
-type Written = (u64, BTreeMap<usize, (String, u64)>);
+/// A shard's rows, and each of its kinds of file.
+type Written = (u64, BTreeMap<usize, StagedShard>);
+
+pub(crate) struct StagedShard {
+    pub name: String,
+    pub bytes: u64,
+    pub checksum: String,
+}
 
 #[derive(Default)]
 pub(crate) struct Outcome {
     /// By the job's files.
     pub files: BTreeMap<usize, FileOutcome>,
     pub parts: BTreeMap<Part, PartOutcome>,
+    /// By vocabulary, how many values have an id.
+    pub sizes: BTreeMap<usize, u32>,
+    /// By how much the use of vocabularies and tables has changed.
     pub usage: BTreeMap<usize, Usage>,
     pub group_usage: BTreeMap<usize, GroupUsage>,
-    pub log: Vec<Extent>,
-    pub log_entries: u64,
+    pub pieces: BTreeMap<(Table, RunKind), Vec<Piece>>,
     pub shard_sets: BTreeMap<ShardSetKey, ShardSetOutcome>,
     pub shards: BTreeMap<ShardId, Written>,
     pub emptied: BTreeSet<ShardId>,
-    /// The files that are no shards.
-    pub exported: BTreeSet<Target>,
+    /// The files that are no shards, with their checksums.
+    pub exported: BTreeMap<Target, String>,
     pub warnings: BTreeSet<String>,
     pub rows_duplicate: u64,
     pub rows_read: u64,
@@ -45,9 +55,23 @@ pub(crate) struct Outcome {
 }
 
 impl Outcome {
+    /// Takes in what an earlier attempt has counted of a file. One that is read again reports its rows itself.
+    pub fn resume(&mut self, file: usize, counted: &CountedFile, is_read: bool) {
+        self.files.entry(file).or_default().value_counts.clone_from(&counted.value_counts);
+        self.rows_unassigned += if is_read { 0 } else { counted.unassigned };
+        for (&split, own) in &counted.parts {
+            let rows = if is_read { 0 } else { own.rows };
+            *self.running_stats(Part { file, split }) = RunningStats { rows, ..own.clone() };
+        }
+    }
+
+    fn running_stats(&mut self, part: Part) -> &mut RunningStats {
+        &mut self.parts.entry(part).or_default().running_stats
+    }
+
     /// The staged files of the shards, in order.
     pub fn shard_names(&self) -> impl Iterator<Item = &String> {
-        self.shards.values().flat_map(|(_, files)| files.values()).map(|(name, _)| name)
+        self.shards.values().flat_map(|(_, files)| files.values()).map(|file| &file.name)
     }
     /// Each with its split.
     pub fn parts_of(&self, file: usize) -> impl Iterator<Item = (usize, &PartOutcome)> {
@@ -97,19 +121,28 @@ impl<'a> Collector<'a> {
         Self { outcome: Outcome::default(), staging, options, expected, unsynced: BTreeMap::new() }
     }
 
-    pub fn receive(&mut self, report: Report) -> Result<()> {
+    pub fn receive(&mut self, report: Report) -> Result<(), Failure> {
+        match report {
+            Report::Failed(failure) => Err(failure),
+            other => Ok(self.note(other)?),
+        }
+    }
+
+    fn note(&mut self, report: Report) -> Result<()> {
         let outcome = &mut self.outcome;
         let is_progress = matches!(report, Report::Read { .. } | Report::Encoded { .. });
         match report {
-            Report::Read { rows, unassigned } => {
+            Report::Read { rows, unassigned, .. } => {
                 outcome.rows_read += rows;
                 outcome.rows_unassigned += unassigned;
             }
             Report::Encoded { rows } => outcome.rows_written += rows,
             Report::Digest { file, digest } => outcome.files.entry(file).or_default().digest = digest,
-            Report::RunningStats { part, running_stats } => {
-                outcome.parts.entry(part).or_default().running_stats.merge(&running_stats)
+            Report::Observed { part, running_stats, .. } => {
+                outcome.running_stats(part).merge(&RunningStats { rows: 0, ..running_stats })
             }
+            Report::Tallied(tally) => tally.add_to(outcome.running_stats(tally.part)),
+            Report::Passed { part, rows } => outcome.running_stats(part).rows += rows,
             Report::Kept { shard_set, folder, file, rows } => {
                 *outcome.shard_sets.entry(shard_set).or_default().rows.entry(file).or_default() += rows;
                 outcome.shard_sets.entry(shard_set).or_default().folder = folder;
@@ -137,16 +170,15 @@ impl<'a> Collector<'a> {
                     out_of_vocabulary;
             }
             Report::GroupUsage { table, usage } => outcome.group_usage.entry(table).or_default().merge(&usage),
-            Report::Stored { owner: Owner::Block { shard_set, shard, index }, extent, .. } => {
+            Report::Stored { owner: Owner::Block { shard_set, shard, index }, extent } => {
                 outcome.shard_sets.entry(shard_set).or_default().origins.insert((shard, index), extent);
             }
-            Report::Stored { owner: Owner::File(file), extent, .. } => {
-                extent.push_to(&mut outcome.files.entry(file).or_default().value_counts)
+            Report::Stored { owner: Owner::Batch(tally), extent } => {
+                tally.add_to(outcome.running_stats(tally.part));
+                extent.push_to(&mut outcome.files.entry(tally.part.file).or_default().value_counts)
             }
-            Report::Stored { owner: Owner::Log, extent, entries } => {
-                extent.push_to(&mut outcome.log);
-                outcome.log_entries += entries;
-            }
+            Report::Pieces { table, kind, pieces } => outcome.pieces.entry((table, kind)).or_default().extend(pieces),
+            Report::Size { vocabulary, size } => _ = outcome.sizes.insert(vocabulary, size),
             Report::Packed { name } => self.staging.sync(&name)?,
             Report::Usage { vocabulary, usage } => outcome.usage.entry(vocabulary).or_default().merge(&usage),
             Report::Layout { shard_set, layout } => {
@@ -160,15 +192,18 @@ impl<'a> Collector<'a> {
                     self.staging.sync(&target.staged_name())?;
                 }
             }
-            Report::Written { target } => {
+            Report::Written { target, checksum } => {
                 let name = target.staged_name();
                 let path = self.staging.path(&target.staged_name());
                 self.staging.sync(&name)?;
                 if let Target::Shard { shard, kind, rows } = target {
                     let (_, files) = outcome.shards.entry(shard).or_insert((rows, BTreeMap::new()));
-                    files.insert(kind, (name, path.metadata().doing("read", &path)?.len()));
+                    files.insert(
+                        kind,
+                        StagedShard { name, bytes: path.metadata().doing("read", &path)?.len(), checksum },
+                    );
                 } else {
-                    outcome.exported.insert(target);
+                    outcome.exported.insert(target, checksum);
                 }
             }
             Report::Emptied { shard } => _ = outcome.emptied.insert(shard),

@@ -1,34 +1,62 @@
-//! The job that gives new workers what a commit has stored.
+//! Gives a job what a commit has stored of vocabularies and groups.
+//!
+//! Counting that goes on from the commit looks keys up in its runs. Where counts start from nothing, or the commit is of
+//! format 1 and has a log in place of runs, what stays is sent through the dataflow, which writes it as a new run.
 
-use std::path::Path;
+use shardmill_operators::runs::{Run, Table};
 
 use super::assign::Assigner;
 use super::carry_over::{carry_overs, displaced};
-use super::messages::{Job, Load, Task};
+use super::messages::{Load, Task, Wanted};
 use crate::model::state::State;
 use crate::pipeline::Plan;
 use crate::steps::Retyping;
 
-/// A job that brings stored vocabularies back into the workers.
-pub(crate) fn restore(root: &Path, state: &State, plan: &Plan, purpose: Load, workers: usize) -> Job {
-    let mut job = Job { root: root.to_owned(), ..Job::default() };
-    for (index, new) in plan.program.vocabularies.iter().enumerate() {
+pub(crate) fn restore(assigner: &mut Assigner, state: &State, plan: &Plan, purpose: Load) {
+    let program = &plan.program;
+    for (index, new) in program.vocabularies.iter().enumerate() {
         let old = state.vocabulary(&new.name).filter(|old| new.key.retyping(&old.values) == Retyping::Converted);
-        job.retyped.extend(old.map(|old| (index, old.values.clone())));
+        assigner.job.retyped.extend(old.map(|old| (index, old.values.clone())));
     }
-    job.displaced = displaced(state, plan);
-    let mut assigner = Assigner::new(job, workers);
+    assigner.job.displaced = displaced(state, plan);
     assigner.load(&state.log.extents, purpose, None);
-    let is_back = |name: &str| plan.program.vocabularies.iter().any(|vocabulary| vocabulary.name == name);
+    let is_back = |name: &str| program.vocabularies.iter().any(|vocabulary| vocabulary.name == name);
     for (vocabulary, extents) in state.dormant.vocabularies.iter().filter(|(vocabulary, _)| is_back(&vocabulary.name)) {
         assigner.load(extents, Load::RestoreIds, Some(&vocabulary.name));
     }
-    if purpose == Load::RestorePublished {
-        for (extents, carry_overs) in carry_overs(state, plan) {
-            for extent in extents {
-                assigner.add(Task::Inherit { extent: extent.clone(), carry_overs: carry_overs.clone() }, extent.bytes);
-            }
+
+    for (index, new) in (0..).zip(&program.vocabularies) {
+        let Some(old) = state.vocabulary(&new.name) else { continue };
+        if purpose == Load::Restore {
+            assigner.job.runs.insert(Table::Vocabulary(index), old.runs.clone());
+        } else {
+            load_runs(assigner, &old.runs, &Wanted::Ids { vocabulary: index, purpose });
         }
     }
-    assigner.job
+    for (index, new) in (0..).zip(&program.tables) {
+        let Some(old) = state.tables.iter().find(|old| old.signature == new.signature) else { continue };
+        match purpose {
+            _ if assigner.job.displaced.contains(&(index as usize)) => {}
+            Load::Restore => {
+                assigner.job.runs.insert(Table::Groups(index), old.runs.clone());
+                assigner.job.runs.insert(Table::Numbers(index), old.numbers.clone());
+            }
+            Load::RestorePublished => load_runs(assigner, &old.runs, &Wanted::Summaries { table: index }),
+            _ => {}
+        }
+    }
+    if purpose == Load::RestorePublished {
+        for ((old, extents), carry_over) in carry_overs(state, plan) {
+            for extent in extents {
+                assigner.add(Task::Inherit { extent: extent.clone(), carry_over: carry_over.clone() }, extent.bytes);
+            }
+            load_runs(assigner, &old.runs, &Wanted::Inherited(carry_over));
+        }
+    }
+}
+
+pub(crate) fn load_runs(assigner: &mut Assigner, runs: &[Run], wanted: &Wanted) {
+    for piece in runs.iter().flat_map(|run| &run.pieces) {
+        assigner.add(Task::LoadPiece { piece: piece.clone(), wanted: wanted.clone() }, piece.bytes);
+    }
 }

@@ -36,8 +36,8 @@ pub(crate) struct Start {
     pub state_folder: PathBuf,
     #[serde(with = "crate::model::schema")]
     pub schema: SchemaRef,
-    /// As Arrow IPC, by their paths.
-    pub tables: Vec<(String, ByteBuf)>,
+    /// Each with its path, its rows as Arrow IPC, and whether it is large.
+    pub tables: Vec<(String, ByteBuf, bool)>,
     pub stored: Vec<Option<Vocabulary>>,
     /// Of the leader's plan.
     pub signature: String,

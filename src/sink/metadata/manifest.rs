@@ -14,7 +14,13 @@ fn entries<'a>(shard_set: &ShardSet, shard: &'a Shard) -> Vec<(&'a str, Value)> 
         let format = files[0].kind.format.as_str();
         let bytes = files.iter().map(|file| file.bytes).sum::<u64>();
         let mut entry = json!({"path": files[0].path, "format": format, "rows": shard.rows, "bytes": bytes, "version": shard_set.version});
+        if let Some(checksum) = &files[0].checksum {
+            entry["checksum"] = json!(checksum);
+        }
         if files.len() > 1 {
+            if files[0].checksum.is_some() {
+                entry["checksums"] = files.iter().map(|file| (file.kind.part.clone(), file.checksum.clone())).collect();
+            }
             entry["files"] = files.iter().map(|file| (file.kind.part.clone(), file.path.clone())).collect();
         }
         (format, entry)

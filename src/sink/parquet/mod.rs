@@ -1,6 +1,7 @@
 //! Parquet output. Any worker encodes a row group, as a small file of its own; one worker joins them into the real file.
 
 mod annotations;
+mod earlier;
 mod numbers;
 pub(crate) mod summary;
 
@@ -8,7 +9,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
@@ -20,6 +21,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use shardmill_base::error::{Error, Result};
 
+pub(crate) use self::earlier::Earlier;
 use crate::model::schema::item_type;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,19 +78,22 @@ impl Format {
             Error::input(format!("it cannot be written as Parquet ({error})"))
                 .with_remedy("leave it out of `output.columns`")
         };
-        let (mut file, factory) = self.start(Vec::new(), false).map_err(Error::internal)?;
-        let leaves = file.schema_descr().columns().to_vec();
-        let mut writers = factory.create_column_writers(0).map_err(Error::internal)?.into_iter().zip(leaves);
+        let (mut file, _) = self.start(Vec::new(), false).map_err(Error::internal)?;
+        let mut leaves = file.schema_descr().columns().to_vec().into_iter();
         let mut group = file.next_row_group().map_err(Error::internal)?;
         for (field, array) in self.schema.fields().iter().zip(columns) {
             let write = |array: ArrayRef| -> Result<(), ParquetError> {
-                let mut next = || writers.next().ok_or(ParquetError::General("it has more parts than its type".into()));
+                let too_many = || ParquetError::General("it has more parts than its type".into());
                 if numbers::suits(field) {
-                    let (chunk, closed) = numbers::encode(&array, next()?.1, self.compression)?;
+                    let (chunk, closed) =
+                        numbers::encode(&array, leaves.next().ok_or_else(too_many)?, self.compression)?;
                     return group.append_column(&chunk, closed);
                 }
+                // A column's writer takes some 90 KB, so each is made only when its turn has come.
+                let alone = Self { schema: Arc::new(Schema::new([field.clone()])), ..self.clone() };
+                let mut writers = alone.start(std::io::sink(), false)?.1.create_column_writers(0)?.into_iter();
                 for leaf in compute_leaves(field, &array)? {
-                    let (mut writer, _) = next()?;
+                    let (mut writer, _) = writers.next().zip(leaves.next()).ok_or_else(too_many)?;
                     writer.write(&leaf)?;
                     writer.close()?.append_to_row_group(&mut group)?;
                 }

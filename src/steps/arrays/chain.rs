@@ -118,11 +118,8 @@ impl Chain {
     {
         let filled = value.or_else(|| self.fill.as_ref().map(|fill| fill.as_primitive::<P>().value(0)));
         let Some(filled) = filled else { return Scalar::Null };
-        match (numeric::Chain { fill: None, clip, log: self.log, scale: self.scale }).apply(&[filled], &[]) {
-            Mapped::Same(values) => as_scalar(values[0]),
-            Mapped::Single(values) => Scalar::float(values[0].into()),
-            Mapped::Double(values) => Scalar::float(values[0]),
-        }
+        let chain = numeric::Chain { fill: None, clip, log: self.log, scale: self.scale };
+        chain.apply_to_one(filled).map_or_else(as_scalar, Scalar::float)
     }
 
     fn run<P>(&self, values: &PrimitiveArray<P>, clip: Option<(P::Native, P::Native)>) -> ArrayRef

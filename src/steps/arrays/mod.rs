@@ -8,4 +8,5 @@ pub(super) mod literal;
 pub(super) mod numbers;
 pub(super) mod numerals;
 pub(super) mod retype;
+pub(super) mod row_bytes;
 pub(super) mod times;

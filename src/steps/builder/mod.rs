@@ -7,5 +7,4 @@ mod nodes;
 
 pub use self::api::Statistic;
 pub use self::nodes::Builder;
-pub(crate) use self::nodes::Tables;
 pub(super) use self::nodes::{CurrentStep, Measured};

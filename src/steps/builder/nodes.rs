@@ -18,7 +18,7 @@ use crate::steps::arrays::chain::Chain;
 use crate::steps::column::{Slot, joined_names};
 use crate::steps::program::nodes::{Action, BucketPlan, Known, Node, Program, ScalarMap, StatisticPlan};
 use crate::steps::table_path::TablePath;
-use crate::steps::{Column, GroupPlan, KeyShape, KeyUse, Made, Role, VocabularyPlan};
+use crate::steps::{Column, GroupPlan, KeyShape, KeyUse, Made, NamedTable, Role, Tables, VocabularyPlan};
 
 /// Collects what the [steps](crate::Step) of a pipeline compute, before any row is read.
 ///
@@ -96,7 +96,7 @@ impl<'a> Builder<'a> {
         &self.program
     }
 
-    pub(super) fn program_mut(&mut self) -> &mut Program {
+    pub(crate) fn program_mut(&mut self) -> &mut Program {
         &mut self.program
     }
 
@@ -106,6 +106,10 @@ impl<'a> Builder<'a> {
 
     /// All rows of a table that the step [needs](crate::Needs::table).
     pub fn table(&self, path: &TablePath) -> Result<&'a RecordBatch> {
+        self.named_table(path).map(|table| &table.rows)
+    }
+
+    pub(crate) fn named_table(&self, path: &TablePath) -> Result<&'a NamedTable> {
         self.tables
             .get(&bare_url(path.written()))
             .ok_or_else(|| path.node.error("this table was not read").with_remedy("have the step's `needs` ask for it"))
@@ -193,6 +197,7 @@ impl<'a> Builder<'a> {
         made: Made,
         map: impl Fn(&[ArrayRef], &Known) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Column {
+        self.program.makes_varied_widths |= !made.data_type.is_primitive() && made.data_type != DataType::Boolean;
         self.push(inputs, self.stage_of(inputs).max(ready), made, Action::Map(Arc::new(map)))
     }
 
@@ -367,6 +372,3 @@ impl<'a> Builder<'a> {
         writes
     }
 }
-
-/// The content of the files that steps name, by their paths as written.
-pub(crate) type Tables = BTreeMap<String, RecordBatch>;

@@ -4,10 +4,12 @@ use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
 
 use super::filter::drop_nulls;
+use crate::model::lists::arrow_error;
 use crate::steps::needs::TableUse;
+use crate::steps::program::joins::found_column;
 use crate::steps::settings::lookup::{Nulls, Table, take};
 use crate::steps::settings::select::named;
-use crate::steps::{Builder, Made, Needs, Role, Step, TablePath};
+use crate::steps::{Builder, Made, NamedTable, Needs, Role, Step, TablePath};
 
 #[derive(Debug)]
 struct JoinExternal {
@@ -46,7 +48,12 @@ impl Step for JoinExternal {
     fn compile(&self, builder: &mut Builder) -> Result<()> {
         let table = Table::named(builder, &self.path)?;
         let on = self.on.iter().map(|name| named(name, builder.columns())).collect::<Result<Vec<_>>>()?;
-        let rows = table.find(builder, "join_external", &on, &self.on_ext, Nulls::MatchNothing)?;
+        let NamedTable { is_large, source, .. } = builder.named_table(&self.path)?.clone();
+        let rows = if is_large {
+            table.find_in_run(builder, "join_external", &on, &self.on_ext, source)?
+        } else {
+            table.find(builder, "join_external", &on, &self.on_ext, Nulls::MatchNothing)?
+        };
         if self.is_inner {
             drop_nulls(builder, "join_external", std::slice::from_ref(&rows));
         }
@@ -69,7 +76,10 @@ impl Step for JoinExternal {
                     .with_remedy("leave it out of `columns_ext`, or `rename` the other first"));
             }
             let made = Made::new("join_external", name, name, values.data_type().clone(), Role::Unknown);
-            let column = builder.add_map(&[&rows], made, move |rows| take(&values, &rows[0]));
+            let place = table.rows.schema_ref().index_of(name).map_err(arrow_error)?;
+            let column = builder.add_map(&[&rows], made, move |rows| {
+                if is_large { found_column(&rows[0], place) } else { take(&values, &rows[0]) }
+            });
             builder.append_at(column, &self.path.node)?;
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::expr::Scalar;
 use crate::model::state::Fitted;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::column::Slot;
-use crate::steps::{GroupPlan, KeyUse, VocabularyPlan};
+use crate::steps::{GroupPlan, JoinPlan, Joins, KeyUse, VocabularyPlan};
 
 /// What a map may use besides its columns.
 pub(crate) struct Known<'a> {
@@ -22,6 +22,7 @@ pub(crate) struct Known<'a> {
     /// For their vocabularies, where the ids start in a shared table.
     pub offsets: &'a [u64],
     pub in_fitted_split: bool,
+    pub joins: &'a dyn Joins,
 }
 
 pub(crate) type MapFn = Arc<dyn Fn(&[ArrayRef], &Known) -> Result<ArrayRef> + Send + Sync>;
@@ -158,6 +159,8 @@ pub(crate) struct Program {
     pub statistics: Vec<StatisticPlan>,
     pub vocabularies: Vec<VocabularyPlan>,
     pub tables: Vec<GroupPlan>,
+    /// Those with tables that are too large for memory.
+    pub joins: Vec<JoinPlan>,
     pub buckets: Vec<BucketPlan>,
     /// Signatures of the fitted nodes and the filters, in order. Together they say what is counted.
     pub counted: Vec<String>,
@@ -166,6 +169,8 @@ pub(crate) struct Program {
     pub forms: Vec<KeyUse>,
     /// By the lineage of a column of lists, the statistic of their lengths.
     pub lengths: BTreeMap<String, usize>,
+    /// Some map makes text, lists or other values whose size its type does not tell.
+    pub makes_varied_widths: bool,
     /// About its splits, and the tables that its steps name.
     pub warnings: Vec<String>,
     /// The keys of the steps that have been tried on rows, and the first that has not, at which compiling has stopped.

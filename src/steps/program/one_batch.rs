@@ -10,10 +10,21 @@ use shardmill_kernels::groups::Term;
 
 use crate::model::lists::{arrow_error, map_elements};
 use crate::model::state::Fitted;
-use crate::steps::{Action, Known, Program, moments_of, row_hashes, row_keys};
+use crate::steps::{Action, Joins, Known, Program, moments_of, row_hashes, row_keys};
 
 /// `slots` has the input columns, and gets all the others. Returns how many rows the filters have left.
-pub(crate) fn run_on_batch(program: &Program, mut rows: usize, slots: &mut [Option<ArrayRef>]) -> Result<usize> {
+pub(crate) fn run_on_batch(program: &Program, rows: usize, slots: &mut [Option<ArrayRef>]) -> Result<usize> {
+    try_on_batch(program, &program.joins, rows, slots, |_| ())
+}
+
+/// The same, with a look at each column as a map makes it.
+pub(crate) fn try_on_batch(
+    program: &Program,
+    joins: &dyn Joins,
+    mut rows: usize,
+    slots: &mut [Option<ArrayRef>],
+    mut on_made: impl FnMut(&ArrayRef),
+) -> Result<usize> {
     let hashes: ArrayRef = Arc::new(UInt64Array::from_iter_values(row_hashes(0, 0..rows as u64)));
     slots[program.row_identity] = Some(hashes.clone());
     slots[program.row_hash] = Some(hashes);
@@ -50,8 +61,8 @@ pub(crate) fn run_on_batch(program: &Program, mut rows: usize, slots: &mut [Opti
                 slots[node.writes] = Some(table.summaries(codes, (0..keys.len()).flat_map(summary).collect()));
             }
             Action::Map(_) | Action::Chain(_) => {
-                let known = Known { rows, statistics: &statistics, offsets: &offsets, in_fitted_split: false };
-                slots[node.writes] = Some(node.map(&inputs, &known)?);
+                let known = Known { rows, statistics: &statistics, offsets: &offsets, in_fitted_split: false, joins };
+                on_made(slots[node.writes].insert(node.map(&inputs, &known)?));
             }
         }
     }

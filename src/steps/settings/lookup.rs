@@ -7,12 +7,14 @@ use arrow_cast::display::array_value_to_string;
 use arrow_schema::DataType;
 use shardmill_base::config::Node;
 use shardmill_base::error::{Error, Result};
+use shardmill_base::secrets::bare_url;
 use shardmill_kernels::{Interner, Keys};
 
 use crate::model::lists::arrow_error;
 use crate::steps::arrays::numbers::nan_as_null;
+use crate::steps::program::joins::look_up;
 use crate::steps::table_path::TablePath;
-use crate::steps::{Builder, Column, KeyShape, KeyUse, Made, Role};
+use crate::steps::{Builder, Column, JoinPlan, KeyShape, KeyUse, Made, Role, TableSource};
 
 /// A table that the pipeline file names.
 #[derive(Clone, Copy)]
@@ -65,19 +67,52 @@ impl<'a> Table<'a> {
         };
         let rows: Vec<u32> =
             (0..keys.len() as u32).filter(|&row| missing.iter().all(|part| part.is_valid(row as usize))).collect();
-        let interner = index(&keys.take(&rows)).map_err(|at| {
-            let key = describe(&parts, rows[at] as usize);
-            let names = theirs.join("`, `");
-            Error::input(format!("the key `{names}` is repeated: {key} occurs more than once"))
-                .with_remedy("keep one row for each")
-                .in_file(self.name())
-        })?;
+        let interner = index(&keys.take(&rows))
+            .map_err(|at| repeated(theirs, &describe(&parts, rows[at] as usize), self.name()))?;
         let made = Made::new(step, theirs.join("\n"), &on[0].name, DataType::UInt32, Role::Unknown);
         Ok(builder.add_map(&on.iter().collect::<Vec<_>>(), made, move |parts| {
             let slots = interner.find(&shape.keys_of(parts)?);
             Ok(Arc::new(slots.iter().map(|&slot| rows.get(slot as usize).copied()).collect::<UInt32Array>()))
         }))
     }
+
+    /// The same for a large table, in which a null matches nothing. It gives the rows themselves.
+    pub fn find_in_run(
+        self,
+        builder: &mut Builder,
+        step: &'static str,
+        on: &[Column],
+        theirs: &[String],
+        source: Option<Arc<dyn TableSource>>,
+    ) -> Result<Column> {
+        on.iter().for_each(|column| builder.note_key(KeyUse::by_value(step, column, self.path)));
+        let mut shape = KeyShape::of(on, self.path, step)?;
+        let parts = theirs.iter().map(|name| self.column(name)).collect::<Result<Vec<_>>>()?;
+        shape.keys_of_table(&parts).map_err(|error| self.path.locate(error.in_file(self.name())))?;
+        let joins = &mut builder.program_mut().joins;
+        let join = joins.len();
+        joins.push(JoinPlan {
+            path: bare_url(self.name()),
+            origin: self.path.clone(),
+            keys: theirs.to_vec(),
+            shape: shape.clone(),
+            source,
+        });
+        let fields = self.rows.schema_ref().fields().clone();
+        let data_type = DataType::Dictionary(Box::new(DataType::UInt32), Box::new(DataType::Struct(fields.clone())));
+        // With the options that a table in memory has, so that no signature depends on the memory limit.
+        let made = Made::new(step, theirs.join("\n"), &on[0].name, data_type, Role::Unknown);
+        Ok(builder.add_fitted_map(0, &on.iter().collect::<Vec<_>>(), made, move |parts, known| {
+            look_up(known.joins, join, &shape.keys_of(parts)?, &fields)
+        }))
+    }
+}
+
+/// `key` is the value of the `columns` that several rows of the table have.
+pub(crate) fn repeated(columns: &[String], key: &str, table: &str) -> Error {
+    Error::input(format!("the key `{}` is repeated: {key} occurs more than once", columns.join("`, `")))
+        .with_remedy("keep one row for each")
+        .in_file(table)
 }
 
 /// The values at the rows that [`Table::find`] gave.

@@ -16,7 +16,10 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::{Encoding, Type};
+use parquet::column::page::{Page, PageReader};
+use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::serialized_reader::SerializedPageReader;
 use serde::{Deserialize, Serialize};
 use shardmill_base::error::{Result, catch_panic};
 
@@ -192,7 +195,7 @@ impl Reader for ParquetFile {
         let mut before = 0;
         for (index, group) in self.row_groups().iter().enumerate() {
             let rows = group.num_rows() as u64;
-            let parts = rows.div_ceil(batch_rows(group, LARGEST_BATCH)).min(parts as u64);
+            let parts = rows.div_ceil(batch_rows(group, 0, LARGEST_BATCH)).min(parts as u64);
             let bytes = || (group.total_byte_size().max(0) as u64 + rows * group.num_columns() as u64) / parts;
             let rows_of = |part: u64| rows * part / parts..rows * (part + 1) / parts;
             chunks.extend((0..parts).map(|part| Chunk {
@@ -223,12 +226,22 @@ impl Reader for ParquetFile {
             let options = ArrowReaderOptions::new().with_schema(self.types_to_decode(footer, group, wanted));
             let footer =
                 ArrowReaderMetadata::try_new(footer.metadata().clone(), options).unwrap_or_else(|_| footer.clone());
+            let mut repeated: u64 = 0;
+            for (leaf, column) in group.columns().iter().enumerate().filter(|(leaf, _)| projection.leaf_included(*leaf))
+            {
+                let field = footer.schema().field(footer.parquet_schema().get_column_root_idx(leaf));
+                if !matches!(field.data_type(), DataType::Dictionary(..)) {
+                    repeated = repeated.saturating_add(repeated_bytes(&source, column)?);
+                }
+            }
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source.clone(), footer)
                 .with_row_groups(vec![chunk.parts.start])
                 .with_projection(projection)
-                .with_batch_size(
-                    chunk.rows().div_ceil(chunk.rows().div_ceil(batch_rows(group, self.batch_bytes))) as usize
-                );
+                .with_batch_size(chunk.rows().div_ceil(chunk.rows().div_ceil(batch_rows(
+                    group,
+                    repeated,
+                    self.batch_bytes,
+                ))) as usize);
             if chunk.rows() == group.num_rows() as u64 {
                 return builder.build();
             }
@@ -310,14 +323,37 @@ fn places_in(schema: &Schema) -> HashMap<&str, (usize, &FieldRef)> {
     schema.fields().iter().enumerate().map(|(index, field)| (field.name().as_str(), (index, field))).collect()
 }
 
-fn batch_rows(group: &RowGroupMetaData, batch_bytes: u64) -> u64 {
-    // A dictionary hides how large its values are once they are repeated.
-    let unpacked = |chunk: &ColumnChunkMetaData| {
-        chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(chunk.uncompressed_size())
+/// `repeated` are further bytes, of text that only its dictionaries tell of.
+fn batch_rows(group: &RowGroupMetaData, repeated: u64, batch_bytes: u64) -> u64 {
+    // Dictionaries and runs hide how large the values are once they are repeated.
+    let decoded = |chunk: &ColumnChunkMetaData| {
+        let width = match chunk.column_type() {
+            Type::BOOLEAN => 1,
+            Type::INT32 | Type::FLOAT | Type::BYTE_ARRAY => 4,
+            Type::INT64 | Type::DOUBLE | Type::INT96 => 8,
+            Type::FIXED_LEN_BYTE_ARRAY => chunk.column_descr().type_length().into(),
+        };
+        // An element of a list is decoded with two levels, of two bytes each.
+        let levels = if chunk.column_descr().max_rep_level() > 0 { 4 } else { 0 };
+        let values = chunk.num_values().saturating_mul(width + levels);
+        values.max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)).max(chunk.uncompressed_size()).max(0) as u64
     };
-    let bytes = group.columns().iter().map(|chunk| unpacked(chunk).max(0) as u64).fold(0, u64::saturating_add);
-    (batch_bytes / (bytes / (group.num_rows() as u64).max(1)).max(4 * group.num_columns() as u64).max(1))
-        .clamp(1, BATCH_ROWS)
+    let bytes = group.columns().iter().map(decoded).fold(repeated, u64::saturating_add);
+    (batch_bytes / (bytes / (group.num_rows() as u64).max(1)).max(1)).clamp(1, BATCH_ROWS)
+}
+
+/// What a column of text takes once its dictionary is resolved, where the footer does not say.
+fn repeated_bytes(source: &ByteSource, chunk: &ColumnChunkMetaData) -> Result<u64, ParquetError> {
+    let is_hidden = chunk.unencoded_byte_array_data_bytes().is_none() && is_all_dictionary(chunk);
+    if chunk.column_type() != Type::BYTE_ARRAY || !is_hidden {
+        return Ok(0);
+    }
+    match SerializedPageReader::new(Arc::new(source.clone()), chunk, 0, None)?.get_next_page()? {
+        Some(Page::DictionaryPage { buf, num_values, .. }) => {
+            Ok((buf.len() as u64 / u64::from(num_values).max(1)).saturating_mul(chunk.num_values().max(0) as u64))
+        }
+        _ => Ok(0),
+    }
 }
 
 pub(crate) fn byte_array_type(data_type: &DataType) -> Option<DataType> {

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_base::text::LEGACY;
 
-use self::blocks::{Broken, Span, Surveyed};
+use self::blocks::{Span, Surveyed};
 pub(crate) use self::csv::is_null_word;
 use self::csv::{Csv, Escape};
 use self::json::Json;
@@ -83,6 +83,7 @@ struct TextFile {
     spans: Vec<Span>,
     syntax: Syntax,
     digest: String,
+    batch_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,10 +99,10 @@ impl TextFile {
         let sample = stream.sample()?;
         if format == TextSource::Jsonl || (format == TextSource::Either && json::starts_like(&sample.text)) {
             let (surveyed, json, fields) = Json::survey(&mut stream, &sample, options, hints)?;
-            return Self::new(found, &stream, surveyed, Syntax::Json(json), fields);
+            return Self::new(found, &stream, surveyed, Syntax::Json(json), fields, hints);
         }
         let error = match Csv::survey(&mut stream, &sample, Escape::Doubled, options, hints) {
-            Ok((surveyed, csv, fields)) => return Self::new(found, &stream, surveyed, Syntax::Csv(csv), fields),
+            Ok((surveyed, csv, fields)) => return Self::new(found, &stream, surveyed, Syntax::Csv(csv), fields, hints),
             Err(error) if error.kind() == ErrorKind::Input && options.csv.quotes != Some(false) => error,
             Err(error) => return Err(error),
         };
@@ -110,14 +111,21 @@ impl TextFile {
         let sample = stream.sample()?;
         match Csv::survey(&mut stream, &sample, Escape::Backslash, options, hints) {
             Ok((surveyed, csv, fields)) if csv.has_escapes => {
-                Self::new(found, &stream, surveyed, Syntax::Csv(csv), fields)
+                Self::new(found, &stream, surveyed, Syntax::Csv(csv), fields, hints)
             }
             Err(second) if second.kind() != ErrorKind::Input => Err(second),
             _ => Err(error),
         }
     }
 
-    fn new(found: &Found, stream: &Stream, surveyed: Surveyed, syntax: Syntax, fields: Vec<Field>) -> Result<Self> {
+    fn new(
+        found: &Found,
+        stream: &Stream,
+        surveyed: Surveyed,
+        syntax: Syntax,
+        fields: Vec<Field>,
+        hints: Hints,
+    ) -> Result<Self> {
         Ok(Self {
             found: found.clone(),
             schema: Arc::new(Schema::new(fields)),
@@ -126,6 +134,7 @@ impl TextFile {
             spans: surveyed.spans,
             syntax,
             digest: stream.digest()?,
+            batch_bytes: hints.batch_bytes,
         })
     }
 
@@ -134,30 +143,42 @@ impl TextFile {
     }
 
     /// The wanted columns, in the types that are wanted.
-    fn parse(&self, chunk: &Chunk, text: Bytes, wanted: &[Wanted]) -> Result<RecordBatch> {
-        let found = &self.found;
-        let span = &self.spans[chunk.parts.start];
+    fn parse(&self, chunk: &Chunk, text: Bytes, wanted: &[Wanted]) -> Result<RecordBatches> {
+        let found = self.found.clone();
+        let Span { line, rows, .. } = self.spans[chunk.parts.start];
         let mut text = Vec::from(text);
         if self.is_legacy {
             text = LEGACY.decode_without_bom_handling(&text).0.into_owned().into_bytes();
         }
-        let fields: Vec<&Field> = wanted.iter().map(|wanted| wanted.field.as_ref()).collect();
-        let rows = span.rows as usize;
-        let parsed: Result<(usize, Vec<ArrayRef>), Broken> = match &self.syntax {
-            Syntax::Csv(csv) => {
-                csv.check_types(&fields).map_err(|error| error.in_file(&found.location))?;
-                csv.parse(&mut text, &fields, rows)
+        let schema = Arc::new(Schema::new(wanted.iter().map(|wanted| wanted.field.clone()).collect::<Vec<_>>()));
+        let csv = match &self.syntax {
+            Syntax::Csv(csv) => csv,
+            Syntax::Json(json) => {
+                let parts = json.parts(&text, rows, &schema, self.batch_bytes);
+                return Ok(Box::new(parts.ranges.clone().into_iter().map(move |range| {
+                    let parsed = parts.parse(&text, range, &fields_of(&schema));
+                    batch_of(&schema, parsed.map_err(|broken| broken.locate(&found, &text, line))?)
+                })));
             }
-            Syntax::Json(json) => json.parse(&text, &fields),
         };
-        let (found_rows, columns) = parsed.map_err(|broken| broken.locate(found, &text, span.line))?;
-        if found_rows != rows {
+        let fields = fields_of(&schema);
+        csv.check_types(&fields).map_err(|error| error.in_file(&found.location))?;
+        let parsed =
+            csv.parse(&mut text, &fields, rows as usize).map_err(|broken| broken.locate(&found, &text, line))?;
+        if parsed.0 as u64 != rows {
             return Err(found.changed());
         }
-        let schema = Arc::new(Schema::new(wanted.iter().map(|wanted| wanted.field.clone()).collect::<Vec<_>>()));
-        RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))
-            .map_err(Error::internal)
+        Ok(Box::new(std::iter::once(batch_of(&schema, parsed))))
     }
+}
+
+fn fields_of(schema: &Schema) -> Vec<&Field> {
+    schema.fields().iter().map(AsRef::as_ref).collect()
+}
+
+fn batch_of(schema: &SchemaRef, (rows, columns): (usize, Vec<ArrayRef>)) -> Result<RecordBatch> {
+    RecordBatch::try_new_with_options(schema.clone(), columns, &RecordBatchOptions::new().with_row_count(Some(rows)))
+        .map_err(Error::internal)
 }
 
 impl Reader for TextFile {
@@ -284,6 +305,6 @@ impl Facts for TextFile {
     }
 
     fn read_parcel(&self, chunk: &Chunk, parcel: Bytes, wanted: &[Wanted]) -> Result<RecordBatches> {
-        Ok(Box::new(std::iter::once(self.parse(chunk, parcel, wanted))))
+        self.parse(chunk, parcel, wanted)
     }
 }

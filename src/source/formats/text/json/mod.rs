@@ -6,9 +6,10 @@ mod shape;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use arrow_schema::Field;
+use arrow_schema::{Field, Schema};
 use serde::{Deserialize, Serialize};
 use shardmill_base::error::Error;
 use shardmill_base::error::Result;
@@ -18,6 +19,7 @@ use self::shape::Columns;
 use self::table::{REMEDY, WholeTable, whole_table};
 use super::blocks::{self, Broken, Surveyed, Surveyor, line_at};
 use super::stream::{Sample, Stream};
+use crate::model::schema::least_bytes;
 use crate::source::near::NearType;
 use crate::source::{Hints, ReadOptions};
 
@@ -109,8 +111,30 @@ impl Json {
         }
     }
 
+    /// Cuts a span into batches. A key that a record lacks takes no text but as much room as any, so the size of the
+    /// text does not tell that of a batch.
+    pub fn parts(&self, text: &[u8], rows: u64, schema: &Schema, batch_bytes: u64) -> Parts {
+        let row_bytes = schema.fields().iter().map(|field| least_bytes(field.data_type()).max(1)).sum::<u64>();
+        let most = (batch_bytes / row_bytes.max(1)).max(1) as usize;
+        let mut starts = vec![0];
+        if rows > most as u64 {
+            starts.extend(self.framing.records(text).step_by(most).skip(1).map(|(start, _)| start));
+        }
+        let ends = starts.iter().skip(1).copied().chain([text.len()]);
+        Parts { framing: self.framing, ranges: starts.iter().zip(ends).map(|(&start, end)| start..end).collect() }
+    }
+}
+
+/// The batches of a span.
+pub(super) struct Parts {
+    framing: Framing,
+    pub ranges: Vec<Range<usize>>,
+}
+
+impl Parts {
     /// Returns the number of rows too.
-    pub fn parse(&self, text: &[u8], fields: &[&Field]) -> Result<(usize, Vec<ArrayRef>), Broken> {
-        build::parse(&self.framing.records(text).collect::<Vec<_>>(), fields)
+    pub fn parse(&self, text: &[u8], range: Range<usize>, fields: &[&Field]) -> Result<(usize, Vec<ArrayRef>), Broken> {
+        let records = self.framing.records(&text[range.clone()]).map(|(at, record)| (range.start + at, record));
+        build::parse(&records.collect::<Vec<_>>(), fields)
     }
 }

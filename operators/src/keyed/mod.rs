@@ -1,15 +1,19 @@
 //! What the operators that keep state by key have in common: vocabularies and groups.
 
+pub(crate) mod buffers;
+pub(crate) mod counts;
+pub(crate) mod spills;
+
 use std::cell::LazyCell;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::Keys;
 
-/// What a value of up to 15 bytes takes at the most: its cell, bucket, id and count, and its share of ranking and listing.
-pub(crate) const VALUE_BYTES: usize = 80;
+/// What a value of up to 15 bytes takes at the most: its cell, bucket and count, and its share of sorting.
+const VALUE_BYTES: usize = 64;
 
-/// A longer value is also there a second time while it is ranked or stored.
+/// A longer value is also there a second time while it is sorted.
 pub(crate) fn bytes_for(keys: &Keys) -> usize {
     keys.len() * VALUE_BYTES + 2 * (keys.bytes() - 16 * keys.len())
 }
@@ -47,9 +51,4 @@ pub(crate) type Lazy<V> = Rc<LazyCell<V, Box<dyn FnOnce() -> V>>>;
 
 pub(crate) fn lazy<V>(make: impl FnOnce() -> V + 'static) -> Lazy<V> {
     Rc::new(LazyCell::new(Box::new(make)))
-}
-
-/// The arrangement's key.
-pub(crate) fn count_key(vocabulary: u32, slot: u32) -> u64 {
-    u64::from(vocabulary) << 32 | u64::from(slot)
 }

@@ -1,0 +1,70 @@
+//! Writes a run, a piece at a time.
+
+use std::rc::Rc;
+
+use shardmill_kernels::Keys;
+
+use super::piece::push_entry;
+use super::{Difference, Failure, Home, Order, Piece, Records, RunFiles};
+
+/// A piece is laid out in memory, and the commit record lists each.
+const PIECE_BYTES: usize = 4 << 20;
+
+/// Takes keys in order.
+pub struct RunWriter {
+    files: Rc<dyn RunFiles>,
+    order: Order,
+    entries: Vec<u8>,
+    /// Each entry's place, and where it ends.
+    ends: Vec<(u32, usize)>,
+    record: Vec<u8>,
+    pieces: Vec<Piece>,
+}
+
+impl RunWriter {
+    /// For a table with that order.
+    pub fn new(files: Rc<dyn RunFiles>, order: Order) -> Self {
+        Self { files, order, entries: Vec::new(), ends: Vec::new(), record: Vec::new(), pieces: Vec::new() }
+    }
+
+    /// Appends the key at `index`, unless its record changes nothing.
+    #[inline]
+    pub fn push<R: Difference>(&mut self, keys: &Keys, index: usize, record: &R) -> Result<(), Failure> {
+        if record.is_nothing() {
+            return Ok(());
+        }
+        self.record.clear();
+        self.record = postcard::to_extend(record, std::mem::take(&mut self.record))?;
+        push_entry(&mut self.entries, keys.get(index), &self.record);
+        self.ends.push((self.order.place(keys, index), self.entries.len()));
+        if self.entries.len() >= PIECE_BYTES { self.write_piece() } else { Ok(()) }
+    }
+
+    /// Appends each of them.
+    pub fn extend<R: Difference>(&mut self, Records { keys, records }: &Records<R>) -> Result<(), Failure> {
+        records.iter().enumerate().try_for_each(|(index, record)| self.push(keys, index, record))
+    }
+
+    /// The pieces of the run.
+    pub fn finish(mut self) -> Result<Vec<Piece>, Failure> {
+        if !self.ends.is_empty() {
+            self.write_piece()?;
+        }
+        Ok(self.pieces)
+    }
+
+    fn write_piece(&mut self) -> Result<(), Failure> {
+        let (mut piece, content) = Piece::new(&self.entries, &self.ends);
+        if u32::try_from(content.len()).is_err() {
+            return Err("the state of one key is larger than the limit of 4 GiB".into());
+        }
+        match self.files.append(content)? {
+            Home::File(file, offset) => (piece.file, piece.offset) = (file, offset),
+            Home::Memory(content) => piece.content = Some(content),
+        }
+        self.pieces.push(piece);
+        self.entries.clear();
+        self.ends.clear();
+        Ok(())
+    }
+}

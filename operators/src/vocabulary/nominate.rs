@@ -1,0 +1,158 @@
+//! Owners count an epoch's values, set them against the stored runs, and put forward those that have earned an id.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use timely::dataflow::operators::generic::operator::empty;
+
+use super::rank::Nominees;
+use super::route::{Delivery, take};
+use super::settle::{Outcome, Owner, settle};
+use super::table::NULL_ID;
+use crate::epochs::join_behind;
+use crate::keyed::buffers::Buffers;
+use crate::keyed::counts::Counts;
+use crate::keyed::spills::{Origins, Replies, in_parts, page_bytes};
+use crate::runs::{Count, Order, Records, Run, Table, or_raise, probe};
+use crate::{Batches, Epoch, Epochs, Held};
+
+/// Some of an owner's values, in order, with what the epoch and the runs say of them.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Chunk {
+    pub changes: Records<Count>,
+    /// What is stored for each value. It is empty if there is no run.
+    pub before: Vec<Count>,
+    pub origins: Origins,
+    /// The indices of the values that have been put forward, in rank order.
+    #[serde(with = "shardmill_kernels::as_bytes")]
+    pub nominated: Vec<u32>,
+}
+
+impl Chunk {
+    #[inline]
+    pub fn before(&self, index: usize) -> Count {
+        self.before.get(index).copied().unwrap_or_default()
+    }
+
+    fn hold(self) -> Held<Self> {
+        let bytes =
+            self.changes.bytes() + size_of_val(&self.before[..]) + self.origins.bytes() + 4 * self.nominated.len();
+        Held::new(self, bytes)
+    }
+}
+
+/// What stays with an owner while its nominees are ranked.
+pub(super) enum Pending {
+    /// The owner has begun an epoch, and starts no other until that is settled.
+    Begun,
+    Chunk(u32, Held<Chunk>),
+    /// It follows a vocabulary's chunks.
+    Replies(u32, Replies<u32>),
+    /// Of restored entries, which wait for nothing.
+    Settled(Outcome),
+}
+
+enum Made {
+    Nominees(Nominees),
+    Pending(Pending),
+}
+
+/// A vocabulary's restored entries sort before its changes, which are set against them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Restored,
+    Changes,
+}
+
+pub(super) fn nominate<'scope, T: Epoch>(
+    deliveries: Batches<'scope, T, Delivery>,
+    owner: Rc<Owner>,
+) -> (Batches<'scope, T, Nominees>, Batches<'scope, T, Pending>) {
+    let buffers = Rc::new(RefCell::new(Buffers::<T, (u32, Kind), Counts>::default()));
+    let shared = buffers.clone();
+    let specs = owner.specs.clone();
+    let counted = deliveries.with_epoch("Count", move |time, delivery, counted| {
+        let key = match &delivery {
+            Delivery::Update(entries) if entries.restored => (entries.vocabulary, Kind::Restored),
+            Delivery::Update(entries) => (entries.vocabulary, Kind::Changes),
+            Delivery::Batch { vocabulary, .. } => (*vocabulary, Kind::Changes),
+        };
+        let make = || Counts::new(&specs[key.0 as usize].name, Order::Hash);
+        shared.borrow_mut().change(time, key, make, |buffer| count(buffer, delivery));
+        counted.push(());
+    });
+    let nothing: Batches<'scope, T, ()> = empty(counted.scope());
+    let made = join_behind(owner.gate.clone(), counted, nothing, "Nominate", move |time, _, _| {
+        owner.gate.close();
+        let owner = owner.clone();
+        let made = buffers.borrow_mut().take(time).flat_map(move |(key, buffer)| work_off(&owner, key, buffer));
+        std::iter::once(Made::Pending(Pending::Begun)).chain(made)
+    });
+    made.fork("SortNominees", |made, nominees, pending| match made {
+        Made::Nominees(own) => nominees.push(own),
+        Made::Pending(own) => pending.push(own),
+    })
+}
+
+fn count(buffer: &mut Counts, delivery: Delivery) {
+    match delivery {
+        Delivery::Batch { asker, keys, counts, .. } => {
+            let counts: Option<Vec<i64>> = counts.map(|counts| counts.into_iter().map(i64::from).collect());
+            buffer.ask(asker, &keys, counts.as_deref());
+        }
+        Delivery::Update(mut entries) => {
+            // Null's id is the same everywhere, so it is not stored.
+            entries.ids.iter_mut().filter(|id| **id == NULL_ID).for_each(|id| *id = 0);
+            buffer.add(&entries.keys, &entries.counts, &entries.ids);
+        }
+    }
+}
+
+fn work_off(owner: &Rc<Owner>, (vocabulary, kind): (u32, Kind), buffer: Counts) -> Box<dyn Iterator<Item = Made>> {
+    let runs = owner.store.runs(Table::Vocabulary(vocabulary));
+    let (chunks, replies) = buffer.merge();
+    let own = owner.clone();
+    let chunks = chunks.map(move |(changes, origins)| probed(&own, &runs, changes, origins));
+    if kind == Kind::Restored {
+        let outcomes = settle(owner.clone(), vocabulary, chunks, replies, true);
+        return Box::new(outcomes.map(|outcome| Made::Pending(Pending::Settled(outcome))));
+    }
+    let owner = owner.clone();
+    let made = (0..).zip(chunks).flat_map(move |(number, mut chunk)| {
+        let nominees = nominees_of(&owner, vocabulary, number, &mut chunk);
+        nominees.into_iter().map(Made::Nominees).chain([Made::Pending(Pending::Chunk(vocabulary, chunk.hold()))])
+    });
+    Box::new(made.chain([Made::Pending(Pending::Replies(vocabulary, replies))]))
+}
+
+fn probed(owner: &Owner, runs: &[Run], changes: Records<Count>, origins: Origins) -> Chunk {
+    let before = if runs.is_empty() { Vec::new() } else { or_raise(probe(&*owner.store, runs, &changes.keys)) };
+    Chunk { changes, before, origins, nominated: Vec::new() }
+}
+
+/// Also notes them in the chunk.
+fn nominees_of(owner: &Owner, vocabulary: u32, number: u32, chunk: &mut Chunk) -> Vec<Nominees> {
+    let spec = &owner.specs[vocabulary as usize];
+    let room = spec.capacity.saturating_sub(spec.assigned) as usize;
+    let threshold = i64::try_from(spec.freq_threshold.max(1)).unwrap_or(i64::MAX);
+    let keys = &chunk.changes.keys;
+    let mut indices = Vec::with_capacity(keys.len());
+    let mut counts = Vec::with_capacity(keys.len());
+    for (index, change) in chunk.changes.records.iter().enumerate() {
+        let before = chunk.before(index);
+        let count = before.count + change.count;
+        let has_id = before.id != 0 || change.id != 0 || keys.is_null(index);
+        if room > 0 && !has_id && change.count != 0 && count >= threshold {
+            indices.push(index as u32);
+            counts.push(count as u64);
+        }
+    }
+    let mut order = shardmill_kernels::rank(keys, &indices, &counts);
+    order.truncate(room);
+    chunk.nominated = take(&indices, &order);
+    let mut counts = order.iter().map(|&place| counts[place as usize]);
+    let pages = in_parts(keys, &chunk.nominated, 8 * keys.len(), page_bytes(), |_| counts.next().unwrap_or(0));
+    let list = (owner.worker, number);
+    (0..).zip(pages).map(|(page, values)| Nominees { vocabulary, list, page, values }).collect()
+}

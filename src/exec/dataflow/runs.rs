@@ -1,0 +1,134 @@
+//! A worker's side of the store of runs: it reads the job's runs, writes new ones to one segment, and merges old ones.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use shardmill_kernels::Keys;
+use shardmill_operators::Epochs;
+use shardmill_operators::runs::{Failure, Home, Piece, ReadRange, Run, RunFiles, RunStore, Table, probe, share};
+use timely::dataflow::operators::Concatenate;
+use timely::dataflow::operators::vec::Map;
+
+use super::context::Context;
+use super::{Flow, Wiring};
+use crate::exec::job::messages::{Report, RunKind};
+use crate::steps::{Joins, TableRow};
+use crate::store::{SegmentWriter, damaged_piece, from_failure, open_piece};
+
+/// What a worker has written in the current job.
+#[derive(Default)]
+pub(super) struct Written {
+    segment: Option<SegmentWriter>,
+    added: BTreeMap<Table, Vec<Run>>,
+}
+
+/// The store as one stage's operator sees it.
+pub(super) struct StageRuns {
+    context: Rc<Context>,
+    /// The index that the plan has for each of the operator's tables.
+    members: Arc<[usize]>,
+}
+
+impl StageRuns {
+    pub fn new(context: &Rc<Context>, members: &Arc<[usize]>) -> Rc<Self> {
+        Rc::new(Self { context: context.clone(), members: members.clone() })
+    }
+
+    fn in_plan(&self, table: Table) -> Table {
+        let index = |local: u32| self.members[local as usize] as u32;
+        match table {
+            Table::Vocabulary(local) => Table::Vocabulary(index(local)),
+            Table::Groups(local) => Table::Groups(index(local)),
+            Table::Numbers(local) => Table::Numbers(index(local)),
+        }
+    }
+}
+
+fn segment_name(context: &Context) -> String {
+    format!("{}-ids-{}", context.job().sequence, context.worker)
+}
+
+impl RunFiles for Context {
+    fn append(&self, content: Vec<u8>) -> Result<Home, Failure> {
+        let segment = match &mut self.written.borrow_mut().segment {
+            Some(segment) => segment.append(&content),
+            none => none.insert(SegmentWriter::create(&self.staging(), segment_name(self))?).append(&content),
+        };
+        let extent = segment?;
+        Ok(Home::File(extent.segment, extent.offset))
+    }
+
+    fn open(&self, piece: &Piece) -> Result<ReadRange, Failure> {
+        let job = self.job();
+        let staged = piece.file.starts_with(&format!("{}-", job.sequence)).then_some(job.staging.as_path());
+        Ok(open_piece(&job.root, staged, piece)?)
+    }
+
+    fn damaged(&self, piece: &Piece) -> Failure {
+        damaged_piece(&self.job().root, piece).into()
+    }
+}
+
+impl Joins for Context {
+    fn rows_of(&self, join: usize, keys: &Keys) -> crate::Result<Vec<TableRow>> {
+        probe(self, &self.job().joins[join..=join], keys).map_err(from_failure)
+    }
+}
+
+impl RunFiles for StageRuns {
+    fn append(&self, content: Vec<u8>) -> Result<Home, Failure> {
+        self.context.append(content)
+    }
+
+    fn open(&self, piece: &Piece) -> Result<ReadRange, Failure> {
+        self.context.open(piece)
+    }
+
+    fn damaged(&self, piece: &Piece) -> Failure {
+        self.context.damaged(piece)
+    }
+}
+
+impl RunStore for StageRuns {
+    fn runs(&self, table: Table) -> Vec<Run> {
+        let table = self.in_plan(table);
+        let job = self.context.job();
+        let written = self.context.written.borrow();
+        job.runs.get(&table).into_iter().chain(written.added.get(&table)).flatten().cloned().collect()
+    }
+
+    fn add(&self, table: Table, run: Run) {
+        self.context.written.borrow_mut().added.entry(self.in_plan(table)).or_default().push(run);
+    }
+}
+
+/// Merges this worker's share of the runs that the job names.
+pub(super) fn merge(wiring: &mut Wiring<'_>) {
+    let context = wiring.context.clone();
+    let places = share(context.worker, wiring.jobs.scope().peers());
+    let reports = wiring.jobs.clone().per_epoch("MergeRuns", move |_, _| {
+        let context = context.clone();
+        let places = places.clone();
+        context.job().merged.clone().into_iter().flat_map(move |(table, first)| {
+            let steps = table.merged(context.clone(), &context.job().runs[&table][first..], places.clone());
+            steps.map(move |step| match step {
+                Ok(pieces) => Report::pieces(table, RunKind::Merged, pieces),
+                Err(failure) => Some(from_failure(failure).into()),
+            })
+        })
+    });
+    wiring.pieces.push(reports.flat_map(|report| report));
+}
+
+/// Reports the new pieces, and closes their segment when the last has been written.
+pub(super) fn close<'scope>(wiring: &mut Wiring<'scope>) {
+    let pieces: Flow<'scope, Report> = wiring.jobs.scope().concatenate(std::mem::take(&mut wiring.pieces));
+    let context = wiring.context.clone();
+    let written = pieces.clone().map(drop);
+    wiring.reports.push(pieces);
+    wiring.reports.push(written.per_epoch("CloseRuns", move |_, _| {
+        let name = context.written.borrow_mut().segment.take().map(SegmentWriter::close);
+        name.map(|name| context.close(&name).map_or_else(Report::from, |()| Report::Packed { name })).into_iter()
+    }));
+}
