@@ -40,10 +40,18 @@ impl Trouble {
     }
 }
 
+fn causes(error: &HttpError) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
+}
+
+/// Whether the server closed the connection just as the request was to be sent on it.
+fn is_cancelled(error: &HttpError) -> bool {
+    causes(error).any(|cause| cause.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_canceled))
+}
+
 /// The innermost cause is the telling one, and holds no URL.
 fn cause_of(error: &HttpError) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    let last = causes.last().map(ToString::to_string).unwrap_or_default();
+    let last = causes(error).last().map(ToString::to_string).unwrap_or_default();
     last.lines().next().unwrap_or_default().to_owned()
 }
 
@@ -52,6 +60,7 @@ pub(super) async fn send(client: &HttpClient, request: HttpRequest) -> Result<Ht
     let response = client.execute(request).await.map_err(|error| match error.kind() {
         HttpErrorKind::Connect | HttpErrorKind::Timeout => Trouble::Unreached(cause_of(&error)),
         HttpErrorKind::Request | HttpErrorKind::Interrupted => Trouble::cut(error),
+        _ if is_cancelled(&error) => Trouble::cut(error),
         _ => Trouble::Lasting(cause_of(&error)),
     })?;
     let may_pass = match response.status() {
