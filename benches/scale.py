@@ -58,14 +58,12 @@ def rows(folder: Path, files: int) -> None:
 
 
 def vocabularies(folder: Path, files: int) -> None:
-    cost = measure([*job(folder, files, False), "--memory-limit", "6GiB"], folder)
-    count = values(folder)
-    print(f"{files} million rows, {count:,} values, under 6 GiB: {cost.seconds:.1f} s, {cost.mebibytes:.0f} MiB")
-    # With no room to spare, rows are on disk, and the peak is that of the vocabularies and the workers' batches.
-    limit = 80 * count + 2**30 + 2**25
-    cost = measure([*job(folder, files, False), "--memory-limit", str(limit), "--workers", "2"], folder)
-    each = cost.mebibytes * 2**20 / count
-    print(f"under {limit / 2**20:.0f} MiB: {cost.seconds:.1f} s, {cost.mebibytes:.0f} MiB, or {each:.0f} bytes a value")
+    free = measure(job(folder, files, False, "free"), folder)
+    print(f"{files} million rows with no limit: {free.seconds:.1f} s, {free.mebibytes:.0f} MiB")
+    cost = measure([*job(folder, files, False), "--memory-limit", "512MiB"], folder)
+    check_alike(folder)
+    print(f"their {values(folder):,} values under 512 MiB: {cost.seconds:.1f} s, {cost.mebibytes:.0f} MiB")
+    print(f"the limit makes it take {cost.seconds / free.seconds:.2f} times as long")
 
 
 def cluster(folder: Path, _: int) -> None:
@@ -82,13 +80,6 @@ def cluster(folder: Path, _: int) -> None:
     one = statistics.median(alone.seconds for alone, _ in rounds)
     two = statistics.median(max(cost.seconds for cost in both) for _, both in rounds)
     print(f"1 process of 2 workers: {one:.2f} s; 2 processes of 1: {two:.2f} s, {two / one:.2f} times as long")
-    # A run that adds one small file holds little but the vocabularies.
-    generate(folder / "data/late", 1, 1000, 1, "parquet")
-    alone = measure([*job(folder, 6, False, "free", fresh=False), "--workers=2"], folder)
-    both = pair(job(folder, 6, False, fresh=False))
-    shares = ", ".join(f"{cost.mebibytes:.0f} MiB ({cost.mebibytes / alone.mebibytes:.0%})" for cost in both)
-    print(f"with the vocabularies alone, 1 process: {alone.mebibytes:.0f} MiB; 2 processes: {shares}")
-    shutil.rmtree(folder / "data/late")
 
 
 if __name__ == "__main__":

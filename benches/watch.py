@@ -48,6 +48,10 @@ class Watch:
     def state_kibibytes(self) -> float:
         return sum(path.stat().st_size for path in (self.folder / "out/_state").rglob("*") if path.is_file()) / 1024
 
+    def record_bytes(self) -> int:
+        records = (self.folder / "out/_state").glob("commit-*")
+        return max(records, key=lambda path: int(path.name.removeprefix("commit-"))).stat().st_size
+
     def idle_share(self, seconds: float) -> float:
         before = self.cpu_seconds()
         time.sleep(seconds)
@@ -103,9 +107,34 @@ def long_window(commits: int) -> None:
         print(f"idle among {commits} files: {watch.idle_share(10):.2%} of a core")
 
 
+def growing(commits: int) -> None:
+    """No file leaves. A young dataset and an old one take turns, and each figure is the median of 51 commits."""
+    rng, ages = np.random.default_rng(0), [100, commits]
+    with ExitStack() as stack:
+        watches = [stack.enter_context(watching()) for _ in ages]
+        costs: list[list[tuple[float, int]]] = [[] for _ in ages]
+        for age, watch in zip(ages, watches):
+            while watch.files < age - 26:
+                watch.add(rng.integers(0, 100_000 + 100 * watch.files, ROWS))
+        for _ in range(51):
+            for watch, own in zip(watches, costs):
+                watch.add(rng.integers(0, 100_000 + 100 * watch.files, ROWS))
+                own.append((1e3 * watch.commit_seconds, watch.record_bytes()))
+        (young, _), (old, _) = medians = [np.median(own, axis=0) for own in costs]
+        for age, (milliseconds, size) in zip(ages, medians):
+            print(f"commit {age:,} of a growing dataset: {milliseconds:.1f} ms, with a record of {size / 1024:.1f} KiB")
+        print(f"that is {old / young:.2f} times as long")
+
+
 if __name__ == "__main__":
+    parts = ["known", "window", "growing"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--commits", type=int, default=2000)
-    commits = parser.parse_args().commits
-    known_values()
-    long_window(commits)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--commits", type=int, help="default: 2000 with a window, and 5000 without")
+    arguments = parser.parse_args()
+    if "known" in arguments.only:
+        known_values()
+    if "window" in arguments.only:
+        long_window(arguments.commits or 2000)
+    if "growing" in arguments.only:
+        growing(arguments.commits or 5000)

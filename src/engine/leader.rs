@@ -38,6 +38,11 @@ const CHEAP_EXPORT: u64 = 100_000;
 /// Likewise the whole copies of splits, up to this many bytes.
 const CHEAP_COPY: u64 = 32 << 20;
 
+/// A watch looks at every file of the output before each commit, as long as that takes no more than this.
+const CHEAP_CHECKS: Duration = Duration::from_millis(2);
+/// Beyond that, it rests this many times as long as the look took. A commit still checks the files that it reads.
+const CHECKS_REST: u32 = 100;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
     Run,
@@ -80,6 +85,8 @@ pub(super) struct Leader<'a> {
     is_under_way: bool,
     /// The output folder has been checked since it was last recovered.
     checked: bool,
+    /// Until then, commits do not look whether all of its files are still there.
+    next_checks: Instant,
 }
 
 impl<'a> Leader<'a> {
@@ -117,6 +124,7 @@ impl<'a> Leader<'a> {
             opened: Opened::default(),
             is_under_way: false,
             checked: false,
+            next_checks: Instant::now(),
         }
     }
 
@@ -231,7 +239,10 @@ impl<'a> Leader<'a> {
         if let Some(store) = &self.store {
             store.check_held()?;
         }
-        let needs_checks = !self.checked || commit_plan.kind.makes_version();
+        let checks_began = Instant::now();
+        let is_due = commit_plan.kind.replaces_shards()
+            || (commit_plan.kind.makes_version() && checks_began >= self.next_checks);
+        let needs_checks = !self.checked || is_due;
         if needs_checks {
             checks::check_output(&pipeline.output.folder, state, &commit_plan)?;
         }
@@ -247,6 +258,9 @@ impl<'a> Leader<'a> {
                 .for_each(|warning| self.options.warn(warning));
         }
         let (lost_categories, lost_any) = if needs_checks { checks::lost_files(store) } else { (false, false) };
+        if needs_checks {
+            self.next_checks = checks_began + checks_began.elapsed().saturating_sub(CHEAP_CHECKS) * CHECKS_REST;
+        }
         let ids = state.map_or(0, State::held);
         let lags = commit_plan.changes_counts(pipeline) || state.is_some_and(|state| state.categories_lag);
         let copied = state

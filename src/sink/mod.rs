@@ -24,6 +24,8 @@ pub use self::spec::OutputSpec;
 pub use self::writer::{FileKind, Parts, ShardWriter, Sink};
 pub(crate) use self::writer::{Traits, damaged_shard};
 
-fn json_bytes(value: &serde_json::Value) -> Vec<u8> {
-    format!("{value:#}\n").into_bytes()
+fn json_bytes(value: &impl serde::Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec_pretty(value).expect("its keys are text");
+    bytes.push(b'\n');
+    bytes
 }

@@ -27,7 +27,7 @@ pub struct SettledGroups {
 
 enum Outcome {
     Answer(Answer),
-    Settled(SettledGroups),
+    Settled(Box<SettledGroups>),
     /// A chunk is done, and other operators may have their turn.
     Progress,
 }
@@ -62,7 +62,7 @@ pub fn summarize<'scope, T: Epoch>(
     });
     let (answers, settled) = outcomes.fork("SortSummaries", |outcome, answers, settled| match outcome {
         Outcome::Answer(answer) => answers.push(answer),
-        Outcome::Settled(own) => settled.push(own),
+        Outcome::Settled(own) => settled.push(*own),
         Outcome::Progress => {}
     });
     (collect(kept, answers), settled)
@@ -176,7 +176,7 @@ impl Settling {
         let answers =
             answers.map(move |(asker, summaries)| Outcome::Answer(Answer { asker, owner: worker, summaries }));
         let runs = GroupRuns::in_store(&*store, added.table, &added.shape);
-        Box::new(std::iter::once(Outcome::Settled(SettledGroups { added, runs, usage })).chain(answers))
+        Box::new(std::iter::once(Outcome::Settled(Box::new(SettledGroups { added, runs, usage }))).chain(answers))
     }
 }
 

@@ -123,7 +123,10 @@ impl<R: Record> Spills<R> {
 }
 
 /// By spill, the answers for its keys so far, in order. Each is the same number of words.
-pub(crate) struct Replies<W>(BTreeMap<usize, (Asked, Vec<Held<Vec<W>>>)>);
+pub(crate) struct Replies<W>(BTreeMap<usize, (Asked, Answers<W>)>);
+
+/// One part for each chunk.
+type Answers<W> = Vec<Held<Vec<W>>>;
 
 impl<W: Copy + Default + Serialize + DeserializeOwned + 'static> Replies<W> {
     /// Takes the answers for the keys of the next chunk.

@@ -51,7 +51,7 @@ pub enum Exhausted {
     Scratch(std::io::Error),
     /// A stored run could not be written or read.
     #[doc(hidden)]
-    Runs(crate::runs::Failure),
+    Runs(Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl Exhausted {

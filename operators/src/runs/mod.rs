@@ -4,6 +4,7 @@
 //! run, and runs of like size are merged. Each worker owns a range of the hash, so any number of workers share the same
 //! runs. This module serves the crate `shardmill`, and is no API of its own.
 
+mod files;
 mod merge;
 mod piece;
 mod reader;
@@ -15,12 +16,14 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::files::or_raise;
+pub use self::files::{Failure, Home, InMemory, ReadRange, RunFiles};
 pub(crate) use self::merge::{Merge, Source};
 pub use self::piece::{Damaged, Piece};
 pub use self::reader::{merged, probe, scan};
 pub use self::records::{Count, Difference, Group, Order, Record, Records};
-pub use self::store::{Failure, Home, InMemory, ReadRange, RunFiles, RunStore, Table};
-pub(crate) use self::store::{OwnRuns, or_raise};
+pub(crate) use self::store::OwnRuns;
+pub use self::store::{RunStore, Table};
 pub use self::writer::RunWriter;
 
 /// What a run costs besides its bytes: a file to open, and a look for each key. Small runs thus count as alike.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use shardmill_kernels::Keys;
 
-use super::store::Window;
+use super::files::Window;
 use super::{Difference, Failure, Merge, Order, Piece, Records, Run, RunFiles, RunWriter, Source};
 
 /// The most that is read at once.

@@ -1,25 +1,16 @@
-//! Where runs are kept.
+//! An operator's tables, each a list of runs.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Count, Difference, Group, Order, Piece, Run, due_for_merging, merged};
-use crate::Exhausted;
-
-/// Whatever a store fails with.
-pub type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-/// Fills a buffer with the bytes of a piece from an offset on.
-pub type ReadRange = Box<dyn FnMut(u64, &mut [u8]) -> Result<(), Failure>>;
-
-pub(crate) fn or_raise<T>(outcome: Result<T, Failure>) -> T {
-    outcome.unwrap_or_else(|failure| Exhausted::Runs(failure).raise())
-}
+use super::{
+    Count, Difference, Failure, Group, Home, InMemory, Order, Piece, ReadRange, Run, RunFiles, due_for_merging, merged,
+    or_raise,
+};
 
 /// A list of runs, by what it holds and by the index of its vocabulary or its table of groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,13 +34,13 @@ impl Table {
         self,
         files: Rc<dyn RunFiles>,
         runs: &[Run],
-        places: std::ops::RangeInclusive<u32>,
+        places: RangeInclusive<u32>,
     ) -> Box<dyn Iterator<Item = Result<Vec<Piece>, Failure>>> {
         fn boxed<R: Difference>(
             files: Rc<dyn RunFiles>,
             runs: &[Run],
             order: Order,
-            places: std::ops::RangeInclusive<u32>,
+            places: RangeInclusive<u32>,
         ) -> Box<dyn Iterator<Item = Result<Vec<Piece>, Failure>>> {
             Box::new(merged::<R>(files, runs, order, places))
         }
@@ -60,26 +51,6 @@ impl Table {
     }
 }
 
-/// Where a new piece has been put.
-pub enum Home {
-    /// In a file, at an offset.
-    File(String, u64),
-    /// Nowhere, so the piece holds its bytes itself.
-    Memory(Bytes),
-}
-
-/// The files that pieces lie in.
-pub trait RunFiles {
-    /// Stores a new piece. It can be read at once.
-    fn append(&self, content: Vec<u8>) -> Result<Home, Failure>;
-
-    /// Opens a piece that does not hold its bytes.
-    fn open(&self, piece: &Piece) -> Result<ReadRange, Failure>;
-
-    /// What to say of a piece that fails its checks.
-    fn damaged(&self, piece: &Piece) -> Failure;
-}
-
 /// The tables of one worker's operator.
 pub trait RunStore: RunFiles {
     /// Oldest first. They may have other workers' keys too.
@@ -87,23 +58,6 @@ pub trait RunStore: RunFiles {
 
     /// Adds a run with this worker's changes.
     fn add(&self, table: Table, run: Run);
-}
-
-/// Keeps no file.
-pub struct InMemory;
-
-impl RunFiles for InMemory {
-    fn append(&self, content: Vec<u8>) -> Result<Home, Failure> {
-        Ok(Home::Memory(content.into()))
-    }
-
-    fn open(&self, piece: &Piece) -> Result<ReadRange, Failure> {
-        Err(self.damaged(piece))
-    }
-
-    fn damaged(&self, _: &Piece) -> Failure {
-        "a run in memory is damaged".into()
-    }
 }
 
 /// The store of an operator that was given none.
@@ -137,38 +91,5 @@ impl RunStore for OwnRuns {
             let pieces = table.merged(Rc::new(InMemory), &runs.split_off(first), 0..=u32::MAX).flat_map(or_raise);
             runs.push(Run { commit: 0, pieces: pieces.collect() });
         }
-    }
-}
-
-/// An open piece, with a buffer for what has last been read of it.
-pub(super) struct Window {
-    read: Option<ReadRange>,
-    range: Range<usize>,
-    buffer: Vec<u8>,
-}
-
-impl Window {
-    pub fn open(files: &dyn RunFiles, piece: &Piece) -> Result<Self, Failure> {
-        let read = if piece.content.is_some() { None } else { Some(files.open(piece)?) };
-        Ok(Self { read, range: 0..0, buffer: Vec::new() })
-    }
-
-    /// Some bytes of the piece. If they have to be read, so is all up to where `ahead` says.
-    #[inline]
-    pub fn get<'a>(
-        &'a mut self,
-        piece: &'a Piece,
-        range: Range<usize>,
-        ahead: impl FnOnce() -> usize,
-    ) -> Result<&'a [u8], Failure> {
-        let Some(read) = &mut self.read else {
-            return Ok(piece.content.as_ref().and_then(|content| content.get(range)).unwrap_or_default());
-        };
-        if range.start < self.range.start || range.end > self.range.end {
-            self.range = range.start..ahead().clamp(range.end, piece.bytes as usize);
-            self.buffer.resize(self.buffer.len().max(self.range.len()), 0);
-            read(range.start as u64, &mut self.buffer[..self.range.len()])?;
-        }
-        Ok(&self.buffer[range.start - self.range.start..][..range.len()])
     }
 }

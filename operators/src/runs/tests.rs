@@ -9,7 +9,8 @@ use shardmill_kernels::Keys;
 
 use super::*;
 
-type Model = BTreeMap<Option<Vec<u8>>, i64>;
+type Key = Option<Vec<u8>>;
+type Model = BTreeMap<Key, i64>;
 
 /// One file, which is read as a real one is.
 #[derive(Default)]
@@ -49,7 +50,7 @@ fn write(file: &Rc<File>, model: &Model, order: Order) -> Run {
     Run { commit: 0, pieces: writer.finish().unwrap() }
 }
 
-fn read(file: &Rc<File>, runs: &[Run], order: Order) -> Result<Vec<(Option<Vec<u8>>, i64)>, Failure> {
+fn read(file: &Rc<File>, runs: &[Run], order: Order) -> Result<Vec<(Key, i64)>, Failure> {
     let mut all = Vec::new();
     for part in scan::<Count>(file.clone(), runs, order, 0..=u32::MAX) {
         let Records { keys, records } = part?;
@@ -119,7 +120,7 @@ fn shares_are_those_that_keys_are_sent_to() {
     for parts in 1..8 {
         for (part, indices) in keys.partition(parts, |_| true).into_iter().enumerate() {
             assert!(indices.iter().all(|&index| share(part, parts).contains(&keys.stable_hash(index as usize))));
-            let owner_of = |hash: u32| (u64::from(hash) * parts as u64 >> 32) as usize;
+            let owner_of = |hash: u32| ((u64::from(hash) * parts as u64) >> 32) as usize;
             assert_eq!([*share(part, parts).start(), *share(part, parts).end()].map(owner_of), [part; 2]);
         }
     }

@@ -34,7 +34,7 @@ impl RunWriter {
             return Ok(());
         }
         self.record.clear();
-        self.record = postcard::to_extend(record, std::mem::take(&mut self.record))?;
+        postcard::to_io(record, &mut self.record)?;
         push_entry(&mut self.entries, keys.get(index), &self.record);
         self.ends.push((self.order.place(keys, index), self.entries.len()));
         if self.entries.len() >= PIECE_BYTES { self.write_piece() } else { Ok(()) }

@@ -21,7 +21,7 @@ use crate::source::{Found, Hints, Lister, ReadOptions, TableFiles};
 use crate::steps::{NamedTable, TableBatches, TablePath, TableSource, TableUse, Tables, can_be_large};
 
 /// A joined table that would take more than this share of the memory limit stays on disk.
-const MEMORY_SHARE: u64 = 16;
+const MEMORY_SHARE: u64 = 8;
 /// What a row's key takes in a table in memory.
 const KEY_BYTES: u64 = 48;
 

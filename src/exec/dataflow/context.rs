@@ -1,15 +1,16 @@
 //! What one worker's operators share.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use shardmill_base::error::Error;
+use shardmill_operators::runs::{Run, Table};
 
-use super::runs::Written;
 use crate::exec::job::messages::{Job, Part, Report};
 use crate::model::state::{Fitted, State, Vocabulary};
 use crate::pipeline::Plan;
-use crate::store::{Staging, Storage};
+use crate::store::{SegmentWriter, Staging, Storage};
 
 /// What stays the same for as long as the workers live.
 #[derive(Clone)]
@@ -76,6 +77,13 @@ impl Context {
     pub fn staging(&self) -> Staging {
         Staging::new(self.job().staging.clone(), self.setup.storage.clone())
     }
+}
+
+/// The runs that a worker has written in the current job.
+#[derive(Default)]
+pub(super) struct Written {
+    pub segment: Option<SegmentWriter>,
+    pub added: BTreeMap<Table, Vec<Run>>,
 }
 
 /// What the stages have fitted so far. Epochs never overlap, so one copy serves.

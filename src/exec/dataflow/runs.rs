@@ -1,6 +1,5 @@
 //! A worker's side of the store of runs: it reads the job's runs, writes new ones to one segment, and merges old ones.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -15,13 +14,6 @@ use super::{Flow, Wiring};
 use crate::exec::job::messages::{Report, RunKind};
 use crate::steps::{Joins, TableRow};
 use crate::store::{SegmentWriter, damaged_piece, from_failure, open_piece};
-
-/// What a worker has written in the current job.
-#[derive(Default)]
-pub(super) struct Written {
-    segment: Option<SegmentWriter>,
-    added: BTreeMap<Table, Vec<Run>>,
-}
 
 /// The store as one stage's operator sees it.
 pub(super) struct StageRuns {

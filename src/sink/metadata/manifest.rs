@@ -1,31 +1,66 @@
 //! `manifest.json`: what a reader needs to know of a commit.
 
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use crate::model::shard_set::{Shard, ShardFile, ShardSet, format_order};
+use crate::model::shard_set::{Shard, ShardSet, format_order};
 use crate::model::state::{State, embedding_dim};
 use crate::sink::{OutputColumn, json_bytes};
 
 pub(crate) const PATH: &str = "manifest.json";
 
+/// The list of shards grows with every commit, so it is written straight from the state.
+#[derive(Serialize)]
+struct Manifest<'a> {
+    format_version: u64,
+    generation: u64,
+    version: u64,
+    #[serde(serialize_with = "as_map")]
+    splits: Vec<(&'a str, Split<'a>)>,
+    columns: Map<String, Value>,
+}
+
+#[derive(Serialize)]
+struct Split<'a> {
+    rows: u64,
+    shards: Vec<Entry<'a>>,
+}
+
+/// A shard in one format. Where that has several files, `path` and `checksum` are those of the first.
+#[derive(Serialize)]
+struct Entry<'a> {
+    path: &'a str,
+    format: &'a str,
+    rows: u64,
+    bytes: u64,
+    version: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checksum: Option<&'a str>,
+    #[serde(serialize_with = "as_map", skip_serializing_if = "Vec::is_empty")]
+    files: Vec<(&'a str, &'a str)>,
+    #[serde(serialize_with = "as_map", skip_serializing_if = "Vec::is_empty")]
+    checksums: Vec<(&'a str, &'a str)>,
+}
+
+fn as_map<S: Serializer>(pairs: &[(&str, impl Serialize)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
+}
+
 /// One entry for each of a shard's formats.
-fn entries<'a>(shard_set: &ShardSet, shard: &'a Shard) -> Vec<(&'a str, Value)> {
-    let entry = |files: &'a [ShardFile]| {
-        let format = files[0].kind.format.as_str();
-        let bytes = files.iter().map(|file| file.bytes).sum::<u64>();
-        let mut entry = json!({"path": files[0].path, "format": format, "rows": shard.rows, "bytes": bytes, "version": shard_set.version});
-        if let Some(checksum) = &files[0].checksum {
-            entry["checksum"] = json!(checksum);
+fn entries<'a>(shard_set: &ShardSet, shard: &'a Shard) -> impl Iterator<Item = Entry<'a>> {
+    shard.files.chunk_by(|a, b| a.kind.format == b.kind.format).map(|files| {
+        let parts = files.iter().filter(|_| files.len() > 1);
+        Entry {
+            path: &files[0].path,
+            format: &files[0].kind.format,
+            rows: shard.rows,
+            bytes: files.iter().map(|file| file.bytes).sum(),
+            version: shard_set.version,
+            checksum: files[0].checksum.as_deref(),
+            files: parts.clone().map(|file| (&*file.kind.part, &*file.path)).collect(),
+            checksums: parts.filter_map(|file| Some((&*file.kind.part, file.checksum.as_deref()?))).collect(),
         }
-        if files.len() > 1 {
-            if files[0].checksum.is_some() {
-                entry["checksums"] = files.iter().map(|file| (file.kind.part.clone(), file.checksum.clone())).collect();
-            }
-            entry["files"] = files.iter().map(|file| (file.kind.part.clone(), file.path.clone())).collect();
-        }
-        (format, entry)
-    };
-    shard.files.chunk_by(|a, b| a.kind.format == b.kind.format).map(entry).collect()
+    })
 }
 
 /// That of the manifest in a folder, if there is one that shardmill wrote.
@@ -46,8 +81,8 @@ pub(crate) fn file(state: &State, columns: &[OutputColumn]) -> Vec<u8> {
         let mut shards: Vec<_> = shard_sets
             .flat_map(|shard_set| shard_set.shards.iter().flat_map(|shard| entries(shard_set, shard)))
             .collect();
-        shards.sort_by_key(|(format, _)| format_order(format));
-        json!({"rows": state.rows_of(name), "shards": shards.into_iter().map(|(_, entry)| entry).collect::<Value>()})
+        shards.sort_by_key(|entry| format_order(entry.format));
+        Split { rows: state.rows_of(name), shards }
     };
     let column = |column: &OutputColumn| {
         let (cardinality, vocabulary) = column.domain(&state.vocabularies)?;
@@ -58,11 +93,11 @@ pub(crate) fn file(state: &State, columns: &[OutputColumn]) -> Vec<u8> {
         }
         Some((column.field.name().clone(), about))
     };
-    json_bytes(&json!({
-        "format_version": 1,
-        "generation": state.generation,
-        "version": state.version,
-        "splits": state.split_names().into_iter().map(|name| (name.to_owned(), split(name))).collect::<Map<_, _>>(),
-        "columns": columns.iter().filter_map(column).collect::<Map<_, _>>(),
-    }))
+    json_bytes(&Manifest {
+        format_version: 1,
+        generation: state.generation,
+        version: state.version,
+        splits: state.split_names().into_iter().map(|name| (name, split(name))).collect(),
+        columns: columns.iter().filter_map(column).collect(),
+    })
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt32Type;
 use arrow_array::{Array, ArrayRef, DictionaryArray, RecordBatch, UInt32Array};
+use arrow_cast::display::array_value_to_string;
 use arrow_schema::{Fields, SchemaRef};
 use serde::{Deserialize, Serialize};
 use shardmill_base::config::Node;
@@ -20,7 +21,6 @@ use crate::model::lists::arrow_error;
 use crate::steps::KeyShape;
 use crate::steps::arrays::numbers::nan_as_null;
 use crate::steps::arrays::row_bytes::{RowReader, RowWriter};
-use crate::steps::settings::lookup::{describe, repeated};
 
 /// By their paths as written.
 pub(crate) type Tables = BTreeMap<String, NamedTable>;
@@ -122,7 +122,19 @@ impl JoinPlan {
     }
 }
 
-/// For each row of the key's `parts`, the table's row or null: a dictionary of structs with the table's `fields`.
+/// `key` is the value of the `columns` that several rows of the table have.
+pub(crate) fn repeated(columns: &[String], key: &str, table: &str) -> Error {
+    Error::input(format!("the key `{}` is repeated: {key} occurs more than once", columns.join("`, `")))
+        .with_remedy("keep one row for each")
+        .in_file(table)
+}
+
+pub(crate) fn describe(parts: &[ArrayRef], row: usize) -> String {
+    let value = |part: &ArrayRef| format!("`{}`", array_value_to_string(part, row).unwrap_or_default());
+    parts.iter().map(value).collect::<Vec<_>>().join(", ")
+}
+
+/// For each key, the table's row or null: a dictionary of structs with the table's `fields`.
 pub(crate) fn look_up(joins: &dyn Joins, join: usize, keys: &Keys, fields: &Fields) -> Result<ArrayRef> {
     let mut distinct = Interner::default();
     let codes = distinct.intern(keys);

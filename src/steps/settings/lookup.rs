@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
-use arrow_cast::display::array_value_to_string;
 use arrow_schema::DataType;
 use shardmill_base::config::Node;
-use shardmill_base::error::{Error, Result};
+use shardmill_base::error::Result;
 use shardmill_base::secrets::bare_url;
 use shardmill_kernels::{Interner, Keys};
 
 use crate::model::lists::arrow_error;
 use crate::steps::arrays::numbers::nan_as_null;
-use crate::steps::program::joins::look_up;
+use crate::steps::program::joins::{describe, look_up, repeated};
 use crate::steps::table_path::TablePath;
 use crate::steps::{Builder, Column, JoinPlan, KeyShape, KeyUse, Made, Role, TableSource};
 
@@ -108,13 +107,6 @@ impl<'a> Table<'a> {
     }
 }
 
-/// `key` is the value of the `columns` that several rows of the table have.
-pub(crate) fn repeated(columns: &[String], key: &str, table: &str) -> Error {
-    Error::input(format!("the key `{}` is repeated: {key} occurs more than once", columns.join("`, `")))
-        .with_remedy("keep one row for each")
-        .in_file(table)
-}
-
 /// The values at the rows that [`Table::find`] gave.
 pub(crate) fn take(values: &ArrayRef, rows: &ArrayRef) -> Result<ArrayRef> {
     arrow_select::take::take(values, rows, None).map_err(arrow_error)
@@ -124,9 +116,4 @@ pub(crate) fn take(values: &ArrayRef, rows: &ArrayRef) -> Result<ArrayRef> {
 pub(crate) fn index(keys: &Keys) -> Result<Interner, usize> {
     let mut interner = Interner::default();
     interner.intern(keys).into_iter().zip(0..).position(|(slot, place)| slot != place).map_or(Ok(interner), Err)
-}
-
-pub(crate) fn describe(parts: &[ArrayRef], row: usize) -> String {
-    let value = |part: &ArrayRef| format!("`{}`", array_value_to_string(part, row).unwrap_or_default());
-    parts.iter().map(value).collect::<Vec<_>>().join(", ")
 }

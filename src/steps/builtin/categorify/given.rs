@@ -11,7 +11,8 @@ use shardmill_kernels::Keys;
 use crate::model::schema::element_type;
 use crate::steps::arrays::literal::literals;
 use crate::steps::arrays::numbers::cast;
-use crate::steps::settings::lookup::{Table, describe, index};
+use crate::steps::program::joins::describe;
+use crate::steps::settings::lookup::{Table, index};
 use crate::steps::{Builder, Column, KeyShape, TablePath};
 
 #[derive(Debug)]
