@@ -75,5 +75,7 @@ pub use self::shuffle::sort::{Keyed, RankByKey, Ranked};
 pub use self::vocabulary::categorify::{Categorify, Vocabularies};
 pub use self::vocabulary::encode::Encoded;
 pub use self::vocabulary::hash::{Distinct, HashKeys, KeyBatch};
-pub use self::vocabulary::listing::{Listing, Page, Usage};
+pub use self::vocabulary::listing::Listing;
+pub use self::vocabulary::pages::Page;
 pub use self::vocabulary::table::{Entries, NULL_ID, VocabularySpec};
+pub use self::vocabulary::usage::Usage;

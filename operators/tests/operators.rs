@@ -11,6 +11,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use shardmill_operators::kernels::Permutation;
+use shardmill_operators::kernels::groups::{Measure, Shape, Terms};
 use shardmill_operators::*;
 use timely::dataflow::InputHandle;
 use timely::dataflow::operators::Inspect;
@@ -263,5 +264,93 @@ proptest! {
             }
         });
         prop_assert_eq!(&*found.lock().unwrap(), &expected);
+    }
+}
+
+/// By day: each key's rows, median and sum as they would be fitted then, and the median in use.
+type Summaries = BTreeMap<u64, Vec<(Value, u64, Option<f64>, f64, Option<f64>)>>;
+
+fn groups_twin(days: &[Vec<(Value, i64)>]) -> Summaries {
+    let mut values = BTreeMap::<Value, Vec<i64>>::new();
+    let mut in_use = BTreeMap::new();
+    let mut all = Summaries::new();
+    for (day, rows) in (0..).zip(days) {
+        rows.iter().for_each(|(key, value)| values.entry(key.clone()).or_default().push(*value));
+        let summary = |(key, own): (&Value, &mut Vec<i64>)| {
+            own.sort_unstable();
+            let median = Some((own[(own.len() - 1) / 2] + own[own.len() / 2]) as f64 / 2.0);
+            let first = *in_use.entry(key.clone()).or_insert(median);
+            (key.clone(), own.len() as u64, median, own.iter().sum::<i64>() as f64, first)
+        };
+        all.insert(day, values.iter_mut().map(summary).collect());
+    }
+    all
+}
+
+/// Also returns the changes that it lists, which restore it.
+fn summarize(
+    days: Vec<Vec<(Value, i64)>>,
+    restored: Vec<GroupEntries>,
+    workers: usize,
+) -> (Summaries, Vec<GroupEntries>) {
+    let mut shape = Shape::default();
+    shape.integers = vec![true];
+    shape.median = true;
+    let outcome = Arc::new(Mutex::new((Summaries::new(), Vec::new())));
+    let shared = outcome.clone();
+    on_workers(workers, move |worker| {
+        let (mut batches, mut updates, mut requests) = (InputHandle::new(), InputHandle::new(), InputHandle::new());
+        let (own, shared) = (shape.clone(), shared.clone());
+        worker.dataflow::<u64, _, _>(|scope| {
+            let batches = batches.to_stream(scope).container::<Vec<GroupBatch>>();
+            let tables = vec![(String::new(), own.clone())];
+            let (_, listings) = batches.summarize_groups(tables, updates.to_stream(scope), requests.to_stream(scope));
+            listings.with_epoch::<()>("Collect", move |&day, listing, _| match listing {
+                GroupListing::Entries(entries) => shared.lock().unwrap().1.push(entries),
+                GroupListing::Table(GroupTable { groups, running, .. }) => {
+                    let words = running.chunks(own.width()).zip(groups.in_use.chunks(own.width()));
+                    let rows = groups.keys.iter().zip(words).map(|(key, (running, in_use))| {
+                        let running = own.summary(running);
+                        let key = key.map(|key| String::from_utf8(key.to_vec()).unwrap());
+                        (key, running.rows(), running.median(0), running.sum(0), own.summary(in_use).median(0))
+                    });
+                    shared.lock().unwrap().0.insert(day, rows.collect());
+                }
+                _ => {}
+            });
+        });
+        restored.iter().filter(|_| worker.index() == 0).for_each(|entries| updates.send(entries.clone()));
+        for (day, rows) in (1..).zip(&days) {
+            for (key, value) in rows.iter().skip(worker.index()).step_by(workers) {
+                let terms = Terms::of(&shape, 1, &[0], &[Measure::Whole(vec![Some(*value)])], &[]);
+                let groups =
+                    GroupEntries { keys: [key.clone()].into_iter().collect(), terms, ..GroupEntries::default() };
+                batches.send(GroupBatch { tag: Tag::default(), groups, codes: vec![0] });
+            }
+            let mut request = ListRequest::default();
+            request.pages = true;
+            request.changes = true;
+            requests.send(request);
+            batches.advance_to(day);
+            updates.advance_to(day);
+            requests.advance_to(day);
+        }
+    });
+    std::mem::take(&mut outcome.lock().unwrap())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 32, ..Default::default() })]
+
+    #[test]
+    fn groups_match_a_recount_and_their_changes_restore_them(
+        days in vec(vec((proptest::option::of("[a-c]"), -5..5i64), 0..12), 1..7),
+        workers in 1..4usize,
+    ) {
+        let expected = groups_twin(&days);
+        let (found, changes) = summarize(days, Vec::new(), workers);
+        prop_assert_eq!(&found, &expected);
+        let (restored, _) = summarize(vec![Vec::new()], changes, 4 - workers);
+        prop_assert_eq!(restored.values().last(), expected.values().last());
     }
 }

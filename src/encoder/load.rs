@@ -21,7 +21,8 @@ pub(super) fn first(origin: &Origin, version: Option<u64>) -> Result<Encoding> {
 pub(super) fn next(origin: &Origin, before: &Encoding) -> Result<Option<Encoding>> {
     let recipe = origin.recipe(None)?;
     let is_latest = match check_follows(origin, &recipe, &before.recipe)? {
-        Descent::Same => recipe.version == before.version(),
+        // `fit` takes in an edit that changes no count without a new version.
+        Descent::Same => recipe.version == before.version() && recipe.pipeline == before.recipe.pipeline,
         _ => recipe.is_stored_as(&before.recipe),
     };
     if is_latest {

@@ -15,8 +15,9 @@ use crate::model::ledger::Extent;
 use crate::steps::TableRow;
 use crate::store::damaged;
 
-/// A smaller file is read, which costs less than a mapping and its page faults.
-const SMALLEST_MAPPED: u64 = 1 << 20;
+/// Files are read while they take no more than this together. That costs less than mapping them, and what has been read
+/// is safe from whoever copies over the file.
+const READ_AT_ONCE: u64 = 32 << 20;
 /// So much is checked at once, so that damage to a new commit fails its refresh. The rest is checked as it is used.
 const CHECKED_AT_ONCE: u64 = 16 << 20;
 /// The part of its hash that is kept for each id, to find its value again.
@@ -50,6 +51,7 @@ pub(super) struct Mapper<'a> {
     /// Those of the last encoding, by the place of their first piece.
     known: HashMap<(&'a str, u64), &'a Arc<MappedRun>>,
     new: Vec<Arc<MappedRun>>,
+    bytes_read: u64,
 }
 
 fn place_of(run: &Run) -> (&str, u64) {
@@ -63,7 +65,7 @@ fn damage(piece: &Piece) -> impl Fn(Damaged) -> Error {
 impl<'a> Mapper<'a> {
     pub fn new(origin: &'a Origin, known: impl Iterator<Item = &'a MappedRuns>) -> Self {
         let known = known.flat_map(|runs| &runs.0).map(|own| (place_of(&own.listed), own)).collect();
-        Self { origin, files: HashMap::new(), known, new: Vec::new() }
+        Self { origin, files: HashMap::new(), known, new: Vec::new(), bytes_read: 0 }
     }
 
     pub fn map(&mut self, runs: &[Run]) -> Result<MappedRuns> {
@@ -77,7 +79,8 @@ impl<'a> Mapper<'a> {
         let mut run = listed.clone();
         for piece in &mut run.pieces {
             if !self.files.contains_key(&piece.file) {
-                self.files.insert(piece.file.clone(), self.open(&piece.file)?);
+                let opened = self.open(&piece.file)?;
+                self.files.insert(piece.file.clone(), opened);
             }
             let (content, path) = &self.files[&piece.file];
             let start = (piece.offset + Extent::FRAME_HEADER) as usize;
@@ -91,11 +94,13 @@ impl<'a> Mapper<'a> {
         Ok(self.new[self.new.len() - 1].clone())
     }
 
-    fn open(&self, segment: &str) -> Result<(Bytes, PathBuf)> {
+    fn open(&mut self, segment: &str) -> Result<(Bytes, PathBuf)> {
         let (mut file, path) = self.origin.open(segment)?;
-        if file.metadata().doing("read", &path)?.len() >= SMALLEST_MAPPED {
+        let bytes = file.metadata().doing("read", &path)?.len();
+        if self.bytes_read + bytes > READ_AT_ONCE {
             return Ok((Bytes::from_owner(map_immutable(&file).doing("map", &path)?), path));
         }
+        self.bytes_read += bytes;
         let mut content = Vec::new();
         file.read_to_end(&mut content).doing("read", &path)?;
         Ok((content.into(), path))

@@ -173,6 +173,10 @@ impl<'a> Leader<'a> {
         self.options.rewrite = None;
         self.opened = Opened::default();
         self.is_under_way = true;
+        // An attempt's counts are of no use once the output is up to date without them.
+        if let Some(Err(error)) = self.store.as_ref().map(Store::drop_progress) {
+            self.options.warn(error);
+        }
         if let Some(Err(error)) = self.store.as_ref().map(|store| store.prune(self.pipeline.output.retain)) {
             self.options.warn(error);
         }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
+use std::time::Duration;
 
 use serde::Serialize;
 use shardmill_base::error::{Error, ErrorKind, IoContext, Result};
@@ -15,7 +16,11 @@ use crate::model::state::State;
 use crate::options::Options;
 use crate::sink::metadata::{categories, manifest};
 use crate::source::parallel;
-use crate::store::read_frames;
+use crate::store::{is_changing, read_frames};
+
+/// A writer gets so many waits to put the files of a commit in place.
+const WAITS: u32 = 40;
+const WAIT: Duration = Duration::from_millis(50);
 
 /// What [`verify`] finds.
 #[derive(Clone, Debug, Serialize)]
@@ -47,6 +52,7 @@ enum Checked<'a> {
     Shard(&'a ShardFile),
     Categories(String, &'a str),
     Segment(Extent),
+    Manifest(&'a State),
 }
 
 /// Reads every shard, vocabulary and state file of a dataset's latest commit, and compares it with its checksum. The
@@ -91,15 +97,17 @@ fn is_record(error: &Error) -> bool {
 
 /// The latest commit, after a short wait for a writer that is putting its files in place.
 fn settled_state(root: &Path, options: &Options) -> Result<State> {
-    for _ in 0..20 {
+    for _ in 0..WAITS {
         let state = latest_state(root)?;
-        if manifest::version_in(root) == Some(state.version) {
+        if !is_changing(root) || manifest::version_in(root) == Some(state.version) {
             return Ok(state);
         }
         options.stop.check()?;
-        std::thread::sleep(std::time::Duration::from_millis(50));
+        std::thread::sleep(WAIT);
     }
-    latest_state(root)
+    Err(Error::output("its latest commit is recorded, but its files are not in place yet")
+        .with_remedy("wait for the writer, or have `shardmill run` finish it")
+        .in_file(root.display()))
 }
 
 fn files_of(state: &State) -> Vec<Checked<'_>> {
@@ -108,6 +116,7 @@ fn files_of(state: &State) -> Vec<Checked<'_>> {
         let path = categories::unique_path(&vocabulary.name);
         files.extend(vocabulary.exported.as_deref().map(|checksum| Checked::Categories(path, checksum)));
     }
+    files.push(Checked::Manifest(state));
     let segments = state.segments().into_iter();
     files.extend(segments.map(|(segment, bytes)| Checked::Segment(Extent { segment, offset: 0, bytes })));
     files
@@ -119,6 +128,7 @@ impl Checked<'_> {
             Self::Shard(shard) => &shard.path,
             Self::Categories(path, _) => path,
             Self::Segment(extent) => &extent.segment,
+            Self::Manifest(_) => manifest::PATH,
         }
     }
 
@@ -129,11 +139,13 @@ impl Checked<'_> {
             Self::Segment(extent) => {
                 read_frames(root, extent)?.try_for_each(|frame| frame.map(drop)).map(|()| extent.bytes)
             }
+            Self::Manifest(state) => match std::fs::read(root.join(manifest::PATH)) {
+                Ok(bytes) if manifest::lists_shards_of(&bytes, state) => Ok(bytes.len() as u64),
+                _ => Err(lost_copy(&root.join(manifest::PATH))),
+            },
             Self::Categories(path, expected) => match checksum_at(&root.join(path)) {
                 Ok((checksum, bytes)) if checksum == *expected => Ok(bytes),
-                _ => Err(Error::output("this vocabulary is missing or has been changed")
-                    .with_remedy("delete it, and `shardmill run` writes it again")
-                    .in_file(root.join(path).display())),
+                _ => Err(lost_copy(&root.join(path))),
             },
         }
     }
@@ -169,6 +181,13 @@ fn checksum_of(file: File) -> io::Result<(String, u64)> {
 
 pub(crate) fn checksum_at(path: &Path) -> Result<(String, u64)> {
     File::open(path).and_then(checksum_of).doing("read", path)
+}
+
+/// For a file that the state has all of.
+fn lost_copy(path: &Path) -> Error {
+    Error::output("this file is missing or has been changed")
+        .with_remedy("delete it, and `shardmill run` writes it again")
+        .in_file(path.display())
 }
 
 fn lost_shard(path: &Path, how: &str) -> Error {

@@ -39,13 +39,15 @@ const RETIRED: &str = "_state/retired";
 const PROGRESS: &str = "_state/progress";
 /// The staged file in which an attempt notes what the next one can take over.
 pub(crate) const JOURNAL: &str = "journal";
+/// In the names of the segments that a journal points into.
+const FIRST_COUNTS: [&str; 2] = ["-tallies0-", "-sums0-"];
 
 /// Whether a commit is under way, or was cut off.
 pub(crate) fn is_changing(root: &Path) -> bool {
     root.join(STAGE).exists()
 }
 
-/// The folders in one of the state's own.
+/// The folders, or the files, in one of the state's own.
 fn folders_in(root: &Path, folder: &str) -> impl Iterator<Item = PathBuf> + use<> {
     root.join(folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
@@ -113,6 +115,13 @@ impl Store {
         if let Some(draft) = drafts.next().filter(|_| !self.progress_folder().exists()) {
             // Without it, the next attempt only takes longer.
             _ = self.storage.rename(&draft, &self.progress_folder());
+            let is_needed = |path: &PathBuf| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                name == JOURNAL || FIRST_COUNTS.iter().any(|kind| name.contains(kind))
+            };
+            for path in folders_in(&self.root, PROGRESS).filter(|path| !is_needed(path)) {
+                _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
+            }
         }
     }
 

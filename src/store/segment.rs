@@ -153,6 +153,9 @@ pub(crate) fn damaged(path: &Path, how: &str) -> Error {
     let is = |kind: &str| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
     let remedy = match is("-ids") || is("-groups") {
         _ if is("encoder-") => "`shardmill export`",
+        _ if is("-table") && !is("-index") => {
+            "`shardmill run --reshuffle`, once the table that it is a copy of is in its place"
+        }
         true => "`shardmill run --rebuild`, which ranks the ids afresh",
         false => "`shardmill run --reshuffle`, which counts the inputs again and moves no id",
     };

@@ -144,6 +144,42 @@ fn a_repeated_key_in_a_large_table_is_named() {
 }
 
 #[test]
+fn a_changed_table_reaches_encoders_only_with_a_new_version() {
+    for limit in [TIGHT, ""] {
+        let project = with_items("how: left");
+        project.run(limit);
+        let before = encoded(&project, "out");
+        project.write("items", &[("item", ints(0..0)), ("name", text("")), ("tags", lists(""))]);
+        project.put("data/a.parquet", std::fs::read(project.path("data/a.parquet")).unwrap());
+        assert_eq!(project.run(limit)["version"], 1);
+        assert_eq!(encoded(&project, "out"), before);
+
+        let project = Project::with_steps("join_external: {path: items.parquet, on: item}");
+        write_items(&project, ints(0..5000));
+        project.write("data/a", &[("item", ints([1]))]);
+        project.run(limit);
+        project.write("items", &[("number", ints([1])), ("name", text("new"))]);
+        project.edit(&pipeline("data/", "join_external: {path: items.parquet, on: item, on_ext: number}", ""));
+        assert_eq!(project.result(&format!("fit pipeline.yaml {limit}"))["version"], 2);
+        assert_eq!(encoded(&project, "out").column("name"), "new");
+    }
+}
+
+#[test]
+fn a_damaged_copy_of_a_table_that_has_gone_is_not_kept_in_silence() {
+    let project = with_items("how: left");
+    project.run(TIGHT);
+    let mut copy = std::fs::read(project.path("out/_state/packs/1-table0")).unwrap();
+    copy[20_000] ^= 1;
+    project.put("out/_state/packs/1-table0", copy);
+    std::fs::rename(project.path("items.parquet"), project.path("aside")).unwrap();
+    project.refuses("--reshuffle", 1, &["1-table0", "in its place"]);
+    std::fs::rename(project.path("aside"), project.path("items.parquet")).unwrap();
+    project.run("--reshuffle");
+    project.expect("verify out", 0);
+}
+
+#[test]
 fn rows_that_a_step_widens_are_cut_and_keep_their_order() {
     let outputs = |limit: &str| {
         let project = Project::new(&pipeline(

@@ -78,3 +78,18 @@ fn fit_reads_no_good_file_again_after_bad_ones() {
     fresh.result("fit pipeline.yaml");
     assert!(published(&project.path("out")) == published(&fresh.path("out")));
 }
+
+#[test]
+fn only_counts_are_kept_and_not_past_a_run_with_nothing_to_do() {
+    let project = project_with(&format!("{ONE_ROUND}, {LATE_CHECK}"), "data/");
+    project.run("");
+    write(&project, 4, "e e e", 3);
+    write(&project, 5, "f f f", 999);
+    project.expect("run pipeline.yaml --workers 1", 1);
+    let kept: Vec<String> = tree(&project.path("out/_state/progress")).into_keys().collect();
+    assert_eq!(kept, ["2-sums0-0", "2-tallies0-0", "journal"]);
+    project.remove("data/4");
+    project.remove("data/5");
+    assert_eq!(project.run("")["committed"], false);
+    assert!(!project.path("out/_state/progress").exists());
+}

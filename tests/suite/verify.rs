@@ -44,12 +44,12 @@ fn the_manifest_has_the_checksum_of_every_shard() {
 
 #[test]
 fn each_damaged_file_is_named_with_a_remedy_that_works() {
-    let is_checked = |name: &String| ["part-", "unique.", "packs/"].iter().any(|part| name.contains(part));
+    let is_checked = |name: &String| ["part-", "unique.", "packs/", "manifest"].iter().any(|part| name.contains(part));
     let names: Vec<String> = tree(&committed("").path("out")).into_keys().filter(is_checked).collect();
-    assert_eq!(names.len(), 5);
+    assert_eq!(names.len(), 6);
     for name in &names {
         let project = committed("");
-        assert_eq!(project.result("verify out")["files"], 5);
+        assert_eq!(project.result("verify out")["files"], 6);
         flip(&project, &format!("out/{name}"));
         let (printed, said) = project.expect("verify out --json", 1);
         let found: serde_json::Value = serde_json::from_str(&printed).unwrap();

@@ -1,6 +1,7 @@
 //! Stable ids for values. A batch is hashed, routed to the owners of its values, counted, ranked and encoded.
 
 pub(crate) mod categorify;
+mod chunk;
 pub(crate) mod encode;
 pub(crate) mod hash;
 pub(crate) mod listing;
@@ -10,3 +11,4 @@ pub(crate) mod rank;
 mod route;
 pub(crate) mod settle;
 pub(crate) mod table;
+pub(crate) mod usage;

@@ -3,55 +3,19 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
 use timely::dataflow::operators::generic::operator::empty;
 
+use super::chunk::Chunk;
 use super::rank::Nominees;
 use super::route::{Delivery, take};
-use super::settle::{Outcome, Owner, settle};
+use super::settle::{Owner, Pending, settle};
 use super::table::NULL_ID;
 use crate::epochs::join_behind;
 use crate::keyed::buffers::Buffers;
 use crate::keyed::counts::Counts;
-use crate::keyed::spills::{Origins, Replies, in_parts, page_bytes};
+use crate::keyed::spills::{Origins, in_parts, page_bytes};
 use crate::runs::{Count, Order, Records, Run, Table, or_raise, probe};
-use crate::{Batches, Epoch, Epochs, Held};
-
-/// Some of an owner's values, in order, with what the epoch and the runs say of them.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Chunk {
-    pub changes: Records<Count>,
-    /// What is stored for each value. It is empty if there is no run.
-    pub before: Vec<Count>,
-    pub origins: Origins,
-    /// The indices of the values that have been put forward, in rank order.
-    #[serde(with = "shardmill_kernels::as_bytes")]
-    pub nominated: Vec<u32>,
-}
-
-impl Chunk {
-    #[inline]
-    pub fn before(&self, index: usize) -> Count {
-        self.before.get(index).copied().unwrap_or_default()
-    }
-
-    fn hold(self) -> Held<Self> {
-        let bytes =
-            self.changes.bytes() + size_of_val(&self.before[..]) + self.origins.bytes() + 4 * self.nominated.len();
-        Held::new(self, bytes)
-    }
-}
-
-/// What stays with an owner while its nominees are ranked.
-pub(super) enum Pending {
-    /// The owner has begun an epoch, and starts no other until that is settled.
-    Begun,
-    Chunk(u32, Held<Chunk>),
-    /// It follows a vocabulary's chunks.
-    Replies(u32, Replies<u32>),
-    /// Of restored entries, which wait for nothing.
-    Settled(Outcome),
-}
+use crate::{Batches, Epoch, Epochs};
 
 enum Made {
     Nominees(Nominees),

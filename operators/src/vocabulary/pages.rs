@@ -7,13 +7,25 @@ use serde::{Deserialize, Serialize};
 use shardmill_kernels::{Keys, as_bytes, scatter};
 use timely::dataflow::operators::vec::Map;
 
-use super::listing::Page;
 use crate::keyed::spills::chunk_bytes;
 use crate::runs::{Count, Order, Run, RunFiles, or_raise, scan, share};
 use crate::{Batches, Deliver, Epoch, Epochs, Held, Part};
 
 /// How many ids a page has. Putting it in order stays in the cache, and large vocabularies spread over the workers.
 pub const PAGE: u32 = 1 << 17;
+
+/// Consecutive ids' values and counts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Page {
+    /// How many ids the whole vocabulary has given out.
+    pub size: u32,
+    /// The values.
+    pub keys: Keys,
+    /// Their counts.
+    #[serde(with = "as_bytes")]
+    pub counts: Vec<i64>,
+}
 
 /// Asks a worker for its share of a vocabulary. Every worker gets one.
 #[derive(Clone)]

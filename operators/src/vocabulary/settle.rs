@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::as_bytes;
+use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
 
+use super::chunk::Chunk;
 use super::encode::Answer;
-use super::listing::Usage;
-use super::nominate::{Chunk, Pending};
 use super::rank::Grant;
 use super::table::{NULL_ID, VocabularySpec};
+use super::usage::Usage;
 use crate::epochs::Gate;
 use crate::keyed::spills::Replies;
 use crate::runs::{Count, Order, Run, RunStore, RunWriter, Table, or_raise};
@@ -60,6 +61,17 @@ pub(super) enum Outcome {
     Settled(Settled),
 }
 
+/// What stays with an owner while its nominees are ranked.
+pub(super) enum Pending {
+    /// The owner has begun an epoch, and starts no other until that is settled.
+    Begun,
+    Chunk(u32, Held<Chunk>),
+    /// It follows a vocabulary's chunks.
+    Replies(u32, Replies<u32>),
+    /// Of restored entries, which wait for nothing.
+    Settled(Outcome),
+}
+
 pub(super) fn settle_epochs<'scope, T: Epoch>(
     pending: Batches<'scope, T, Pending>,
     grants: Batches<'scope, T, Grant>,
@@ -94,7 +106,7 @@ pub(super) fn settle_epochs<'scope, T: Epoch>(
         let gate = owner.gate.clone();
         vocabularies.into_iter().flatten().chain(std::iter::once_with(move || gate.open()).filter_map(|()| None))
     });
-    timely::dataflow::operators::Concat::concat(restored, outcomes)
+    restored.concat(outcomes)
 }
 
 /// A list that has more nominees than there was room for gets fewer ids.

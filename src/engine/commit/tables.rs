@@ -70,15 +70,18 @@ impl TableWriter<'_> {
         if old.is_large && !new.table.is_large {
             return false;
         }
+        if !self.is_whole(&old.extent) {
+            return false;
+        }
         if !self.commit_plan.kind.makes_version() {
-            return new.is_stored_copy() || self.is_whole(&old.extent);
+            return true;
         }
         let has_columns = || {
             let stored = read_frames(self.store.root(), &old.extent).and_then(first_batch);
             stored.is_ok_and(|stored| stored.schema_ref().fields() == new.table.rows.schema_ref().fields())
         };
         let is_same = old.digest == new.digest && old.is_large == new.table.is_large;
-        is_same && (new.is_stored_copy() || (self.is_whole(&old.extent) && (!old.is_large || has_columns())))
+        is_same && (!old.is_large || has_columns())
     }
 
     fn write(&self, Attachment { table, digest, .. }: &Attachment, name: String) -> Result<StoredTable> {

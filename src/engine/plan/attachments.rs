@@ -86,8 +86,8 @@ impl Attachments {
                     let warnings = opened.warnings();
                     // Once large, it stays so. Otherwise each run would read a part of it to find out.
                     let was_large = state.and_then(|state| state.attached.get(path)).is_some_and(|old| old.is_large);
-                    let most = if was_large { 0 } else { options.memory() / MEMORY_SHARE };
-                    let table = Attachment::read(opened, may_be_large.then_some(most))?;
+                    let most = (!was_large).then(|| options.memory() / MEMORY_SHARE);
+                    let table = Attachment::read(opened, may_be_large, most)?;
                     let digest = signature(files.iter().map(Found::digest).collect::<Result<Vec<_>>>()?);
                     files.iter().try_for_each(|file| file.check_unchanged())?;
                     Attachment { table, digest, stamps, warnings }
@@ -141,10 +141,11 @@ impl TableSource for TableFiles {
 }
 
 impl Attachment {
-    /// `most` is how many bytes of it are kept in memory, if it may be large at all.
-    fn read(files: TableFiles, most: Option<u64>) -> Result<NamedTable> {
-        let most = most.filter(|_| files.schema.fields().iter().all(|field| can_be_large(field.data_type())));
-        Ok(match files.read_whole(most.unwrap_or(u64::MAX), KEY_BYTES)? {
+    /// `most` is how many bytes make it large. With none, it is so whatever its size.
+    fn read(files: TableFiles, may_be_large: bool, most: Option<u64>) -> Result<NamedTable> {
+        let may_be_large = may_be_large && files.schema.fields().iter().all(|field| can_be_large(field.data_type()));
+        let most = if may_be_large { most } else { Some(u64::MAX) };
+        Ok(match most.map_or(Ok(None), |most| files.read_whole(most, KEY_BYTES))? {
             Some(rows) => NamedTable::new(rows, false),
             None => NamedTable {
                 rows: RecordBatch::new_empty(files.schema.clone()),
@@ -161,10 +162,6 @@ impl Attachment {
             table = NamedTable::new(concat_batches(table.rows.schema_ref(), &batches).map_err(arrow_error)?, false);
         }
         Ok(Self { table, digest: stored.digest.clone(), stamps: Vec::new(), warnings: Vec::new() })
-    }
-
-    pub fn is_stored_copy(&self) -> bool {
-        self.stamps.is_empty()
     }
 }
 

@@ -167,7 +167,9 @@ impl Planner<'_> {
         warnings.extend(labels.warning.clone());
         let leaving = if writes { &in_shards - &settled } else { BTreeSet::new() };
         let is_idle = !converts && reads.is_empty() && leaving.is_empty() && discovery.removed.is_empty();
-        if kind == CommitKind::Update && is_idle {
+        // A changed table waits for the next version, unless the steps have changed too: they may not suit its old copy.
+        let needs_tables = start.is_edited && state.is_some_and(|state| attachments.have_changed_since(state));
+        if kind == CommitKind::Update && is_idle && !needs_tables {
             kind = CommitKind::Refresh;
         }
         Ok(Some(CommitPlan {

@@ -75,6 +75,13 @@ pub(crate) fn version_in(root: &std::path::Path) -> Option<u64> {
     (head.format_version > 0 && head.generation > 0).then_some(head.version)
 }
 
+/// Whether a manifest has the version and the shards of a commit.
+pub(crate) fn lists_shards_of(manifest: &[u8], state: &State) -> bool {
+    let [found, expected] =
+        [manifest, &file(state, &[])].map(|bytes| serde_json::from_slice::<Value>(bytes).unwrap_or_default());
+    ["generation", "version", "splits"].iter().all(|key| found[key] == expected[key])
+}
+
 pub(crate) fn file(state: &State, columns: &[OutputColumn]) -> Vec<u8> {
     let split = |name: &str| {
         let shard_sets = state.shard_sets.iter().filter(|shard_set| shard_set.split == name);
