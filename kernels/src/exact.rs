@@ -45,8 +45,14 @@ impl Exact {
 fn to_float(mantissa: BigInt, exponent: i64) -> f64 {
     let excess = mantissa.bits().saturating_sub(120);
     let value = (mantissa >> excess).to_f64().unwrap_or(f64::NAN);
+    scaled(value, exponent + excess as i64)
+}
+
+/// `value × 2^exponent`.
+#[inline]
+pub(crate) fn scaled(value: f64, exponent: i64) -> f64 {
     // In three steps, since the whole power of two may not be a float even when the result is.
-    let exponent = (exponent + excess as i64).clamp(-3000, 3000);
+    let exponent = exponent.clamp(-3000, 3000);
     let power = |exponent: i64| f64::from_bits(((exponent + 1023) as u64) << 52);
     value * power(exponent / 3) * power(exponent / 3) * power(exponent - exponent / 3 * 2)
 }

@@ -12,6 +12,7 @@ mod counter;
 pub mod cuda;
 mod exact;
 pub mod groups;
+pub mod history;
 mod intern;
 mod keys;
 mod mapped;
