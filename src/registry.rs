@@ -15,8 +15,8 @@ use crate::source::formats::parquet::ParquetSource;
 use crate::source::formats::text::TextSource;
 use crate::source::{NamedSource, Source, Sources};
 use crate::steps::builtin::{
-    bucketize, cast, categorify, clip, derive, fill_median, fill_missing, filter, hashing, join_external, join_groupby,
-    list_slice, log, naming, normalize, sample, split_text, target_encode, value_count,
+    bucketize, cast, categorify, clip, derive, fill_median, fill_missing, filter, hashing, history, join_external,
+    join_groupby, list_slice, log, naming, normalize, sample, split_text, target_encode, value_count,
 };
 use crate::steps::{NamedStep, RegisteredStep, Step};
 
@@ -46,6 +46,7 @@ static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
         .step("filter", filter::parse)
         .step("hash_bucket", hashing::parse_bucket)
         .step("hashed_cross", hashing::parse_cross)
+        .step("history", history::parse)
         .step("join_external", join_external::parse)
         .step("join_groupby", join_groupby::parse)
         .step("list_slice", list_slice::parse)

@@ -9,6 +9,7 @@
 //! | read counts and ids out | [`Vocabularies::list`] |
 //! | sum numbers exactly | [`TotalMoments`] |
 //! | keep statistics by group | [`SummarizeGroups`] |
+//! | compute features of earlier events | [`History`] |
 //! | shuffle rows into even shards | [`Shuffle`], then [`AssembleBlocks`] and [`InOrder`] |
 //! | order them by a key instead | [`RankByKey`], before [`Shuffle`] |
 //! | stay within a memory limit | [`Memory`], with [`Held`] and [`Deliver`] for data of your own |
@@ -31,6 +32,7 @@
 mod deliver;
 mod epochs;
 mod groups;
+mod history;
 mod keyed;
 mod memory;
 mod moments;
@@ -55,6 +57,11 @@ pub mod pacing {
 pub mod stored {
     pub use crate::groups::settle::{SettledGroups, summarize};
     pub use crate::groups::sorted::{GroupRuns, SortedGroups, sorted_groups};
+    pub use crate::history::event::Places;
+    pub use crate::history::event_run::{EventRun, LARGE_RUN, OpenRun, due_for_rewriting};
+    pub use crate::history::look_up::{copy_events, look_up};
+    pub use crate::history::operator::{Answers, with_store as history};
+    pub use crate::history::store::{Changes, HistoryStore, RunName, Stored};
     pub use crate::vocabulary::categorify::{Counted, count};
     pub use crate::vocabulary::pages::{PAGE, PageRequest, pages};
     pub use crate::vocabulary::rank::Appended;
@@ -64,6 +71,9 @@ pub mod stored {
 pub use self::deliver::Deliver;
 pub use self::epochs::{Batches, Epoch, Epochs};
 pub use self::groups::{GroupBatch, GroupEntries, GroupListing, GroupTable, GroupUsage, SummarizeGroups, Summarized};
+pub use self::history::History;
+pub use self::history::answers::Features;
+pub use self::history::batch::{EventBatch, RowBatch};
 pub use self::keyed::{ListRequest, Tag};
 pub use self::memory::{Exhausted, Held, Limits, Memory};
 pub use self::moments::TotalMoments;

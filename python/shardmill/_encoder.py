@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, TypeVar, cast
 
 from shardmill import _native
 from shardmill._errors import GenerationError, InputError, count
+from shardmill._events import with_events
 from shardmill._steps import Steps, native_steps
 
 Table = TypeVar("Table")
@@ -37,17 +38,27 @@ class Encoder:
         """Ids are comparable within a generation."""
         return self._native.commit()[0]
 
-    def encode(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """A raw record's row. An absent field is null, and steps that drop rows are skipped."""
+    def encode(self, record: Mapping[str, Any], events: Any = None) -> dict[str, Any]:
+        """A raw record's row. An absent field is null, and steps that drop rows are skipped.
+
+        `events` are raw events that this version does not have yet, for `history` steps to see as well: a list of
+        records or a table. Where the steps have different inputs, it is a dict of those by the name of a feature.
+        """
         if not hasattr(record, "keys"):
             raise TypeError(f"a {type(record).__name__} is no record; give one dict, or a table to `transform`")
-        return self._native.encode(record if isinstance(record, dict) else dict(record))
+        native = self._native if events is None else with_events(self._native, events)
+        return native.encode(record if isinstance(record, dict) else dict(record))
 
-    def transform(self, table: Table) -> Table:
+    def transform(self, table: Table, events: Any = None) -> Table:
         """Raw rows as the shards would hold them, less those that a step drops.
 
-        It takes a table of pyarrow, Polars or pandas, or a dict of lists, and returns the same kind.
+        It takes a table of pyarrow, Polars or pandas, or a dict of lists, and returns the same kind. `events` are as for
+        `encode`. The table's own rows are no events.
         """
+        if events is not None:
+            seeing = object.__new__(Encoder)
+            seeing._native = with_events(self._native, events)
+            return seeing.transform(table)
         if type(table).__name__ == "Series":
             raise TypeError("a Series is no table; give a DataFrame, or one record to `encode`")
         libraries = {kind.__module__.partition(".")[0] for kind in type(table).__mro__}

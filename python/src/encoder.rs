@@ -43,6 +43,28 @@ impl Encoder {
         outputs.iter().try_for_each(|name| empty_row.set_item(name, py.None()))?;
         Ok(Self { inputs: names(encoding.inputs()), outputs, empty_row: empty_row.unbind(), inner, encoding })
     }
+
+    fn with_batches(&self, py: Python, feature: Option<&str>, events: &[RecordBatch]) -> PyResult<Self> {
+        let mut encoding = self.encoding.clone();
+        for batch in events {
+            encoding = Arc::new(encoding.with_events(feature, batch).or_raise()?);
+        }
+        let copy = |names: &[Py<PyString>]| names.iter().map(|name| name.clone_ref(py)).collect();
+        Ok(Self {
+            inner: self.inner.clone(),
+            encoding,
+            inputs: copy(&self.inputs),
+            outputs: copy(&self.outputs),
+            empty_row: self.empty_row.clone_ref(py),
+        })
+    }
+}
+
+/// Columns by their names.
+type Lists<'py> = Vec<(String, Vec<Bound<'py, PyAny>>)>;
+
+fn values_of(columns: &Lists) -> PyResult<Vec<Vec<Value>>> {
+    columns.iter().map(|(name, cells)| cells.iter().map(|cell| from_python(cell, name)).collect()).collect()
 }
 
 fn transform(py: Python, encoding: &Encoding, batches: &[RecordBatch]) -> PyResult<Table> {
@@ -113,12 +135,33 @@ impl Encoder {
         transform(table.py(), &self.encoding, &tables::read(table)?)
     }
 
-    fn transform_lists(&self, py: Python, columns: Vec<(String, Vec<Bound<PyAny>>)>) -> PyResult<Table> {
+    fn transform_lists(&self, py: Python, columns: Lists) -> PyResult<Table> {
         let _call = Call::begin(py);
-        let values = columns.iter().map(|(name, cells)| cells.iter().map(|cell| from_python(cell, name)).collect());
-        let values = values.collect::<PyResult<Vec<Vec<Value>>>>()?;
+        let values = values_of(&columns)?;
         let named = columns.iter().zip(&values).map(|((name, _), values)| (name.as_str(), &values[..]));
         transform(py, &self.encoding, &[self.encoding.rows_of(named).or_raise()?])
+    }
+
+    fn history_features(&self) -> Vec<String> {
+        self.encoding.history_features().map(str::to_owned).collect()
+    }
+
+    fn event_columns(&self, feature: Option<&str>) -> PyResult<Vec<String>> {
+        let columns = self.encoding.event_columns(feature).or_raise()?;
+        Ok(columns.fields().iter().map(|field| field.name().clone()).collect())
+    }
+
+    /// One that also sees the events in an Arrow table.
+    fn with_events(&self, feature: Option<&str>, table: &Bound<PyAny>) -> PyResult<Self> {
+        let _call = Call::begin(table.py());
+        self.with_batches(table.py(), feature, &tables::read(table)?)
+    }
+
+    fn with_event_lists(&self, py: Python, feature: Option<&str>, columns: Lists) -> PyResult<Self> {
+        let _call = Call::begin(py);
+        let values = values_of(&columns)?;
+        let named = columns.iter().zip(&values).map(|((name, _), values)| (name.as_str(), &values[..]));
+        self.with_batches(py, feature, &[self.encoding.events_of(feature, named).or_raise()?])
     }
 
     fn decode<'py>(&self, py: Python<'py>, column: &str, ids: Vec<i64>) -> PyResult<Bound<'py, PyAny>> {

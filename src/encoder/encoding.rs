@@ -10,6 +10,7 @@ use shardmill_base::wording::grouped;
 use shardmill_kernels::{Interner, Keys};
 use shardmill_operators::VocabularySpec;
 
+use super::events::Events;
 use super::from_arrow::value_at;
 use super::mapped::{Look, MappedRuns};
 use super::recipe::Recipe;
@@ -24,8 +25,9 @@ use crate::steps::{Action, Joins, Known, Node, Slot, TableRow, VocabularyPlan, r
 const PREFETCHED: usize = 32;
 
 /// The steps of one version of a dataset, with what was fitted for them. Rows are encoded as those of a test split are.
+#[derive(Clone)]
 pub struct Encoding {
-    pub(super) recipe: Recipe,
+    pub(super) recipe: Arc<Recipe>,
     pub(super) plan: Arc<Plan>,
     /// By vocabulary, its values with their ids.
     pub(super) ids: Vec<MappedRuns>,
@@ -33,6 +35,7 @@ pub struct Encoding {
     pub(super) groups: Vec<MappedRuns>,
     /// By join, the rows of its large table.
     pub(super) joins: Vec<MappedRuns>,
+    pub(super) events: Events,
     /// Those of the nodes that give a record's own field an id: the vocabulary, the field, and the slot that they write.
     pub(super) encoded_fields: Vec<(usize, Slot, Slot)>,
     /// The nodes that a record passes.
@@ -50,6 +53,7 @@ impl Encoding {
         ids: Vec<MappedRuns>,
         groups: Vec<MappedRuns>,
         joins: Vec<MappedRuns>,
+        events: Events,
     ) -> Self {
         let spec = |vocabulary: &VocabularyPlan| {
             let mut spec = VocabularySpec::default();
@@ -69,7 +73,8 @@ impl Encoding {
             _ => None,
         };
         let encoded_fields = for_records.iter().filter_map(encoded_field).collect();
-        Self { recipe, plan, ids, groups, joins, for_records, encoded_fields, specs, offsets, cardinalities }
+        let recipe = Arc::new(recipe);
+        Self { recipe, plan, ids, groups, joins, events, for_records, encoded_fields, specs, offsets, cardinalities }
     }
 
     /// That of the commit that it is from.
@@ -176,6 +181,12 @@ impl Encoding {
         let made = match node.action {
             Action::Encode { vocabulary } => self.look_up(vocabulary, &inputs[0]),
             Action::Group { table } => self.summaries(table, &inputs[0]),
+            Action::History { history } => self.events.features(
+                history,
+                &self.plan.program.histories[history],
+                &self.recipe.histories[history],
+                inputs,
+            ),
             _ => return node.map(inputs, &self.known(rows)),
         };
         made.map_err(|error| node.locate(error))

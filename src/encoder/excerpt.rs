@@ -56,6 +56,9 @@ pub(super) fn excerpt(pipeline: &Pipeline, plan: &Plan) -> Result<Excerpt> {
                 }
             }
         }
+        if step.needs.events.is_some() {
+            hide_events(&mut written);
+        }
         steps.push(to_text(&written));
     }
     let mut output = "path: out".to_owned();
@@ -70,8 +73,9 @@ pub(super) fn excerpt(pipeline: &Pipeline, plan: &Plan) -> Result<Excerpt> {
 
 /// For each step, the columns that there are after it and that an encoded row depends on.
 fn used_columns(pipeline: &Pipeline, plan: &Plan) -> Result<Vec<BTreeSet<String>>> {
-    let mut is_used = plan.program.needed_to_apply(&plan.slots);
-    for &slot in &plan.slots {
+    let served = [plan.slots.clone(), plan.program.event_slots()].concat();
+    let mut is_used = plan.program.needed_to_apply(&served);
+    for &slot in &served {
         is_used[slot] = true;
     }
     let mut builder = Builder::new(&plan.input, &plan.tables, plan.key);
@@ -82,6 +86,17 @@ fn used_columns(pipeline: &Pipeline, plan: &Plan) -> Result<Vec<BTreeSet<String>
         all.push(used.map(|column| column.name.clone()).collect());
     }
     Ok(all)
+}
+
+/// Leaves only the names of the key and the time in a step's `events`.
+fn hide_events(step: &mut Node) {
+    let Value::Map(step) = &mut step.value else { return };
+    let Some((_, Node { value: Value::Map(options), .. })) = step.first_mut() else { return };
+    for (_, events) in options.iter_mut().filter(|(key, _)| key.text() == Some("events")) {
+        let names =
+            ["key", "time"].into_iter().filter_map(|key| Some((events.with_text(key), entry(events, key)?.clone())));
+        events.value = Value::Map(names.chain([(events.with_text("path"), events.with_text("events"))]).collect());
+    }
 }
 
 /// Puts `name` in the place of a path within a step. `key` is the one that `node` stands under.

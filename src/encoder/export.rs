@@ -8,9 +8,11 @@ use std::sync::Arc;
 use shardmill_base::error::{Error, IoContext, Result};
 use shardmill_base::paths::lies_in;
 use shardmill_base::signature::signature;
-use shardmill_operators::runs::{Count, Difference, Group, Order, Run, RunWriter, scan};
+use shardmill_operators::runs::{Count, Difference, Group, Order, Run, RunFiles, RunWriter, Tail, scan};
+use shardmill_operators::stored::copy_events;
 
 use super::encoding::Encoding;
+use super::events::ServedHistory;
 use super::excerpt::{Excerpt, excerpt};
 use super::mapped::MappedRuns;
 use super::recipe::{FILE, Recipe};
@@ -73,7 +75,7 @@ impl Encoding {
             })?]);
         }
         let mut groups = vec![Vec::new(); self.groups.len()];
-        for node in served.program.applying(&served.slots, true) {
+        for node in served.program.applying(&[served.slots.clone(), served.program.event_slots()].concat(), true) {
             if let Action::Group { table } = served.program.nodes[node].action {
                 groups[table] = vec![copy(&self.groups[table], segment, |records: &mut [Group]| {
                     records.iter_mut().for_each(|record| record.terms.clear());
@@ -95,7 +97,30 @@ impl Encoding {
             };
             indexes.entry(join.path.clone()).or_default().insert(join.index_name(), copy(runs, segment, strip)?);
         }
-        Ok(Recipe { pipeline, attached, indexes, ids, groups, log: Vec::new(), ..self.recipe.clone() })
+        let histories =
+            self.recipe.histories.iter().map(|own| self.copy_history(own, segment)).collect::<Result<_>>()?;
+        Ok(Recipe {
+            pipeline,
+            attached,
+            indexes,
+            ids,
+            groups,
+            histories,
+            log: Vec::new(),
+            ..Recipe::clone(&self.recipe)
+        })
+    }
+
+    /// Without what is left of removed files: their events, and the keys that had no others.
+    fn copy_history(&self, served: &ServedHistory, segment: &Rc<RunFile>) -> Result<ServedHistory> {
+        let runs = self.events.open(served);
+        let events = runs.iter().map(|run| copy_events(run, segment.clone()).map(Arc::new).map_err(from_failure));
+        let events = events.collect::<Result<_>>()?;
+        let tails = copy_from(Rc::new(self.events.files.clone()), &served.tails, segment, |tails: &mut [Tail]| {
+            tails.iter_mut().for_each(|Tail(saved)| _ = saved.take_if(|saved| saved.latest.is_none()));
+            Ok(())
+        })?;
+        Ok(ServedHistory { events, tails: [tails].into() })
     }
 }
 
@@ -105,8 +130,18 @@ fn copy<R: Difference>(
     segment: &Rc<RunFile>,
     strip: impl Fn(&mut [R]) -> Result<()>,
 ) -> Result<Run> {
+    copy_from(segment.clone(), &runs.runs(), segment, strip)
+}
+
+/// The same, for runs that lie in `files`.
+fn copy_from<R: Difference>(
+    files: Rc<dyn RunFiles>,
+    runs: &[Run],
+    segment: &Rc<RunFile>,
+    strip: impl Fn(&mut [R]) -> Result<()>,
+) -> Result<Run> {
     let mut writer = RunWriter::new(segment.clone(), Order::Hash);
-    for part in scan::<R>(segment.clone(), &runs.runs(), Order::Hash, 0..=u32::MAX) {
+    for part in scan::<R>(files, runs, Order::Hash, 0..=u32::MAX) {
         let mut part = part.map_err(from_failure)?;
         strip(&mut part.records)?;
         writer.extend(&part).map_err(from_failure)?;

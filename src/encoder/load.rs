@@ -6,9 +6,11 @@ use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_operators::runs::Run;
 
 use super::encoding::Encoding;
+use super::events::{EventFiles, Events};
 use super::log;
 use super::mapped::{MappedRuns, Mapper};
 use super::recipe::{Origin, Recipe};
+use crate::model::events::FileOrder;
 use crate::published::history::Descent;
 use crate::published::tables;
 use crate::steps::NamedTable;
@@ -126,6 +128,11 @@ fn build(origin: &Origin, recipe: Recipe, before: Option<&Encoding>) -> Result<E
     } else {
         log::read(origin, &plan, &recipe)?
     };
+    let events = Events {
+        files: EventFiles::map(&recipe.histories, before.map(|before| &before.events.files), &mut mapper)?,
+        order: FileOrder::new(&recipe.file_order),
+        newer: vec![Vec::new(); recipe.histories.len()],
+    };
     mapper.finish()?;
-    Ok(Encoding::new(recipe, plan, ids, groups, joins))
+    Ok(Encoding::new(recipe, plan, ids, groups, joins, events))
 }

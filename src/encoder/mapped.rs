@@ -78,11 +78,7 @@ impl<'a> Mapper<'a> {
         }
         let mut run = listed.clone();
         for piece in &mut run.pieces {
-            if !self.files.contains_key(&piece.file) {
-                let opened = self.open(&piece.file)?;
-                self.files.insert(piece.file.clone(), opened);
-            }
-            let (content, path) = &self.files[&piece.file];
+            let (content, path) = self.file(&piece.file)?;
             let start = (piece.offset + Extent::FRAME_HEADER) as usize;
             if start + piece.bytes as usize > content.len() {
                 return Err(damaged(path, "cut short"));
@@ -92,6 +88,15 @@ impl<'a> Mapper<'a> {
         }
         self.new.push(Arc::new(MappedRun { run, listed: listed.clone(), by_id: OnceLock::new() }));
         Ok(self.new[self.new.len() - 1].clone())
+    }
+
+    /// A segment's content, and its path.
+    pub fn file(&mut self, segment: &str) -> Result<&(Bytes, PathBuf)> {
+        if !self.files.contains_key(segment) {
+            let opened = self.open(segment)?;
+            self.files.insert(segment.to_owned(), opened);
+        }
+        Ok(&self.files[segment])
     }
 
     fn open(&mut self, segment: &str) -> Result<(Bytes, PathBuf)> {

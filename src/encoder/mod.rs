@@ -1,12 +1,14 @@
 //! Serving: a dataset's steps and fitted values, applied to records and tables in this process.
 
 mod encoding;
+mod events;
 mod excerpt;
 mod export;
 mod from_arrow;
 mod load;
 mod log;
 mod mapped;
+mod newer;
 mod recipe;
 mod record;
 mod scalars;

@@ -13,6 +13,7 @@ use shardmill_base::error::{Error, IoContext, Result};
 use shardmill_operators::runs::Run;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::events::ServedHistory;
 use crate::model::ledger::Extent;
 use crate::model::state::{Fitted, State, StepVersion};
 use crate::published::history::{MarkedVersion, Marks, marks_of};
@@ -50,6 +51,11 @@ pub(super) struct Recipe {
     /// Those of each table of groups.
     #[serde(default)]
     pub groups: Vec<Vec<Run>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub histories: Vec<ServedHistory>,
+    /// The numbers of the files that their events came from, in the order of the input.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub file_order: Vec<u64>,
     /// In format 1, the entries of both, oldest first.
     pub log: Vec<Extent>,
 }
@@ -75,6 +81,8 @@ impl From<State> for Recipe {
     fn from(state: State) -> Self {
         Self {
             marks: marks_of(&state),
+            file_order: state.file_order(),
+            histories: state.histories.into_iter().map(ServedHistory::from).collect(),
             statistics: state.statistics.iter().map(|statistic| statistic.in_use).collect(),
             sizes: state.vocabularies.iter().map(|vocabulary| vocabulary.size).collect(),
             indexes: state
@@ -119,7 +127,7 @@ impl Recipe {
     pub fn extents(&self) -> impl Iterator<Item = Extent> {
         let runs =
             self.ids.iter().chain(&self.groups).flatten().chain(self.indexes.values().flat_map(BTreeMap::values));
-        let pieces = runs.flat_map(|run| &run.pieces);
+        let pieces = runs.flat_map(|run| &run.pieces).chain(self.histories.iter().flat_map(ServedHistory::pieces));
         self.log.iter().chain(self.attached.values()).cloned().chain(pieces.map(Extent::of_piece))
     }
 

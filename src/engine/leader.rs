@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use shardmill_base::error::{Error, ErrorKind, Result};
 use tracing::{debug, info};
 
+use super::commit::histories::{self, Histories};
 use super::commit::job_builder::JobBuilder;
 use super::commit::next_state::settle;
 use super::commit::publish::Publisher;
@@ -318,6 +319,7 @@ impl<'a> Leader<'a> {
             commit_plan,
             state,
             base: file_stats::remaining(store.root(), state, commit_plan)?,
+            histories: Histories::new(commit_plan, state),
             export,
             copy,
             remap,
@@ -356,6 +358,7 @@ impl<'a> Leader<'a> {
         let commit = Publisher::new(store, &staging).prepare(&builder, &outcome, &settled)?;
         let mut warnings = checks::numeric_warnings(state, &settled.state);
         warnings.extend(checks::row_warnings(commit_plan, &outcome, &settled.state));
+        warnings.extend(histories::warnings(&outcome, &settled.state));
         // The ranges of a shared table close with their first fit.
         let has_shared_table = commit_plan.plan.program.vocabularies.iter().any(|own| own.shared_table.is_some());
         if commit_plan.kind.recounts() && has_shared_table {
@@ -422,6 +425,7 @@ fn forecast(commit_plan: &CommitPlan, state: Option<&State>) -> Summary {
     let rows = |written_only: bool| {
         commit_plan.reads.iter().filter(|read| read.written || !written_only).map(|read| read.opened.rows()).sum()
     };
+    let in_shards = state.map(State::written_files).unwrap_or_default();
     Summary {
         files_added: commit_plan.files_added(),
         files_removed: commit_plan.discovery.removed.len() as u64,
@@ -431,7 +435,7 @@ fn forecast(commit_plan: &CommitPlan, state: Option<&State>) -> Summary {
             .discovery
             .removed
             .iter()
-            .filter(|record| record.written && commit_plan.writes)
+            .filter(|record| in_shards.contains(&record.id) && commit_plan.writes)
             .map(|record| record.rows)
             .sum(),
         dry_run: Some(commit_plan.describe(state.is_none())),

@@ -3,6 +3,7 @@
 pub(crate) mod change;
 pub(crate) mod conform;
 pub(crate) mod dates;
+pub(crate) mod events;
 pub(crate) mod footer;
 pub(crate) mod label_use;
 pub(crate) mod ledger;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use shardmill_kernels::Moments;
 use shardmill_operators::runs::Run;
 
+use super::events::StoredHistory;
 use super::label_use::LabelUse;
 use super::ledger::{Extent, FileId, FileRecord, RunningStats};
 use super::shard_set::{Naming, Shard, ShardFile, ShardSet};
@@ -47,6 +48,8 @@ pub(crate) struct State {
     pub statistics: Vec<Statistic>,
     pub vocabularies: Vec<Vocabulary>,
     pub tables: Vec<GroupTable>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub histories: Vec<StoredHistory>,
     #[serde(default)]
     pub label_use: LabelUse,
     /// Copies of the tables that steps name, by their paths as written.
@@ -301,6 +304,11 @@ impl State {
         self.categories_lag || !self.copies_lag.is_empty()
     }
 
+    /// The numbers of its files in the order of the input, if a history needs them.
+    pub fn file_order(&self) -> Vec<u64> {
+        if self.histories.is_empty() { Vec::new() } else { self.files.iter().map(|file| file.id.0).collect() }
+    }
+
     /// The files whose rows are in the shards.
     pub fn written_files(&self) -> BTreeSet<FileId> {
         self.shard_sets.iter().flat_map(ShardSet::live_sources).map(|source| source.file).collect()
@@ -367,6 +375,7 @@ impl State {
         others.extend(self.attached.values().map(|table| table.extent.clone()));
         let indexes = self.attached.values().flat_map(|table| table.indexes.values());
         others.extend(indexes.flat_map(|run| &run.pieces).map(Extent::of_piece));
+        others.extend(self.histories.iter().flat_map(StoredHistory::pieces).map(Extent::of_piece));
         segments_of(of_files.chain(of_shards).chain(&others))
     }
 }

@@ -28,6 +28,7 @@ pub struct Pipeline {
     pub(crate) file: Option<PathBuf>,
     /// Where relative paths start.
     pub(crate) folder: PathBuf,
+    /// Those of `inputs`, and then the `events` of steps.
     pub(crate) inputs: Vec<Input>,
     pub(crate) splits: Vec<Split>,
     pub(crate) steps: Arc<[NamedStep]>,
@@ -118,6 +119,7 @@ impl Pipeline {
                 input.reading.number_columns.extend_from_slice(number_columns);
             }
         }
+        inputs.extend(inputs::of_steps(&steps, names)?);
         Ok(Self {
             text: stored_text(text, &document, &steps),
             file: None,
@@ -153,7 +155,11 @@ pub(crate) fn stored_inputs(text: &str) -> Vec<Input> {
         let document = yaml::parse(text, "the stored pipeline")?;
         let top = Setting { key: "the pipeline", node: &document }.table(&KEYS)?;
         let names = Names { registry: &Registry::default(), is_stored: true };
-        Ok(inputs::parse(top.require("inputs")?, top.get("fit"), names)?.0)
+        let (mut inputs, _) = inputs::parse(top.require("inputs")?, top.get("fit"), names)?;
+        let steps = top.get("steps").map(Setting::items).unwrap_or_default();
+        let known: Vec<NamedStep> = steps.into_iter().filter_map(|step| names.registry.parse_step(step).ok()).collect();
+        inputs.extend(inputs::of_steps(&known, names)?);
+        Ok(inputs)
     };
     read().unwrap_or_default()
 }

@@ -1,14 +1,19 @@
 //! `inputs` and `fit`.
 
+use std::collections::BTreeSet;
+
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
 
 use super::division::Division;
 use super::names::Names;
 use crate::source::{CsvOptions, ReadOptions, Window};
-use crate::steps::Conditions;
+use crate::steps::history::event_input_name;
+use crate::steps::{Conditions, EVENT_INPUT_KEYS, EventInput, NamedStep};
 
 pub(crate) const MOST_SPLITS: usize = 4096;
+
+const KEYS: [&str; 9] = ["path", "format", "csv", "filters", "split", "window", "ready", "on_missing", "on_bad_file"];
 
 /// Names in the output folder that a split's folder cannot take.
 const RESERVED: [&str; 5] = ["categories", "manifest.json", "stats.json", "dataset_info.json", "model_size.json"];
@@ -38,6 +43,8 @@ pub(crate) struct Input {
     /// The default depends on the command.
     pub on_bad_file: Option<OnBadFile>,
     pub origin: Node,
+    /// For the `events` of a step, the names and globs of the columns that the step reads. Such an input has no split.
+    pub event_columns: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +60,10 @@ pub(crate) enum OnBadFile {
 }
 
 impl Input {
+    pub fn is_events(&self) -> bool {
+        self.event_columns.is_some()
+    }
+
     /// The names and globs of the columns that its `split` and its `filters` read.
     pub(super) fn named_columns(&self) -> Vec<String> {
         let mut names: Vec<String> = self.filters.iter().flat_map(Conditions::names).map(str::to_owned).collect();
@@ -128,6 +139,26 @@ fn check_split_name(name: &str, at: &Node) -> Result<()> {
 }
 
 fn parse_input(key: &Node, setting: Setting, splits: &mut Vec<Split>, known: Names) -> Result<Input> {
+    let (mut input, names) = read_input(key, setting, &KEYS, known)?;
+    input.splits = names.iter().map(|name| add_split(name, splits)).collect::<Result<_>>()?;
+    Ok(input)
+}
+
+/// The inputs that these steps have of their own, in order.
+pub(super) fn of_steps<'a>(steps: impl IntoIterator<Item = &'a NamedStep>, known: Names) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for EventInput { setting, needs } in steps.into_iter().filter_map(|step| step.needs.events.as_deref()) {
+        let (mut input, _) = read_input(setting, Setting { key: "events", node: setting }, &EVENT_INPUT_KEYS, known)?;
+        input.name = event_input_name(inputs.len());
+        input.reading.number_columns.clone_from(&needs.number_columns);
+        input.event_columns = Some(needs.columns.iter().cloned().collect());
+        inputs.push(input);
+    }
+    Ok(inputs)
+}
+
+/// Also returns the names of its splits. `keys` are the options that it may have.
+fn read_input(key: &Node, setting: Setting, keys: &[&str], known: Names) -> Result<(Input, Vec<Node>)> {
     let mut names = vec![key.clone()];
     let mut input = Input {
         name: setting.key.to_owned(),
@@ -142,20 +173,11 @@ fn parse_input(key: &Node, setting: Setting, splits: &mut Vec<Split>, known: Nam
         on_missing: OnMissing::Retract,
         on_bad_file: None,
         origin: key.clone(),
+        event_columns: None,
     };
     let mut paths = setting;
     if setting.is_map() {
-        let options = setting.table(&[
-            "path",
-            "format",
-            "csv",
-            "filters",
-            "split",
-            "window",
-            "ready",
-            "on_missing",
-            "on_bad_file",
-        ])?;
+        let options = setting.table(keys)?;
         paths = options.require("path")?;
         input.reading.format = options.read("format", |format| known.source(format))?.flatten();
         input.reading.csv = options.read("csv", CsvOptions::parse)?.unwrap_or_default();
@@ -173,7 +195,6 @@ fn parse_input(key: &Node, setting: Setting, splits: &mut Vec<Split>, known: Nam
         input.on_bad_file = options
             .read("on_bad_file", |choice| choice.choice(&[("fail", OnBadFile::Fail), ("skip", OnBadFile::Skip)]))?;
     }
-    input.splits = names.iter().map(|name| add_split(name, splits)).collect::<Result<_>>()?;
     let path = |item: Setting| match item.node.text() {
         Some(text) if !text.is_empty() => Ok(text.to_owned()),
         _ => Err(item.must_be("a file, a folder, a glob, or a list of them")),
@@ -182,5 +203,5 @@ fn parse_input(key: &Node, setting: Setting, splits: &mut Vec<Split>, known: Nam
     if input.paths.is_empty() {
         return Err(paths.error(format!("`{}` lists no path", setting.key)).with_remedy("add one"));
     }
-    Ok(input)
+    Ok((input, names))
 }

@@ -15,7 +15,7 @@ use crate::registry::Registry;
 use crate::sink::{Sinks, Tag, fixed_width, key_order};
 use crate::source::Wanted;
 use crate::steps::builtin::derive;
-use crate::steps::{Action, Builder, Column, KeyUse, Program, Role, Selector, Slot, Tables};
+use crate::steps::{Action, Builder, Column, EventProgram, KeyUse, Program, Role, Selector, Slot, Tables};
 
 pub(crate) struct Plan {
     pub registry: Registry,
@@ -24,6 +24,8 @@ pub(crate) struct Plan {
     pub tables: Tables,
     /// For each of the pipeline's inputs, whether it feeds a fitted split, and which rows go where.
     pub selections: Vec<(bool, Selection)>,
+    /// The inputs that are the `events` of a history, each with that history.
+    event_inputs: BTreeMap<usize, usize>,
     pub program: Program,
     /// The slot of each output column.
     pub slots: Vec<Slot>,
@@ -66,9 +68,16 @@ impl Plan {
         let key = pipeline.output.key.as_ref().map(|key| find_key(key, &input)).transpose()?;
         let mut builder = Builder::new(&input, tables, key);
         let select = |input: &super::Input| {
-            Ok((input.fit, Selection::new(&input.division, input.filters.as_ref(), &input.splits, builder.columns())?))
+            // A step filters its own input, whose columns are others.
+            let filters = input.filters.as_ref().filter(|_| !input.is_events());
+            Ok((input.fit, Selection::new(&input.division, filters, &input.splits, builder.columns())?))
         };
-        for name in pipeline.inputs.iter().flat_map(|input| input.reading.csv.named_columns()) {
+        for name in pipeline
+            .inputs
+            .iter()
+            .filter(|input| !input.is_events())
+            .flat_map(|input| input.reading.csv.named_columns())
+        {
             Selector::parse(Setting { key: "types", node: name })?.columns(builder.columns())?;
         }
         let selections = pipeline.inputs.iter().map(select).collect::<Result<Vec<_>>>()?;
@@ -96,7 +105,9 @@ impl Plan {
         program.drop_unused(derive::STEP, &slots);
         program.fuse(&slots);
         program.warnings.extend(pipeline.inputs.iter().filter_map(|input| input.division.warning(&input.name)));
+        let event_inputs = (0..pipeline.inputs.len()).filter(|&input| pipeline.inputs[input].is_events());
         Ok(Self {
+            event_inputs: event_inputs.zip(program.event_programs.keys().copied()).collect(),
             registry: pipeline.registry.clone(),
             uses: uses(&input, &program, &slots, &sinks),
             last_reader: program.last_readers(&[&slots, ordering.map(|_| program.row_identity).as_slice()].concat()),
@@ -161,9 +172,22 @@ impl Plan {
         self.key_uses.iter().filter(|own| own.step != "cast").filter_map(|own| own.source).collect()
     }
 
+    /// If an input is the `events` of a history: that history, and what is done to its rows.
+    pub fn events_of(&self, input: Option<usize>) -> Option<(usize, &EventProgram)> {
+        self.event_inputs.get(&input?).map(|history| (*history, &*self.program.event_programs[history]))
+    }
+
     /// The columns to read from a file of this input, or of none, with their slots. Rows that are only counted need no
     /// column that passes through.
     pub fn wanted(&self, input: Option<usize>, for_writing: bool) -> Vec<(Slot, Wanted)> {
+        if let Some((_, events)) = self.events_of(input) {
+            let wanted = |slot: Slot| Wanted {
+                field: events.schema.fields()[slot].clone(),
+                required: true,
+                as_dictionary: false,
+            };
+            return events.read_columns().map(|slot| (slot, wanted(slot))).collect();
+        }
         let selection = input.map(|input| &self.selections[input]);
         let wanted = |(slot, (field, uses)): (Slot, (&FieldRef, &Uses))| {
             let selects = selection.is_some_and(|(_, selection)| selection.reads(slot) || self.key == Some(slot));

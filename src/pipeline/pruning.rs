@@ -14,6 +14,7 @@ use crate::steps::{Column, Conditions};
 impl Input {
     /// For each file, whether some row of it could pass. `fixed` are the dataset's columns, if it has any yet.
     pub fn may_pass(&self, sources: &Sources, files: &[Found], fixed: Option<&Schema>) -> Vec<bool> {
+        let fixed = fixed.filter(|_| !self.is_events());
         let passes = self.by_folders(files, fixed);
         if fixed.is_some() || !passes.contains(&false) {
             return passes;

@@ -53,6 +53,9 @@ fn visit(node: &mut Node, path: &mut Vec<String>, change: &mut dyn FnMut(&[Strin
 fn is_data(path: &[String], value: &str, steps: &[NamedStep]) -> bool {
     match path {
         [top, _, option, ..] if top == "inputs" => option == "filters" || option == "split",
+        [top, _, _, option, rest @ ..] if top == "steps" && option == "events" => {
+            rest.first().is_some_and(|option| option == "filters")
+        }
         [top, place, ..] if top == "steps" => {
             place.parse().ok().and_then(|place: usize| steps.get(place)).is_some_and(|step| {
                 !step.version.is_custom && step.needs.tables.iter().all(|(table, _)| table.written() != value)

@@ -28,13 +28,20 @@ pub(crate) struct Trials<'a> {
     known: RefCell<Metadata>,
     /// Those of earlier commits that lack a type, since they were null in all rows. New files may show it.
     untyped: BTreeMap<String, Vec<Field>>,
+    /// The columns of the steps' own inputs, which the metadata holds too.
+    events: Metadata,
     is_first: bool,
     /// The place of the file on whose rows a step has failed, and how.
     failure: RefCell<Option<(usize, Error)>>,
 }
 
 impl<'a> Trials<'a> {
-    pub fn new(pipeline: &'a Pipeline, files: Vec<(usize, &'a InputFile)>, stored: Option<&Schema>) -> Self {
+    pub fn new(
+        pipeline: &'a Pipeline,
+        files: Vec<(usize, &'a InputFile)>,
+        stored: Option<&Schema>,
+        events: Metadata,
+    ) -> Self {
         let mut known = Metadata::default();
         let mut untyped = BTreeMap::new();
         for (key, text) in stored.iter().flat_map(|schema| schema.metadata().iter()) {
@@ -46,9 +53,14 @@ impl<'a> Trials<'a> {
                 known.insert(key.clone(), text.clone());
             }
         }
+        for (key, text) in events.iter() {
+            untyped.remove(key);
+            known.insert(key.clone(), text.clone());
+        }
         Self {
             pipeline,
             files,
+            events,
             known: RefCell::new(known),
             untyped,
             is_first: stored.is_none(),
@@ -57,8 +69,9 @@ impl<'a> Trials<'a> {
     }
 
     /// Whether an earlier plan for the same input columns still holds.
-    pub fn are_settled(&self) -> bool {
-        !self.may_be_needed() || (self.untyped.is_empty() && !self.is_first)
+    pub fn are_settled_in(&self, plan: &Schema) -> bool {
+        self.events.iter().all(|(key, text)| plan.metadata().get(key) == Some(text))
+            && (!self.may_be_needed() || (self.untyped.is_empty() && !self.is_first))
     }
 
     fn may_be_needed(&self) -> bool {
@@ -72,7 +85,7 @@ impl<'a> Trials<'a> {
     /// These input columns, with the columns of such steps in their metadata.
     pub fn completed(&self, input: SchemaRef, tables: &Tables) -> Result<SchemaRef> {
         if !self.may_be_needed() {
-            return Ok(Arc::new(Schema::new(input.fields().clone())));
+            return Ok(Arc::new(Schema::new_with_metadata(input.fields().clone(), self.events.clone())));
         }
         loop {
             let known = self.known.borrow().clone();
@@ -84,7 +97,7 @@ impl<'a> Trials<'a> {
             _ = self.pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder));
             let (program, _) = builder.finish();
             let Some(untried) = &program.untried else {
-                let used = known.iter().filter(|(key, _)| program.tried.contains(key));
+                let used = known.iter().filter(|(key, _)| program.tried.contains(key) || self.events.contains_key(key));
                 let used: Metadata = used.map(|(key, value)| (key.clone(), value.clone())).collect();
                 return Ok(Arc::new(schema.with_metadata(used)));
             };

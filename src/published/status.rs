@@ -9,6 +9,7 @@ use shardmill_base::wording::{counted, grouped};
 
 use super::latest_state;
 use super::verify::check_shards;
+use crate::model::events::StoredHistory;
 use crate::model::label_use;
 use crate::model::state::{
     CommitNote, Fitted, GroupTable, LENGTHS_STEP, Split, State, Statistic, Vocabulary, embedding_dim,
@@ -34,6 +35,8 @@ pub struct Status {
     pub splits: Vec<SplitStatus>,
     /// One for each vocabulary.
     pub vocabularies: Vec<VocabularyStatus>,
+    /// One for each `history` step.
+    pub histories: Vec<HistoryStatus>,
     pub(crate) statistics: Vec<StatisticStatus>,
     /// The latest, oldest first.
     pub(crate) commits: Vec<CommitStatus>,
@@ -77,6 +80,31 @@ pub struct VocabularyStatus {
     pub stale_rows: u64,
     /// Whether no more values can get an id.
     pub full: bool,
+}
+
+/// The size and the health of a `history` step.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HistoryStatus {
+    /// The names of its features.
+    pub features: Vec<String>,
+    /// How many events it keeps. It keeps none that no feature takes.
+    pub events: u64,
+    /// How many rows and events have a null key or time.
+    pub null_keys_or_times: u64,
+    /// How many rows were written with other features than they would get now, since events came late or were removed.
+    pub stale_rows: u64,
+}
+
+impl HistoryStatus {
+    fn of(stored: &StoredHistory) -> Self {
+        Self {
+            features: stored.features.clone(),
+            events: stored.events.values().map(|run| run.events()).sum(),
+            null_keys_or_times: stored.unusable.values().sum(),
+            stale_rows: stored.stale.values().sum(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -154,6 +182,7 @@ impl Status {
             version: state.version,
             splits: state.split_names().into_iter().map(|name| (name, sources(name))).map(split).collect(),
             vocabularies: vocabularies(state),
+            histories: state.histories.iter().map(HistoryStatus::of).collect(),
             statistics: statistics(state),
             commits: state.history.iter().map(commit).collect(),
             findings: Vec::new(),
@@ -261,6 +290,13 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
         {
             find(format!("`{name}` has {} whose values no longer occur", counted(about.dead_ids, "dead id")), REBUILD);
         }
+    }
+    for HistoryStatus { features, stale_rows, .. } in status.histories.iter().filter(|own| own.stale_rows > 0) {
+        let rows = counted(*stale_rows, "stale row");
+        find(
+            format!("the `history` of `{}` has {rows}, since events came late or were removed", features[0]),
+            "`run --reshuffle` writes the shards again with today's events; no id moves",
+        );
     }
     for StatisticStatus { name, step, drift, .. } in &status.statistics {
         if *drift >= NOTABLE_DRIFT {

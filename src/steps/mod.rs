@@ -22,13 +22,14 @@ pub use self::column::Column;
 use self::column::Made;
 pub(crate) use self::column::{Role, Slot, input_lineage};
 pub use self::needs::Needs;
-pub(crate) use self::needs::TableUse;
+pub(crate) use self::needs::{EVENT_INPUT_KEYS, EventInput, TableUse};
 pub(crate) use self::program::groups::GroupPlan;
+pub(crate) use self::program::history::{self, HistoryPlan};
 pub(crate) use self::program::joins::{
     JoinPlan, Joins, NamedTable, TableBatches, TableRow, TableSource, Tables, batch_of,
 };
 pub(crate) use self::program::key_use::{INTEGER_FORM, KeyUse, NO_FORM};
-pub(crate) use self::program::nodes::{Action, Known, Node, Program, StatisticPlan, Untried};
+pub(crate) use self::program::nodes::{Action, EventProgram, Known, Node, Program, StatisticPlan, Untried};
 pub(crate) use self::program::one_batch::{run_on_batch, try_on_batch};
 pub(crate) use self::program::vocabulary::VocabularyPlan;
 pub(crate) use self::settings::conditions::{Conditions, Predicate};

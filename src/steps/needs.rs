@@ -1,5 +1,7 @@
 //! What a step asks for before any input is opened.
 
+use shardmill_base::config::Node;
+
 use super::settings::select::Selector;
 use super::table_path::TablePath;
 
@@ -11,6 +13,20 @@ pub struct Needs {
     pub(crate) text_columns: Vec<String>,
     pub(crate) number_columns: Vec<String>,
     pub(crate) tables: Vec<(TablePath, TableUse)>,
+    pub(crate) events: Option<Box<EventInput>>,
+}
+
+/// The options of a step's own input: those of any input that has no splits, and the names of its key and its time.
+pub(crate) const EVENT_INPUT_KEYS: [&str; 10] =
+    ["path", "format", "csv", "filters", "window", "ready", "on_missing", "on_bad_file", "key", "time"];
+
+/// An input that only one step reads.
+#[derive(Clone, Debug)]
+pub(crate) struct EventInput {
+    /// Its paths and its options.
+    pub setting: Node,
+    /// What the step needs of its columns.
+    pub needs: Needs,
 }
 
 /// What a step takes from a table. An export keeps no more than that.

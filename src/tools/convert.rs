@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_operators::runs::Table;
 
 use crate::exec::executor::Executor;
 use crate::exec::job::assign::Assigner;
 use crate::exec::job::budget::Budget;
+use crate::exec::job::histories::HistoryOrders;
 use crate::exec::job::messages::{Job, Load, Reading, SplitOrder};
 use crate::exec::job::outcome::{Collector, Outcome};
 use crate::exec::job::restore::restore;
@@ -127,6 +129,9 @@ impl Conversion<'_> {
             // No count is needed, so those in a log are not loaded.
             let purpose = if state.log.extents.is_empty() { Load::Restore } else { Load::RestorePublished };
             restore(&mut assigner, state, &self.plan, purpose);
+            assigner.job.histories = HistoryOrders::of(state);
+            let tails = (0..).zip(&state.histories).map(|(history, own)| (Table::Tails(history), own.tails.clone()));
+            assigner.job.runs.extend(tails);
         }
         let mut workers =
             Executor::default().start_workers(&self.plan, state, Arc::new(Disk), staging.folder(), options)?;

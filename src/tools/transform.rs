@@ -108,7 +108,7 @@ fn open(
     let as_first_released = !state.has_mended_reading;
     let sources = &pipeline.registry.sources;
     let mut own = Vec::new();
-    for input in &pipeline.inputs {
+    for input in pipeline.inputs.iter().filter(|input| !input.is_events()) {
         // The built-in formats are told apart by their names and content, and a user's own may not be.
         let is_users = |name: &&str| sources.get(name).is_some_and(|source| source.is_custom);
         own.push(ReadOptions {
@@ -162,7 +162,8 @@ fn owners(files: &[Found], pipeline: &Pipeline, state: &State) -> Vec<Option<usi
     let input = |index: usize| &*pipeline.inputs[index].name;
     let owner = |Found { key, .. }: &Found| {
         let has_folder = |index: &usize| folders.contains(&(input(*index), last_folder(&key.root)));
-        match (0..pipeline.inputs.len()).filter(has_folder).collect::<Vec<_>>()[..] {
+        let of_rows = (0..pipeline.inputs.len()).filter(|&index| !pipeline.inputs[index].is_events());
+        match of_rows.filter(has_folder).collect::<Vec<_>>()[..] {
             [only] => Some(only),
             ref several => several.iter().copied().find(|&index| names.contains(&(input(index), &*key.name))),
         }

@@ -124,7 +124,9 @@ impl<Q: Queue> Total<Q> {
         match (Value::of(field, self.kind), self.stat) {
             (value, Stat::List) => value,
             (Value::Word(word), _) if self.kind == Kind::Real && real_of(word).is_nan() => Value::Null,
-            (Value::Word(word), Stat::Distinct) if self.kind == Kind::Real => Value::Word(real_word(real_of(word) + 0.0)),
+            (Value::Word(word), Stat::Distinct) if self.kind == Kind::Real => {
+                Value::Word(real_word(real_of(word) + 0.0))
+            }
             (Value::Bytes(_), Stat::Count) => Value::Word(0),
             (value, _) => value,
         }

@@ -92,6 +92,11 @@ pub(crate) fn room_for_tables() -> usize {
     with_memory(|memory| memory.limits.tables / memory.limits.workers)
 }
 
+/// Where spill files go.
+pub(crate) fn scratch_folder() -> PathBuf {
+    with_memory(|memory| memory.limits.scratch.clone())
+}
+
 pub(crate) fn is_full() -> bool {
     WAITING.get() > room()
 }

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use shardmill_kernels::Keys;
 
 use super::files::Window;
-use super::{Difference, Failure, Merge, Order, Piece, Records, Run, RunFiles, RunWriter, Source};
+use super::piece::Entries;
+use super::{Damaged, Difference, Failure, Merge, Order, Piece, Records, Run, RunFiles, RunWriter, Source};
 
 /// The most that is read at once.
 const LONGEST_READ: usize = 128 << 10;
@@ -26,20 +27,27 @@ pub fn probe<R: Difference>(files: &dyn RunFiles, runs: &[Run], keys: &Keys) -> 
         let end = places.partition_point(|&place| place <= piece.last);
         if start < end {
             let blocks: Vec<usize> = places[start..end].iter().map(|&place| piece.block_of(place)).collect();
-            probe_piece(files, piece, &blocks, |at| keys.get(start + at), &mut sums[start..end])?;
+            visit_blocks(files, piece, &blocks, |at, entries| {
+                if let Some(record) = entries.of_key(keys.get(start + at)) {
+                    sums[start + at].add(Piece::record(record)?);
+                }
+                Ok(())
+            })?;
         }
     }
     Ok(sums)
 }
 
-/// `blocks` has one for each key, and ascends.
-fn probe_piece<'a, R: Difference>(
+/// Hands `visit` the entries of some blocks, each with its place among `blocks`. Those ascend, and may repeat.
+pub(crate) fn visit_blocks(
     files: &dyn RunFiles,
     piece: &Piece,
     blocks: &[usize],
-    key_at: impl Fn(usize) -> Option<&'a [u8]>,
-    sums: &mut [R],
+    mut visit: impl FnMut(usize, Entries) -> Result<(), Damaged>,
 ) -> Result<(), Failure> {
+    if blocks.is_empty() {
+        return Ok(());
+    }
     let damaged = |_| files.damaged(piece);
     let mut window = Window::open(files, piece)?;
     let offsets = window.get(piece, piece.offsets_of(blocks[0]..blocks[blocks.len() - 1] + 1), || 0)?;
@@ -57,9 +65,7 @@ fn probe_piece<'a, R: Difference>(
             end
         };
         let entries = piece.entries(blocks[at], window.get(piece, range.clone(), ahead)?).map_err(damaged)?;
-        if let Some(record) = entries.of_key(key_at(at)) {
-            sums[at].add(Piece::record(record).map_err(damaged)?);
-        }
+        visit(at, entries).map_err(damaged)?;
     }
     Ok(())
 }

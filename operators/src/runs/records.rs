@@ -96,6 +96,46 @@ impl Difference for Group {
     }
 }
 
+/// What the features with no earliest time have made of a key's events, so that those need not be read again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedTotals {
+    /// They are of the events before this time.
+    pub until: i64,
+    /// The time of the key's latest event, if it has any.
+    pub latest: Option<i64>,
+    /// As a sweep saves them.
+    #[serde(with = "serde_bytes")]
+    pub totals: Vec<u8>,
+}
+
+impl Default for SavedTotals {
+    fn default() -> Self {
+        Self { until: i64::MIN, latest: None, totals: Vec::new() }
+    }
+}
+
+/// The totals that a key has from now on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tail(pub Option<SavedTotals>);
+
+impl Record for Tail {
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.0.as_ref().map_or(0, |saved| saved.totals.len())
+    }
+}
+
+impl Difference for Tail {
+    fn add(&mut self, later: Self) {
+        if later.0.is_some() {
+            *self = later;
+        }
+    }
+
+    fn is_nothing(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
 /// Keys are ordered by a number, their *place*, and then by their bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {

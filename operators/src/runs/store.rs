@@ -8,11 +8,11 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Count, Difference, Failure, Group, Home, InMemory, Order, Piece, ReadRange, Run, RunFiles, due_for_merging, merged,
-    or_raise,
+    Count, Difference, Failure, Group, Home, InMemory, Order, Piece, ReadRange, Run, RunFiles, Tail, due_for_merging,
+    merged, or_raise,
 };
 
-/// A list of runs, by what it holds and by the index of its vocabulary or its table of groups.
+/// A list of runs, by what it holds and by the index of its vocabulary, its table of groups or its history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Table {
     /// A [`Count`] for each value.
@@ -21,6 +21,8 @@ pub enum Table {
     Groups(u32),
     /// A [`Count`] for each number that a median is taken of. They are too many for one group's record.
     Numbers(u32),
+    /// A [`Tail`] for each key of a history.
+    Tails(u32),
 }
 
 impl Table {
@@ -46,6 +48,7 @@ impl Table {
         }
         match self {
             Self::Groups(_) => boxed::<Group>(files, runs, self.order(), places),
+            Self::Tails(_) => boxed::<Tail>(files, runs, self.order(), places),
             _ => boxed::<Count>(files, runs, self.order(), places),
         }
     }

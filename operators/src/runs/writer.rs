@@ -5,7 +5,7 @@ use std::rc::Rc;
 use shardmill_kernels::Keys;
 
 use super::piece::push_entry;
-use super::{Difference, Failure, Home, Order, Piece, Records, RunFiles};
+use super::{Difference, Failure, Home, Order, Piece, Record, Records, RunFiles};
 
 /// A piece is laid out in memory, and the commit record lists each.
 const PIECE_BYTES: usize = 4 << 20;
@@ -33,10 +33,25 @@ impl RunWriter {
         if record.is_nothing() {
             return Ok(());
         }
-        self.record.clear();
-        postcard::to_io(record, &mut self.record)?;
-        push_entry(&mut self.entries, keys.get(index), &self.record);
-        self.ends.push((self.order.place(keys, index), self.entries.len()));
+        self.push_key(self.order.place(keys, index), keys.get(index), record)
+    }
+
+    /// Appends a key that has this place.
+    #[inline]
+    pub(crate) fn push_key(&mut self, place: u32, key: Option<&[u8]>, record: &impl Record) -> Result<(), Failure> {
+        let mut bytes = std::mem::take(&mut self.record);
+        bytes.clear();
+        postcard::to_io(record, &mut bytes)?;
+        let pushed = self.push_bytes(place, key, &bytes);
+        self.record = bytes;
+        pushed
+    }
+
+    /// The same, with the record as it is stored.
+    #[inline]
+    pub(crate) fn push_bytes(&mut self, place: u32, key: Option<&[u8]>, record: &[u8]) -> Result<(), Failure> {
+        push_entry(&mut self.entries, key, record);
+        self.ends.push((place, self.entries.len()));
         if self.entries.len() >= PIECE_BYTES { self.write_piece() } else { Ok(()) }
     }
 

@@ -1,6 +1,6 @@
 //! Rows to their places in even shards, by a seeded permutation or by a key.
 
-mod bins;
+pub(crate) mod bins;
 pub(crate) mod layout;
 pub(crate) mod rows;
 pub(crate) mod shard;

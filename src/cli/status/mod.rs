@@ -24,7 +24,9 @@ pub(super) fn show(dataset: &Path, html: Option<&Path>, console: &Console) -> Re
     console.record(&status);
     console.say(format!("{}: version {}, generation {}", dataset.display(), status.version, status.generation));
     let latest = &status.commits[status.commits.len().saturating_sub(COMMITS_AS_TEXT)..];
-    for table in [splits(&status), vocabularies(&status), statistics(&status), commits(latest.iter())] {
+    for table in
+        [splits(&status), vocabularies(&status), histories(&status), statistics(&status), commits(latest.iter())]
+    {
         if !table.rows.is_empty() {
             console.say(format!("\n{table}"));
         }
@@ -83,6 +85,17 @@ fn vocabularies(status: &Status) -> Table {
         ]
     });
     Table::new(["vocabulary", "cardinality", "dead ids", "out of vocabulary", "stale rows", "full"], rows)
+}
+
+fn histories(status: &Status) -> Table {
+    let rows = status.histories.iter().map(|about| {
+        let name = match &about.features[..] {
+            [first, _, ..] => format!("{first} and {} more", about.features.len() - 1),
+            only => only.concat(),
+        };
+        [name, grouped(about.events), grouped(about.null_keys_or_times), grouped(about.stale_rows)]
+    });
+    Table::new(["history", "events", "null key or time", "stale rows"], rows)
 }
 
 fn statistics(status: &Status) -> Table {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use shardmill_base::error::Result;
 use shardmill_base::stop::Stop;
 
+use super::histories::{Histories, slices};
 use super::journal::Resumed;
 use super::runs::to_merge;
 use crate::engine::plan::commit_plan::CommitPlan;
@@ -28,6 +29,7 @@ pub(crate) struct JobBuilder<'a> {
     pub state: Option<&'a State>,
     /// By split, the running statistics of the files that stay and are not counted again.
     pub base: BTreeMap<String, RunningStats>,
+    pub histories: Histories,
     /// Whether `categories/` is written.
     pub export: bool,
     /// Whether the whole copies that a format has of each split are brought up to date.
@@ -131,11 +133,17 @@ impl JobBuilder<'_> {
             job.splits.push(SplitOrder { sharding: pipeline.output.sharding_of(&name), name, fit, part_size: None });
         }
 
+        job.histories = self.histories.orders.clone();
+        job.runs.extend(self.histories.tails());
+
         let mut assigner = Assigner::new(job, workers);
-        for (file, read) in commit_plan.reads.iter().enumerate() {
+        let ids = commit_plan.file_ids(state);
+        for ((file, read), slice) in commit_plan.reads.iter().enumerate().zip(slices(commit_plan)) {
             let input = commit_plan.discovery.members[read.member].input;
             let mut reading = Reading {
                 input: Some(input),
+                id: ids[read.member],
+                slice,
                 counted: read.counted,
                 written: read.written,
                 ..Reading::of(&read.opened)
@@ -176,7 +184,8 @@ impl JobBuilder<'_> {
         if let Some(purpose) = self.load() {
             restore(assigner, state, plan, purpose);
         }
-        if self.commit_plan.changes_counts(self.pipeline) {
+        let has_events = !plan.program.histories.is_empty() && self.commit_plan.kind.makes_version();
+        if has_events || self.commit_plan.changes_counts(self.pipeline) {
             assigner.job.merged = to_merge(&assigner.job.runs);
         }
         if self.remap {

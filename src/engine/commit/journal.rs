@@ -62,7 +62,9 @@ impl<'a> Journal<'a> {
         // A user who mends their own code after a failed run has no reason to raise its version.
         let has_own_code = pipeline.step_versions().iter().any(|step| step.is_custom)
             || commit_plan.reads.iter().any(|read| read.opened.is_custom());
-        if counted < 2 || has_own_code || commit_plan.plan.program.fitting_stages() == 0 {
+        let program = &commit_plan.plan.program;
+        // The events of a history are stored by slices of files, so no file's are complete before the job is.
+        if counted < 2 || has_own_code || program.fitting_stages() == 0 || !program.histories.is_empty() {
             return store.drop_progress().map(|()| (None, Resumed::default()));
         }
         let signature = signature_of(store.next_sequence(), pipeline, commit_plan);

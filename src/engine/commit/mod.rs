@@ -3,6 +3,7 @@
 pub(super) mod checks;
 pub(super) mod file_stats;
 mod fitted;
+pub(super) mod histories;
 pub(super) mod job_builder;
 pub(super) mod journal;
 pub(super) mod next_state;

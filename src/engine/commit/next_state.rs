@@ -48,8 +48,9 @@ pub(crate) fn settle(
     let JobBuilder { pipeline, commit_plan, state: before, .. } = *builder;
     let version = before.map_or(0, |state| state.version) + u64::from(commit_plan.kind.makes_version());
     let settler = Settler { builder, outcome };
-    let mut next_file = before.map_or(FileId(1), |state| state.next_file);
-    let (files, ids) = settler.files(&mut next_file, running_stats);
+    let (files, ids) = settler.files(running_stats);
+    let next_file =
+        ids.iter().map(|id| FileId(id.0 + 1)).fold(before.map_or(FileId(1), |state| state.next_file), FileId::max);
     let label_use = settler.label_use(&ids);
     let ShardSets { shard_sets, namings, staged, linked } = ShardSets::settle(builder, outcome, version, &ids)?;
     let vocabularies = fitted::vocabularies(builder, outcome, runs, version)?;
@@ -97,6 +98,7 @@ pub(crate) fn settle(
         copies_lag: BTreeSet::new(),
         statistics: Vec::new(),
         tables: fitted::tables(builder, outcome, runs),
+        histories: builder.histories.after(outcome, runs),
         label_use,
         attached,
         ids: fitted::id_signatures(builder),
@@ -135,23 +137,25 @@ fn stale_copies(sinks: &Sinks, before: Option<&State>, state: &State) -> BTreeSe
 
 impl Settler<'_> {
     /// The ledger, and the id of each file that was read.
-    fn files(&self, next: &mut FileId, running_stats: Vec<Extent>) -> (Vec<FileRecord>, Vec<FileId>) {
+    fn files(&self, running_stats: Vec<Extent>) -> (Vec<FileRecord>, Vec<FileId>) {
         let commit_plan = self.builder.commit_plan;
         let mut running_stats = running_stats.into_iter();
         let mut ids = Vec::new();
+        let member_ids = commit_plan.file_ids(self.builder.state);
         let mut records: Vec<Option<FileRecord>> =
             commit_plan.discovery.members.iter().map(|member| member.record.clone()).collect();
         for (file, read) in commit_plan.reads.iter().enumerate() {
             let member = &commit_plan.discovery.members[read.member];
             let outcome = self.outcome.files.get(&file).cloned().unwrap_or_default();
             let record = records[read.member].get_or_insert_with(|| FileRecord {
-                id: std::mem::replace(next, FileId(next.0 + 1)),
+                id: member_ids[read.member],
                 input: self.builder.pipeline.inputs[member.input].name.clone(),
                 key: member.key.clone(),
                 stamp: read.opened.found.stamp.clone(),
                 digest: read.opened.facts().digest().map_or(outcome.digest, str::to_owned),
                 rows: read.opened.rows(),
-                written: false,
+                // The events of a step have no rows to write.
+                written: self.builder.pipeline.inputs[member.input].is_events(),
                 decimal_commas: Vec::new(),
                 lost_to: Vec::new(),
                 value_counts: Vec::new(),

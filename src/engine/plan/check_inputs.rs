@@ -18,13 +18,12 @@ pub(super) fn check_files(discovery: &Discovery, plan: &Plan, reads: &[Read]) ->
     let mut added = BTreeMap::<String, Vec<&Found>>::new();
     let required: Vec<_> = (0..plan.selections.len()).map(|input| plan.wanted(Some(input), true)).collect();
     for read in reads {
-        match check_columns(
-            &read.opened,
-            &plan.input,
-            required[discovery.members[read.member].input].iter().map(|(_, wanted)| wanted),
-        ) {
-            Ok(Some(columns)) => added.entry(columns).or_default().push(&read.opened.found),
-            Ok(None) => {}
+        let input = discovery.members[read.member].input;
+        let of_events = plan.events_of(Some(input)).map(|(_, events)| &events.schema);
+        let wanted = required[input].iter().map(|(_, wanted)| wanted);
+        match check_columns(&read.opened, of_events.unwrap_or(&plan.input), wanted) {
+            Ok(Some(columns)) if of_events.is_none() => added.entry(columns).or_default().push(&read.opened.found),
+            Ok(_) => {}
             Err(error) => failed.push((discovery.members[read.member].input, read.opened.found.clone(), error)),
         }
     }

@@ -9,8 +9,9 @@ use tracing::{debug, info};
 use super::attachments::Attachments;
 use super::kind::CommitKind;
 use super::leaks::Labels;
-use crate::engine::discover::discovery::Discovery;
+use crate::engine::discover::discovery::{Discovery, Member};
 use crate::model::ledger::FileId;
+use crate::model::state::State;
 use crate::pipeline::{Pipeline, Plan};
 use crate::source::InputFile;
 
@@ -47,6 +48,14 @@ impl CommitPlan {
             self.discovery.members[read.member].record.as_ref().is_none_or(|record| read.written && !record.written)
         };
         self.reads.iter().filter(is_new).count() as u64
+    }
+
+    /// By member. New files get the next numbers, in order. `state` is the last commit.
+    pub fn file_ids(&self, state: Option<&State>) -> Vec<FileId> {
+        let mut next = state.map_or(1, |state| state.next_file.0)..;
+        let id_of =
+            |member: &Member| member.record.as_ref().map_or_else(|| FileId(next.next().unwrap_or(0)), |own| own.id);
+        self.discovery.members.iter().map(id_of).collect()
     }
 
     pub fn writes_all_shards(&self) -> bool {

@@ -4,6 +4,7 @@ pub(super) mod attachments;
 mod check_inputs;
 mod column_warnings;
 pub(super) mod commit_plan;
+mod event_columns;
 pub(super) mod kind;
 mod leaks;
 pub(super) mod opening;

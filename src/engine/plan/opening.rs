@@ -25,11 +25,16 @@ impl Opened {
         self.0.get(&(member.input, found.location.clone())).filter(|file| file.found.stamp == found.stamp)
     }
 
-    /// Those of fitted splits first.
+    /// Those that have the dataset's columns, and those of fitted splits first.
     pub fn of<'a>(&'a self, pipeline: &Pipeline, discovery: &'a Discovery) -> (Vec<&'a Member>, Vec<&'a InputFile>) {
-        let mut members: Vec<&Member> = discovery.members.iter().collect();
+        let has_rows = |member: &&Member| !pipeline.inputs[member.input].is_events();
+        let mut members: Vec<&Member> = discovery.members.iter().filter(has_rows).collect();
         members.sort_by_key(|member| !pipeline.inputs[member.input].fit);
         members.into_iter().filter_map(|member| Some((member, self.get(member)?.as_ref()))).unzip()
+    }
+
+    fn first(&self, pipeline: &Pipeline) -> Option<&Arc<InputFile>> {
+        self.0.iter().find(|((input, _), _)| !pipeline.inputs[*input].is_events()).map(|(_, file)| file)
     }
 
     pub fn open(
@@ -46,22 +51,29 @@ impl Opened {
         let readings: Vec<ReadOptions> = readings.collect();
         let mut names = pipeline.mentioned.clone();
         let mut failed = Vec::new();
-        // With no columns fixed yet, the first file says how the others' names are spelled.
-        let (first, rest) = members.split_at(usize::from(fixed.is_none() && self.0.is_empty()).min(members.len()));
-        for members in [first, rest].into_iter().filter(|members| !members.is_empty()) {
-            let model = fixed.or(self.0.values().next().map(|file| file.schema().as_ref()));
-            names.extend(model.iter().flat_map(|schema| schema.fields()).map(|field| field.name().clone()));
+        let (events, members): (Vec<_>, Vec<_>) =
+            members.into_iter().partition(|own| pipeline.inputs[own.input].is_events());
+        let mut open_all = |all: &mut Self, members: &[&Member], names: &BTreeSet<String>| {
             let files: Vec<_> =
                 members.iter().filter_map(|member| Some((member.found.as_ref()?, &readings[member.input]))).collect();
-            let hints = Hints::new(options, &names);
-            for ((member, (found, _)), opened) in
-                members.iter().zip(&files).zip(pipeline.registry.sources.open_all(&files, hints))
-            {
+            let opened = pipeline.registry.sources.open_all(&files, Hints::new(options, names));
+            for ((member, (found, _)), opened) in members.iter().zip(&files).zip(opened) {
                 match opened {
-                    Ok(file) => _ = self.0.insert((member.input, found.location.clone()), Arc::new(file)),
+                    Ok(file) => _ = all.0.insert((member.input, found.location.clone()), Arc::new(file)),
                     Err(error) => failed.push((member.input, (*found).clone(), error)),
                 }
             }
+        };
+        // With no columns fixed yet, the first file says how the others' names are spelled.
+        let (first, rest) =
+            members.split_at(usize::from(fixed.is_none() && self.first(pipeline).is_none()).min(members.len()));
+        for members in [first, rest].into_iter().filter(|members| !members.is_empty()) {
+            let model = fixed.or(self.first(pipeline).map(|file| file.schema().as_ref()));
+            names.extend(model.iter().flat_map(|schema| schema.fields()).map(|field| field.name().clone()));
+            open_all(self, members, &names);
+        }
+        for members in events.chunk_by(|own, other| own.input == other.input) {
+            open_all(self, members, &pipeline.inputs[members[0].input].event_columns.clone().unwrap_or_default());
         }
         if failed.is_empty() { Ok(()) } else { Err(CommitError::Files(failed)) }
     }

@@ -10,6 +10,7 @@ use super::attachments::Attachments;
 use super::check_inputs::{check_decimal_marks, check_files, refuse_unreadable};
 use super::column_warnings;
 use super::commit_plan::{CommitPlan, Read};
+use super::event_columns::event_columns;
 use super::kind::CommitKind;
 use super::leaks::{self, Compiled, Labels};
 use super::opening::{Opened, explained, first_plan};
@@ -90,8 +91,10 @@ impl Planner<'_> {
                 format!("{path} has another name within its input, so its rows are split and sampled anew")
             }),
         );
-        let is_counted_otherwise =
-            !retyped.is_empty() || renamed.is_some() || state.is_none_or(|state| state.counted_as != plan.counted_as);
+        let is_counted_otherwise = !retyped.is_empty()
+            || renamed.is_some()
+            || state.is_some_and(|state| !plan.program.histories.is_empty() && is_reordered(state, &discovery))
+            || state.is_none_or(|state| state.counted_as != plan.counted_as);
         let written_as = state.and_then(|state| state.written_as.as_ref());
         let is_written_otherwise = !converts && written_as.is_some_and(|written_as| *written_as != plan.written_as);
         let mut kind = match asked {
@@ -116,7 +119,10 @@ impl Planner<'_> {
             discovery.members.iter().filter_map(|member| Some(member.record.as_ref()?.id)).collect();
         let settled = &staying - &regaining_rows(&discovery, &staying);
         let is_in_place = |record: &FileRecord| record.written && settled.contains(&record.id);
-        let is_written = |member: &Member| writes && (writes_all || !member.record.as_ref().is_some_and(is_in_place));
+        let is_written = |member: &Member| {
+            let has_rows = !pipeline.inputs[member.input].is_events();
+            writes && has_rows && (writes_all || !member.record.as_ref().is_some_and(is_in_place))
+        };
         let is_needed = |member: &Member| is_counted(member) || is_written(member);
         refuse_unreadable(&discovery, is_needed)?;
         opened.open(
@@ -147,7 +153,8 @@ impl Planner<'_> {
             warnings.extend(plan.program.warnings.iter().cloned());
         }
         check_decimal_marks(&discovery, &reads)?;
-        let files: Vec<&InputFile> = reads.iter().map(|read| read.opened.as_ref()).collect();
+        let of_rows = reads.iter().filter(|read| !pipeline.inputs[discovery.members[read.member].input].is_events());
+        let files: Vec<&InputFile> = of_rows.map(|read| read.opened.as_ref()).collect();
         let settled_columns = kept.filter(|state| state.has_rows()).map(|state| state.schema.as_ref());
         warnings.extend(column_warnings::of_columns(&plan, settled_columns, &files));
         let folders = || kept.iter().flat_map(|state| &state.files).map(|file| hive::partition_of(&file.key)).collect();
@@ -215,7 +222,9 @@ impl Planner<'_> {
         let (members, files) = opened.of(self.pipeline, discovery);
         let fixed = if files.is_empty() { start.fixed.or(self.state) } else { start.fixed };
         let inputs = members.iter().map(|member| member.input).zip(files.iter().copied()).collect();
-        let trials = Trials::new(self.pipeline, inputs, fixed.map(|state| state.schema.as_ref()));
+        let stored = self.state.map(|state| state.schema.as_ref());
+        let events = event_columns(self.pipeline, discovery, opened, stored, start.is_edited);
+        let trials = Trials::new(self.pipeline, inputs, fixed.map(|state| state.schema.as_ref()), events);
         self.typed_plan(discovery, (&members, &files), start, fixed, &trials).map_err(|error| match trials.failure() {
             Some((place, error)) => CommitError::Files(vec![(members[place].input, files[place].found.clone(), error)]),
             None => error,
@@ -241,7 +250,7 @@ impl Planner<'_> {
             Some((plan, known))
                 if plan.input.fields() == schema.fields()
                     && attachments.holds_the_same(known)
-                    && trials.are_settled() =>
+                    && trials.are_settled_in(&plan.input) =>
             {
                 Ok(plan.clone())
             }
@@ -347,6 +356,14 @@ fn renamed(state: &State, discovery: &Discovery) -> Option<String> {
     let is_renamed =
         |member: &&Member| member.record.as_ref().is_some_and(|record| *names[&record.id] != member.key.name);
     discovery.members.iter().find(is_renamed).map(|member| member.key.path())
+}
+
+/// Whether the files that stay are in another order than they were, as they are when two inputs have changed places.
+/// That order decides between events of equal time.
+fn is_reordered(state: &State, discovery: &Discovery) -> bool {
+    let mut before = state.files.iter();
+    let mut staying = discovery.members.iter().filter_map(|member| member.record.as_ref());
+    !staying.all(|record| before.any(|old| old.id == record.id))
 }
 
 /// The files that lost duplicates to one that has gone, and in turn those that they lost others to. They are written

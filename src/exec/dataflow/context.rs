@@ -82,7 +82,11 @@ impl Context {
 /// The runs that a worker has written in the current job.
 #[derive(Default)]
 pub(super) struct Written {
-    pub segment: Option<SegmentWriter>,
+    /// The segments that are open, and the names of all.
+    pub open: BTreeMap<String, SegmentWriter>,
+    pub segments: Vec<String>,
+    /// How many have been given a number.
+    pub numbered: u64,
     pub added: BTreeMap<Table, Vec<Run>>,
 }
 

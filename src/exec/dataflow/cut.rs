@@ -10,7 +10,7 @@ use super::context::Context;
 use super::frame::{Frame, frame_number};
 use super::{Flow, Wiring};
 use crate::sink::least_row_bytes;
-use crate::steps::try_on_batch;
+use crate::steps::{HistoryPlan, try_on_batch};
 
 /// So many rows of a frame go through the steps first, to see what they make of them.
 const SAMPLE_ROWS: usize = 64;
@@ -33,11 +33,12 @@ pub(super) fn cut_wide<'scope>(wiring: &mut Wiring<'scope>, frames: Flow<'scope,
     narrow.concat(one_at_a_time(wide, "CutWide", |(frame, rows)| parts(frame.take(), rows)))
 }
 
-/// What a row takes at the least, by the types of the output and the tables of groups.
+/// What a row takes at the least, by the types of the output, the tables of groups and the lists of histories.
 fn least_bytes(context: &Context) -> u64 {
     let plan = context.plan();
     let words: usize = plan.program.tables.iter().map(|table| table.shape.width()).sum();
-    least_row_bytes(&plan.sinks.spec.schema) + SUMMARY_WORD_BYTES * words as u64
+    let lists: u64 = plan.program.histories.iter().map(HistoryPlan::list_bytes).sum();
+    least_row_bytes(&plan.sinks.spec.schema) + SUMMARY_WORD_BYTES * words as u64 + lists
 }
 
 /// The bytes that the steps make of a row, where types alone do not tell.
@@ -58,8 +59,8 @@ fn sampled_bytes(context: &Context, frame: &Frame) -> u64 {
     }
     let mut bytes = 0;
     // A step that fails here says so when the rows themselves come.
-    _ = try_on_batch(&plan.program, context, SAMPLE_ROWS, &mut slots, |made| {
-        bytes += made.to_data().get_slice_memory_size().unwrap_or(0) / made.len().max(1);
+    _ = try_on_batch(&plan.program, context, SAMPLE_ROWS, &mut slots, |made, count| {
+        bytes += count * made.to_data().get_slice_memory_size().unwrap_or(0) / made.len().max(1);
     });
     bytes as u64
 }

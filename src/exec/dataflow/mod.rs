@@ -5,6 +5,7 @@ mod cut;
 mod finish;
 mod frame;
 mod groups;
+mod histories;
 mod key_order;
 mod load;
 mod remap;
@@ -50,6 +51,12 @@ struct Wiring<'scope> {
     sizes: Option<Flow<'scope, finish::Size>>,
 }
 
+/// What has been read for stages that are still to come.
+struct ForLater<'scope> {
+    loaded: Flow<'scope, load::Loaded>,
+    events: Flow<'scope, histories::Fed>,
+}
+
 impl<'scope> Wiring<'scope> {
     /// An operator that also reports to the leader.
     fn step<D: 'static, R: 'static>(
@@ -81,10 +88,10 @@ pub(super) fn build(worker: &mut Worker, setup: &Setup, leader: Sender<Report>) 
         let mut wiring =
             Wiring { context, jobs, reports: Vec::new(), pieces: Vec::new(), row_groups: Vec::new(), sizes: None };
 
-        let (frames, mut stored) = scan::scan(&mut wiring);
+        let (frames, mut for_later) = scan::scan(&mut wiring);
         let mut frames = cut::cut_wide(&mut wiring, frames);
         for stage in 0..setup.plan.program.fitting_stages() {
-            (frames, stored) = stage::fit(&mut wiring, stage, frames, stored);
+            (frames, for_later) = stage::fit(&mut wiring, stage, frames, for_later);
         }
         runs::merge(&mut wiring);
         runs::close(&mut wiring);

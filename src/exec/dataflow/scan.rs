@@ -14,8 +14,9 @@ use timely::dataflow::operators::Concat;
 
 use super::context::Context;
 use super::frame::{Frame, frame_number};
+use super::histories::{self, Fed};
 use super::load::{self, Loaded, Loading};
-use super::{Flow, Wiring};
+use super::{Flow, ForLater, Wiring};
 use crate::exec::job::messages::{Part, Reading, Report, Task};
 use crate::model::label_use::fold_seed;
 use crate::source::Chunk;
@@ -24,6 +25,7 @@ use crate::steps::row_hashes;
 enum Scanned {
     Frame(Frame),
     Loaded(Loaded),
+    Events(Fed),
     Report(Report),
     Parcel(Parcel),
 }
@@ -43,7 +45,7 @@ const ITEMS_OF_A_BATCH: usize = 4;
 
 type Items = Box<dyn Iterator<Item = Scanned>>;
 
-pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>, Flow<'scope, Loaded>) {
+pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>, ForLater<'scope>) {
     let context = wiring.context.clone();
     let scanned = wiring.jobs.clone().per_epoch("Scan", move |_, _| {
         let context = context.clone();
@@ -81,14 +83,18 @@ pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>,
     let parsed = parsed.concat(one_at_a_time(rest, "ParseRest", |items| items));
     let data = wiring.step(scanned.concat(parsed), "NoteScanned", |_, scanned, data, reports| match scanned {
         Scanned::Report(report) => reports.push(report),
-        Scanned::Loaded(loaded) => data.push(Err(loaded)),
-        Scanned::Frame(frame) => data.push(Ok(frame)),
-        Scanned::Parcel(_) => {}
+        other => data.push(other),
     });
-    data.fork("SortScanned", |item, frames, loaded| match item {
-        Ok(frame) => frames.push(frame),
-        Err(entries) => loaded.push(entries),
-    })
+    let (frames, others) = data.fork("SortFrames", |scanned, frames, others| match scanned {
+        Scanned::Frame(frame) => frames.push(frame),
+        other => others.push(other),
+    });
+    let (loaded, events) = others.fork("SortLoaded", |scanned, loaded, events| match scanned {
+        Scanned::Loaded(entries) => loaded.push(entries),
+        Scanned::Events(fed) => events.push(fed),
+        _ => {}
+    });
+    (frames, ForLater { loaded, events })
 }
 
 fn one(report: Report) -> Items {
@@ -130,12 +136,14 @@ fn read(context: &Rc<Context>, Parcel { file, chunk, text, .. }: Parcel) -> Item
         let divided = batch.and_then(|(rows, columns)| {
             let number = frame_number(reading.rows_before + next_row, 0);
             let part = Part { file, split: 0 };
+            let program =
+                context.plan().events_of(reading.input).map_or(&context.plan().program, |(_, own)| &own.program);
             let mut frame = Frame {
                 number,
                 first_row: next_row,
                 part,
                 rows,
-                slots: vec![None; context.plan().program.slots],
+                slots: vec![None; program.slots],
                 lists: Vec::new(),
                 is_wide: false,
             };
@@ -153,6 +161,15 @@ fn divide(context: &Context, reading: &Reading, mut frame: Frame, numbers: Range
     let plan = context.plan();
     let rows = frame.rows as u64;
     let file = frame.part.file;
+    if let Some(events) = plan.events_of(reading.input) {
+        let (fed, unusable) = histories::read(events, reading, &frame)?;
+        let reports = [Report::Read { file, rows, in_frames: 0, unassigned: 0 }].into_iter().chain(unusable);
+        return Ok(reports.map(Scanned::Report).chain([Scanned::Events(fed)]).collect());
+    }
+    if plan.program.readers(plan.program.row_number).next().is_some() {
+        frame.slots[plan.program.row_number] =
+            Some(Column::Array(Arc::new(UInt64Array::from_iter_values(numbers.clone()))));
+    }
     let hashes = |seed: u64| Column::Array(Arc::new(UInt64Array::from_iter_values(row_hashes(seed, numbers.clone()))));
     // A file that is renamed keeps its folds. Its samples go by its name alone, as they would in a fresh run.
     let file_seed = fold_seed(&reading.file.found().key.name);

@@ -10,15 +10,16 @@ use arrow_buffer::OffsetBuffer;
 use shardmill_base::error::{Error, Result};
 use shardmill_kernels::Moments;
 use shardmill_operators::pacing::end_turn;
+use shardmill_operators::stored::Answers;
 use shardmill_operators::{Column, Encoded, Epochs, GroupBatch, GroupEntries, KeyBatch, Summarized, Tag, TotalMoments};
-use timely::dataflow::operators::Concatenate;
 use timely::dataflow::operators::vec::Map;
+use timely::dataflow::operators::{Concat, Concatenate};
 
 use super::context::{Context, failure};
 use super::finish::early_size;
 use super::frame::Frame;
-use super::load::Loaded;
-use super::{Flow, Wiring, groups, vocabularies};
+use super::histories::{self, Batch, Fed};
+use super::{Flow, ForLater, Wiring, groups, vocabularies};
 use crate::exec::job::messages::Report;
 use crate::model::ledger::RunningStats;
 use crate::model::lists::{elements, list_of};
@@ -31,11 +32,13 @@ struct Observed {
     keys: Vec<KeyBatch>,
     groups: Vec<GroupBatch>,
     moments: Vec<(u32, Moments)>,
+    histories: Vec<Fed>,
 }
 
 enum Learnt {
     Answer(Answer),
     Moments(u32, Moments),
+    Features(usize, Answers),
 }
 
 enum Answer {
@@ -43,20 +46,24 @@ enum Answer {
     Summaries(Summarized),
 }
 
-/// Returns the frames, and the stored entries that are for later stages.
+/// Returns the frames, and what is for later stages.
 pub(super) fn fit<'scope>(
     wiring: &mut Wiring<'scope>,
     stage: usize,
     frames: Flow<'scope, Frame>,
-    loaded: Flow<'scope, Loaded>,
-) -> (Flow<'scope, Frame>, Flow<'scope, Loaded>) {
+    ForLater { loaded, events }: ForLater<'scope>,
+) -> (Flow<'scope, Frame>, ForLater<'scope>) {
     let observed = wiring.step(frames, "Observe", move |context, mut frame: Frame, observed, reports| {
         match observe(context, stage, &mut frame, reports) {
             Ok(own) => observed.push((frame, own)),
             Err(error) => reports.push(failure(context, frame.part, error)),
         }
     });
-    let (keys, rest) = observed.fork("SortKeys", |(frame, Observed { keys: own, groups, moments }), keys, rest| {
+    let (fed, observed) = observed.fork("SortHistories", |(frame, mut own): (Frame, Observed), fed, rest| {
+        fed.append(&mut own.histories);
+        rest.push((frame, own));
+    });
+    let (keys, rest) = observed.fork("SortKeys", |(frame, Observed { keys: own, groups, moments, .. }), keys, rest| {
         keys.extend(own);
         rest.push((frame, groups, moments));
     });
@@ -72,31 +79,40 @@ pub(super) fn fit<'scope>(
     let is_sized_here = stage + 1 == context.plan().program.fitting_stages() && context.plan().is_sized_early();
     let (frames, sizes) = frames.fork("HoldFrames", move |frame: Frame, frames, sizes| {
         sizes.extend(is_sized_here.then(|| early_size(&context, &frame)).flatten());
-        frames.push(frame.hold());
+        frames.push((frame.number, frame.hold()));
     });
     wiring.sizes = is_sized_here.then_some(sizes);
     let (encoded, later) = vocabularies::encode(wiring, stage, keys, loaded);
-    let (summarized, later) = groups::summarize(wiring, stage, batches, later);
-    let learnt = frames.scope().concatenate([
+    let (summarized, loaded) = groups::summarize(wiring, stage, batches, later);
+    let (features, events) = histories::answer(wiring, stage, fed.concat(events));
+    let mut learnt = vec![
         encoded.map(|ids| Learnt::Answer(Answer::Ids(ids))),
         summarized.map(|summaries| Learnt::Answer(Answer::Summaries(summaries))),
         moments.total_moments().map(|(statistic, total)| Learnt::Moments(statistic, total)),
-    ]);
+    ];
+    learnt.extend(features.into_iter().map(|own| own.map(|(history, answers)| Learnt::Features(history, answers))));
+    let learnt = frames.scope().concatenate(learnt);
 
     let context = wiring.context.clone();
-    let answered = frames.join_epochs(learnt, "AwaitFit", move |_, frames, learnt| {
+    let answered = frames.join_epochs(learnt, "AwaitFit", move |_, mut frames, learnt| {
         let mut totals = HashMap::new();
         let mut answers = HashMap::<u64, Vec<Answer>>::new();
+        let mut features = Vec::new();
         for item in learnt {
             match item {
                 Learnt::Answer(answer) => answers.entry(answer.tag().batch).or_default().push(answer),
                 Learnt::Moments(statistic, total) => _ = totals.insert(statistic as usize, total),
+                Learnt::Features(history, own) => features.push((history, own)),
             }
+        }
+        if !features.is_empty() {
+            // Features come in this order.
+            frames.sort_by_key(|(number, _)| *number);
         }
         settle_statistics(&context, stage, &totals);
         let context = context.clone();
         // Here, so that only a frame at a time comes back from disk.
-        frames.into_iter().map(move |frame| {
+        frames.into_iter().map(move |(_, frame)| {
             let mut frame = frame.take();
             if frame.is_wide {
                 end_turn();
@@ -104,14 +120,32 @@ pub(super) fn fit<'scope>(
             let mut reports = Vec::new();
             let own = answers.remove(&frame.number).unwrap_or_default();
             own.into_iter().for_each(|answer| answer.put_in(&context, &mut frame, &mut reports));
-            (frame, reports)
+            match put_features_in(&context, &mut frame, &mut features) {
+                Ok(()) => (Some(frame), reports),
+                Err(error) => (None, vec![error.into()]),
+            }
         })
     });
     let frames = wiring.step(answered, "TakeIn", |_, (frame, own), frames, reports| {
-        frames.push(frame);
+        frames.extend(frame);
         reports.extend(own);
     });
-    (frames, later)
+    (frames, ForLater { loaded, events })
+}
+
+/// Every frame that still has its columns has asked each of the stage's histories.
+fn put_features_in(context: &Context, frame: &mut Frame, features: &mut [(usize, Answers)]) -> Result<()> {
+    let program = &context.plan().program;
+    if frame.slots.is_empty() {
+        return Ok(());
+    }
+    for (history, answers) in features {
+        let own = answers.next().filter(|own| own.batch == frame.number);
+        let node = program.history_nodes().find(|(own, _)| own == history);
+        let (own, (_, node)) = own.zip(node).ok_or_else(|| Error::internal("a batch has not got its features"))?;
+        frame.slots[node.writes] = Some(Column::Array(program.histories[*history].results(own)?));
+    }
+    Ok(())
 }
 
 fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec<Report>) -> Result<Observed> {
@@ -149,6 +183,11 @@ fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec
                 let groups = GroupEntries { table: local, keys, terms, in_use: Vec::new() };
                 observed.groups.push(GroupBatch { tag, groups, codes });
             }
+            Action::History { history } => {
+                observed
+                    .histories
+                    .extend(histories::observe(context, frame, history, &inputs, reports).map_err(within)?);
+            }
             _ => {}
         }
         frame.free_after(plan, index);
@@ -160,6 +199,7 @@ fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec
     let is_filtered = || plan.program.nodes_at(stage + 1).any(|(_, node)| matches!(node.action, Action::Filter));
     if !reading.written && stage + 1 == plan.program.fitting_stages() && !is_filtered() {
         frame.slots.clear();
+        observed.histories.retain(|(_, batch)| matches!(batch, Batch::Events(_)));
     }
     Ok(observed)
 }

@@ -10,6 +10,7 @@ use shardmill_kernels::Moments;
 use shardmill_operators::runs::{Piece, Run, Table};
 use shardmill_operators::{GroupUsage, Layout, Usage};
 
+use super::histories::{HistoryOrders, HistoryOutcome};
 use crate::model::label_use::fold_seed;
 use crate::model::ledger::{Cells, Extent, FileId, RunningStats};
 use crate::model::shard_set::ShardSet;
@@ -44,6 +45,7 @@ pub(crate) struct Job {
     pub statistics: Vec<(Option<Fitted>, Moments)>,
     /// What is stored of the vocabularies and groups, where counting goes on from that.
     pub runs: BTreeMap<Table, Vec<Run>>,
+    pub histories: HistoryOrders,
     /// The run of each join with a large table.
     pub joins: Vec<Run>,
     /// The tables whose latest runs are merged, each with the first of those.
@@ -117,6 +119,10 @@ pub(crate) struct Reading {
     pub file: Arc<SharedFile>,
     /// The pipeline's input that it belongs to. With none, all its rows go to the first split.
     pub input: Option<usize>,
+    /// What the commit calls it.
+    pub id: FileId,
+    /// Its events are stored with those of the files that have the same.
+    pub slice: u32,
     /// Seeds the folds of its rows.
     pub identity: u64,
     pub rows: u64,
@@ -137,6 +143,8 @@ impl Reading {
         Self {
             file: shared,
             input: None,
+            id: FileId::default(),
+            slice: 0,
             identity,
             rows: file.rows(),
             rows_before: 0,
@@ -416,6 +424,10 @@ pub(crate) enum Report {
     GroupUsage {
         table: usize,
         usage: GroupUsage,
+    },
+    History {
+        history: usize,
+        outcome: HistoryOutcome,
     },
     Layout {
         shard_set: ShardSetKey,

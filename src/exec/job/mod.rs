@@ -3,6 +3,7 @@
 pub(crate) mod assign;
 pub(crate) mod budget;
 pub(crate) mod carry_over;
+pub(crate) mod histories;
 pub(crate) mod messages;
 pub(super) mod origins;
 pub(crate) mod outcome;

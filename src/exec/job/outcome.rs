@@ -7,6 +7,7 @@ use shardmill_base::wording::grouped;
 use shardmill_operators::runs::{Piece, Table};
 use shardmill_operators::{GroupUsage, Layout, Usage};
 
+use super::histories::HistoryOutcome;
 use super::messages::{Failure, Owner, Part, Report, RunKind, ShardId, ShardSetKey, Target};
 use super::progress::CountedFile;
 use crate::model::ledger::{Extent, RunningStats};
@@ -38,6 +39,7 @@ pub(crate) struct Outcome {
     /// By how much the use of vocabularies and tables has changed.
     pub usage: BTreeMap<usize, Usage>,
     pub group_usage: BTreeMap<usize, GroupUsage>,
+    pub histories: BTreeMap<usize, HistoryOutcome>,
     pub pieces: BTreeMap<(Table, RunKind), Vec<Piece>>,
     pub shard_sets: BTreeMap<ShardSetKey, ShardSetOutcome>,
     pub shards: BTreeMap<ShardId, Written>,
@@ -178,6 +180,7 @@ impl<'a> Collector<'a> {
                 extent.push_to(&mut outcome.files.entry(tally.part.file).or_default().value_counts)
             }
             Report::Pieces { table, kind, pieces } => outcome.pieces.entry((table, kind)).or_default().extend(pieces),
+            Report::History { history, outcome: own } => outcome.histories.entry(history).or_default().merge(own),
             Report::Size { vocabulary, size } => _ = outcome.sizes.insert(vocabulary, size),
             Report::Packed { name } => self.staging.sync(&name)?,
             Report::Usage { vocabulary, usage } => outcome.usage.entry(vocabulary).or_default().merge(&usage),

@@ -2,6 +2,7 @@
 
 pub(super) mod chain;
 pub(super) mod draws;
+pub(super) mod event_values;
 pub(super) mod key_shape;
 pub(super) mod keys;
 pub(super) mod literal;

@@ -12,11 +12,12 @@ use shardmill_base::signature::signature;
 
 use crate::expr::Scalar;
 use crate::model::lists::arrow_error;
-use crate::model::schema::{item_field, item_type};
+use crate::model::schema::{self, item_field, item_type};
 use crate::model::state::Makeup;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::column::{Slot, joined_names};
-use crate::steps::program::nodes::{Action, BucketPlan, Known, Node, Program, ScalarMap, StatisticPlan};
+use crate::steps::program::history::{HistoryPlan, event_input_name};
+use crate::steps::program::nodes::{Action, BucketPlan, EventProgram, Known, Node, Program, ScalarMap, StatisticPlan};
 use crate::steps::table_path::TablePath;
 use crate::steps::{Column, GroupPlan, KeyShape, KeyUse, Made, NamedTable, Role, Tables, VocabularyPlan};
 
@@ -69,7 +70,13 @@ impl<'a> Builder<'a> {
         let fields = schema.fields().iter().enumerate();
         let columns: Vec<Column> = fields.map(|(slot, field)| Column::input(field, slot)).collect();
         let inputs = columns.len();
-        let program = Program { slots: inputs + 2, row_identity: inputs, row_hash: inputs + 1, ..Program::default() };
+        let program = Program {
+            slots: inputs + 3,
+            row_identity: inputs,
+            row_hash: inputs + 1,
+            row_number: inputs + 2,
+            ..Program::default()
+        };
         let identity =
             key.map_or(Column::input(&Field::new("", DataType::UInt64, true), 0), |key| columns[key].clone());
         let row_identity = Column { slot: program.row_identity, source: key, ..identity };
@@ -121,6 +128,23 @@ impl<'a> Builder<'a> {
 
     pub(crate) fn row_hash(&self) -> Column {
         Column { source: None, ..Column::input(&Field::new("", DataType::UInt64, true), self.program.row_hash) }
+    }
+
+    pub(crate) fn row_number(&self) -> Column {
+        Column { slot: self.program.row_number, ..self.row_hash() }
+    }
+
+    /// The columns of the files of the next step that has `events`, once there has been such a file.
+    pub(crate) fn next_event_columns(&self) -> Option<Schema> {
+        schema::from_text(self.tried.get(&event_input_name(self.program.event_programs.len()))?).ok()
+    }
+
+    /// One for the current step, over the columns of its own input.
+    pub(crate) fn for_events<'b>(&self, schema: &Schema, tables: &'b Tables) -> Builder<'b> {
+        let CurrentStep { name, origin, signature, .. } = &self.current;
+        let mut builder = Builder::new(schema, tables, None);
+        builder.begin(CurrentStep::new(name, origin.clone(), signature.clone()));
+        builder
     }
 
     pub(crate) fn note_key(&mut self, key_use: KeyUse) {
@@ -325,6 +349,23 @@ impl<'a> Builder<'a> {
         self.program.tables.push(plan);
         // What is made from one statistic does not depend on which others the table keeps.
         Column { lineage: grouping, ..summaries }
+    }
+
+    /// Each row's features in a new history. `counted_as` is a signature of all that decides what it stores.
+    pub(crate) fn add_history(
+        &mut self,
+        inputs: &[Column],
+        plan: HistoryPlan,
+        events: Option<EventProgram>,
+        counted_as: String,
+    ) -> Column {
+        let history = self.program.histories.len();
+        let inputs = Vec::from_iter(inputs);
+        let made = Made::new(self.current.name, &counted_as, &plan.features[0], DataType::Null, Role::Unknown);
+        self.program.counted.push(counted_as);
+        self.program.histories.push(plan);
+        self.program.event_programs.extend(events.map(|events| (history, Arc::new(events))));
+        self.push(&inputs, self.stage_of(&inputs), made, Action::History { history })
     }
 
     /// Marks a column as ids below `count`.

@@ -9,6 +9,7 @@ pub(crate) mod fill_median;
 pub(crate) mod fill_missing;
 pub(crate) mod filter;
 pub(crate) mod hashing;
+pub(crate) mod history;
 pub(crate) mod join_external;
 pub(crate) mod join_groupby;
 pub(crate) mod list_slice;

@@ -1,6 +1,7 @@
 //! What steps compile to: nodes that map, filter or are fitted.
 
 pub(super) mod groups;
+pub(crate) mod history;
 pub(super) mod joins;
 pub(super) mod key_use;
 pub(super) mod nodes;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, SchemaRef};
 use shardmill_base::config::Node as ConfigNode;
 use shardmill_base::error::{Error, Result};
 
@@ -12,7 +12,7 @@ use crate::expr::Scalar;
 use crate::model::state::Fitted;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::column::Slot;
-use crate::steps::{GroupPlan, JoinPlan, Joins, KeyUse, VocabularyPlan};
+use crate::steps::{GroupPlan, HistoryPlan, JoinPlan, Joins, KeyUse, VocabularyPlan};
 
 /// What a map may use besides its columns.
 pub(crate) struct Known<'a> {
@@ -69,6 +69,10 @@ pub(crate) enum Action {
     Group {
         table: usize,
     },
+    /// Gives each row the features of its key's earlier events. Only its first two slots are needed for that.
+    History {
+        history: usize,
+    },
 }
 
 impl Action {
@@ -122,7 +126,11 @@ impl Node {
 
     /// What it reads of rows that are not fitted on.
     pub fn reads_to_apply(&self) -> &[Slot] {
-        if matches!(self.action, Action::Group { .. }) { &self.reads[..1] } else { &self.reads }
+        match self.action {
+            Action::Group { .. } => &self.reads[..1],
+            Action::History { .. } => &self.reads[..2],
+            _ => &self.reads,
+        }
     }
 }
 
@@ -147,6 +155,22 @@ pub(crate) struct BucketPlan {
     pub origin: ConfigNode,
 }
 
+/// What is done to the rows of a history's own input. It has only maps and filters.
+pub(crate) struct EventProgram {
+    pub schema: SchemaRef,
+    pub program: Program,
+    /// What a history's node would read, if they were its rows.
+    pub slots: Vec<Slot>,
+}
+
+impl EventProgram {
+    /// The columns of its input that it reads.
+    pub fn read_columns(&self) -> impl Iterator<Item = Slot> {
+        let is_read = |slot: &Slot| self.slots.contains(slot) || self.program.readers(*slot).next().is_some();
+        (0..self.schema.fields().len()).filter(is_read)
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Program {
     pub slots: usize,
@@ -154,11 +178,16 @@ pub(crate) struct Program {
     pub row_identity: Slot,
     /// Holds a hash of each row's file and number there, whether or not rows have a key.
     pub row_hash: Slot,
+    /// Holds each row's number in its file, if a node reads it.
+    pub row_number: Slot,
     /// Each after those that it reads.
     pub nodes: Vec<Node>,
     pub statistics: Vec<StatisticPlan>,
     pub vocabularies: Vec<VocabularyPlan>,
     pub tables: Vec<GroupPlan>,
+    pub histories: Vec<HistoryPlan>,
+    /// By history, for those whose events are an input of their own.
+    pub event_programs: BTreeMap<usize, Arc<EventProgram>>,
     /// Those with tables that are too large for memory.
     pub joins: Vec<JoinPlan>,
     pub buckets: Vec<BucketPlan>,
@@ -259,10 +288,15 @@ impl Program {
 
     /// The nodes on the way to `written` for rows that are not fitted on, with or without those that drop rows.
     pub fn applying(&self, written: &[Slot], filters: bool) -> Vec<usize> {
+        self.applying_before(self.nodes.len(), written, filters)
+    }
+
+    /// Those among the first nodes, up to `end`.
+    pub fn applying_before(&self, end: usize, written: &[Slot], filters: bool) -> Vec<usize> {
         let mut needed = vec![false; self.slots];
         let mut nodes = Vec::new();
         written.iter().for_each(|&slot| needed[slot] = true);
-        for (index, node) in self.nodes.iter().enumerate().rev() {
+        for (index, node) in self.nodes[..end].iter().enumerate().rev() {
             if needed[node.writes] || (filters && matches!(node.action, Action::Filter)) {
                 node.reads_to_apply().iter().for_each(|&slot| needed[slot] = true);
                 nodes.push(index);
@@ -271,7 +305,20 @@ impl Program {
         self.in_running_order(nodes)
     }
 
-    /// For each slot, whether one of those nodes reads it. A label that is only fitted on is not needed.
+    /// Each history's node, with the history.
+    pub fn history_nodes(&self) -> impl Iterator<Item = (usize, &Node)> {
+        self.nodes.iter().filter_map(|node| match node.action {
+            Action::History { history } => Some((history, node)),
+            _ => None,
+        })
+    }
+
+    /// The slots that the histories need of a row that a server is given as an event.
+    pub fn event_slots(&self) -> Vec<Slot> {
+        self.history_nodes().flat_map(|(_, node)| node.reads.iter().copied().chain([node.writes])).collect()
+    }
+
+    /// For each slot, whether a node that [`applying`](Self::applying) gives reads it. A label that is only fitted on is not needed.
     pub fn needed_to_apply(&self, written: &[Slot]) -> Vec<bool> {
         let mut needed = vec![false; self.slots];
         let nodes = self.applying(written, true);

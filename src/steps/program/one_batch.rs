@@ -7,27 +7,30 @@ use arrow_array::{ArrayRef, Int32Array, UInt64Array};
 use shardmill_base::error::{Error, Result};
 use shardmill_kernels::Interner;
 use shardmill_kernels::groups::Term;
+use shardmill_operators::stored::{Stored, look_up};
 
+use super::history::{events_of, rows_of};
 use crate::model::lists::{arrow_error, map_elements};
 use crate::model::state::Fitted;
 use crate::steps::{Action, Joins, Known, Program, moments_of, row_hashes, row_keys};
 
 /// `slots` has the input columns, and gets all the others. Returns how many rows the filters have left.
 pub(crate) fn run_on_batch(program: &Program, rows: usize, slots: &mut [Option<ArrayRef>]) -> Result<usize> {
-    try_on_batch(program, &program.joins, rows, slots, |_| ())
+    try_on_batch(program, &program.joins, rows, slots, |_, _| ())
 }
 
-/// The same, with a look at each column as a map makes it.
+/// The same, with a look at each column as it is made, and at how many of its values a row may come to hold.
 pub(crate) fn try_on_batch(
     program: &Program,
     joins: &dyn Joins,
     mut rows: usize,
     slots: &mut [Option<ArrayRef>],
-    mut on_made: impl FnMut(&ArrayRef),
+    mut on_made: impl FnMut(&ArrayRef, usize),
 ) -> Result<usize> {
     let hashes: ArrayRef = Arc::new(UInt64Array::from_iter_values(row_hashes(0, 0..rows as u64)));
     slots[program.row_identity] = Some(hashes.clone());
     slots[program.row_hash] = Some(hashes);
+    slots[program.row_number].get_or_insert_with(|| Arc::new(UInt64Array::from_iter_values(0..rows as u64)));
     let mut statistics = vec![None; program.statistics.len()];
     let offsets = vec![0; program.vocabularies.len()];
     for node in &program.nodes {
@@ -60,9 +63,22 @@ pub(crate) fn try_on_batch(
                 };
                 slots[node.writes] = Some(table.summaries(codes, (0..keys.len()).flat_map(summary).collect()));
             }
+            Action::History { history } => {
+                let plan = &program.histories[history];
+                let mut events = Vec::new();
+                if !program.event_programs.contains_key(&history) {
+                    let batch = events_of(&inputs, 0)?;
+                    for (feature, items) in plan.lists() {
+                        plan.spec.features[feature].of.inspect(|&column| on_made(&batch.columns[column], items));
+                    }
+                    events.push(batch);
+                }
+                let features = look_up(&plan.spec, Stored::default(), &rows_of(&inputs, 0)?, &events);
+                slots[node.writes] = Some(plan.results(features.map_err(Error::internal)?)?);
+            }
             Action::Map(_) | Action::Chain(_) => {
                 let known = Known { rows, statistics: &statistics, offsets: &offsets, in_fitted_split: false, joins };
-                on_made(slots[node.writes].insert(node.map(&inputs, &known)?));
+                on_made(slots[node.writes].insert(node.map(&inputs, &known)?), 1);
             }
         }
     }
