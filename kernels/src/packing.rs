@@ -110,6 +110,27 @@ pub fn pack_bits(values: &[u16], width: u32, packed: &mut Vec<u8>) {
     packed.truncate(end);
 }
 
+/// As [`pack_bits`], for each value less `low`, and a `width` of up to 28.
+#[doc(hidden)]
+pub fn pack_wide_bits<T: Copy + Into<u64>>(values: &[T], low: u64, width: u32, packed: &mut Vec<u8>) {
+    let step = width as usize;
+    let mut at = packed.len();
+    let end = at + values.len().div_ceil(8) * step;
+    packed.resize(end + 8, 0);
+    let mut word = 0;
+    let mut bits = 0;
+    for pair in values.chunks(2) {
+        let second = pair.get(1).map_or(0, |&value| value.into() - low);
+        word |= ((pair[0].into() - low) | second << width) << bits;
+        packed[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        let whole_bytes = (bits + 2 * width) / 8;
+        at += whole_bytes as usize;
+        word >>= 8 * whole_bytes;
+        bits = (bits + 2 * width) % 8;
+    }
+    packed.truncate(end);
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::collection::vec;
@@ -130,6 +151,18 @@ mod tests {
             }
             let mut packed = vec![7];
             pack_bits(&values, width, &mut packed);
+            prop_assert_eq!(packed, [vec![7], twin].concat());
+        }
+
+        #[test]
+        fn wide_bits_match_packing_one_at_a_time(values in vec(any::<u32>(), 0..40), width in 1..=28u32) {
+            let values: Vec<u32> = values.iter().map(|value| (value >> (32 - width)) + 5).collect();
+            let mut twin = vec![0u8; values.len().div_ceil(8) * width as usize];
+            for bit in 0..values.len() * width as usize {
+                twin[bit / 8] |= ((values[bit / width as usize] - 5) >> (bit % width as usize) & 1) as u8 * (1 << (bit % 8));
+            }
+            let mut packed = vec![7];
+            pack_wide_bits(&values, 5, width, &mut packed);
             prop_assert_eq!(packed, [vec![7], twin].concat());
         }
 

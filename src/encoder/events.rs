@@ -13,7 +13,6 @@ use shardmill_operators::EventBatch;
 use shardmill_operators::runs::{Failure, Home, Piece, ReadRange, Run, RunFiles};
 use shardmill_operators::stored::{EventRun, OpenRun, Stored, look_up};
 
-use super::mapped::Mapper;
 use crate::model::events::{FileOrder, StoredHistory};
 use crate::model::ledger::Extent;
 use crate::steps::HistoryPlan;
@@ -45,12 +44,12 @@ pub(super) struct EventFiles(Arc<HashMap<String, (Bytes, PathBuf)>>);
 
 impl EventFiles {
     /// `known` are those of the last encoding.
-    pub fn map(histories: &[ServedHistory], known: Option<&Self>, mapper: &mut Mapper) -> Result<Self> {
+    pub fn map(histories: &[ServedHistory], known: Option<&Self>, mut open: impl FnMut(&str) -> Result<(Bytes, PathBuf)>) -> Result<Self> {
         let mut files = HashMap::new();
         for piece in histories.iter().flat_map(ServedHistory::pieces) {
             if !files.contains_key(&piece.file) {
                 let known = known.and_then(|known| known.0.get(&piece.file).cloned());
-                files.insert(piece.file.clone(), known.map_or_else(|| mapper.file(&piece.file).cloned(), Ok)?);
+                files.insert(piece.file.clone(), known.map_or_else(|| open(&piece.file), Ok)?);
             }
             let (content, path) = &files[&piece.file];
             if piece.offset + Extent::FRAME_HEADER + piece.bytes > content.len() as u64 {

@@ -89,9 +89,14 @@ impl<Q: Queue> Sweep<Q> {
         self.features.iter_mut().for_each(|moving| moving.total.answer(bytes));
     }
 
-    /// In place of any row: has the features without an earliest time take in all that is pushed, to be saved.
+    /// After the last row, or in place of any: has the features without an earliest time take in all that is pushed, to be saved.
     pub fn move_past_all(&mut self) {
         for moving in &mut self.features {
+            while !moving.feature.window.is_bounded()
+                && let Some(item) = moving.delayed.pop_front()
+            {
+                moving.total.enter(item);
+            }
             moving.seen = if moving.feature.window.is_bounded() { i64::MAX } else { i64::MIN }..i64::MAX;
         }
     }

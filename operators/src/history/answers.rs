@@ -1,17 +1,16 @@
 //! The way of the features back to the batches that asked, and their columns.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::builder::{ArrayBuilder, LargeBinaryBuilder};
+use arrow_array::builder::LargeBinaryBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt32Type;
 use arrow_array::{ArrayRef, Float64Array, Int64Array, LargeBinaryArray, LargeListArray, UInt32Array};
-use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use arrow_schema::Field;
 use shardmill_kernels::history::fields::{Fields, TOO_LARGE, real_of};
-use shardmill_kernels::history::{Kind, Spec, Stat};
+use shardmill_kernels::history::{Feature, Kind, Spec, Stat};
 
 use super::batch::Question;
 use crate::keyed::spills::chunk_bytes;
@@ -19,64 +18,55 @@ use crate::shuffle::bins::{Binned, Run};
 
 const MOST_BYTES: usize = 8 << 20;
 
+/// The answers for some rows of one batch.
+#[derive(Default)]
 struct Reply {
-    row: u32,
-    bytes: Range<usize>,
+    rows: Vec<u32>,
+    lengths: Vec<u32>,
+    bytes: Vec<u8>,
 }
 
 /// Answers that have not been sent.
 pub(super) struct Replies {
     /// By worker and batch.
-    rows: BTreeMap<(usize, u64), Vec<Reply>>,
-    count: usize,
-    bytes: Vec<u8>,
+    batches: BTreeMap<(usize, u64), Reply>,
+    bytes: usize,
     most_bytes: usize,
 }
 
 impl Default for Replies {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), count: 0, bytes: Vec::new(), most_bytes: chunk_bytes().min(MOST_BYTES) }
+        Self { batches: BTreeMap::new(), bytes: 0, most_bytes: chunk_bytes().min(MOST_BYTES) }
     }
 }
 
 impl Replies {
     #[inline]
     pub fn push(&mut self, question: &Question, row: u32, answer: &[u8]) {
-        let bytes = self.bytes.len()..self.bytes.len() + answer.len();
-        self.rows.entry((question.worker, question.batch)).or_default().push(Reply { row, bytes });
-        self.count += 1;
-        self.bytes.extend_from_slice(answer);
+        let reply = self.batches.entry((question.worker, question.batch)).or_default();
+        reply.rows.push(row);
+        reply.lengths.push(answer.len() as u32);
+        reply.bytes.extend_from_slice(answer);
+        self.bytes += answer.len() + 2 * size_of::<u32>();
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.bytes.len() + self.count * size_of::<Reply>() >= self.most_bytes
+        self.bytes >= self.most_bytes
     }
 
-    /// Empties it. A batch is a bin, whose columns are the row and its answer.
+    /// Empties it. A batch is a bin, whose columns are the row and its answer. Each has arrays of its own, so that their
+    /// room comes back as soon as that batch has its features.
     pub fn take(&mut self) -> Vec<Binned<u64>> {
-        let batches = Vec::from_iter(std::mem::take(&mut self.rows));
-        let binned = |own: &[((usize, u64), Vec<Reply>)]| {
-            let replies = || own.iter().flat_map(|(_, replies)| replies);
-            let bytes = replies().map(|reply| reply.bytes.len()).sum();
-            let mut answers = LargeBinaryBuilder::with_capacity(replies().count(), bytes);
-            let mut runs = Vec::new();
-            for ((_, batch), replies) in own {
-                runs.push((*batch, answers.len()..answers.len() + replies.len()));
-                replies.iter().for_each(|reply| answers.append_value(&self.bytes[reply.bytes.clone()]));
-            }
-            let mut rows = Vec::with_capacity(answers.len());
-            rows.extend(replies().map(|reply| reply.row));
-            Binned {
-                worker: own[0].0.0,
-                runs,
-                columns: vec![Arc::new(UInt32Array::from(rows)), Arc::new(answers.finish())],
-            }
+        let binned = |((worker, batch), Reply { rows, lengths, bytes }): ((usize, u64), Reply)| {
+            let offsets = OffsetBuffer::from_lengths(lengths.into_iter().map(|length| length as usize));
+            // These copies have no room to spare, and the next replies are put together where the originals were.
+            let answers = LargeBinaryArray::new(offsets, bytes.to_vec().into(), None);
+            let columns: Vec<ArrayRef> = vec![Arc::new(UInt32Array::from(rows.to_vec())), Arc::new(answers)];
+            Binned { worker, runs: vec![(batch, 0..rows.len())], columns }
         };
-        let all = batches.chunk_by(|own, other| own.0.0 == other.0.0).map(binned).collect();
-        self.count = 0;
-        self.bytes.clear();
-        all
+        self.bytes = 0;
+        std::mem::take(&mut self.batches).into_iter().map(binned).collect()
     }
 }
 
@@ -97,7 +87,8 @@ struct Results {
     stat: Stat,
     kind: Kind,
     words: Vec<u64>,
-    valid: NullBufferBuilder,
+    /// The places of the nulls among the words.
+    nulls: Vec<usize>,
     bytes: LargeBinaryBuilder,
     lengths: Vec<usize>,
     has_overflow: bool,
@@ -108,42 +99,48 @@ impl Results {
     #[inline]
     fn read(&mut self, answer: &mut Fields) {
         match self.stat {
-            Stat::Count | Stat::Distinct => {
-                self.words.push(answer.word().unwrap_or(0));
-                self.valid.append_non_null();
-            }
+            Stat::Count | Stat::Distinct => self.words.push(answer.word().unwrap_or(0)),
             Stat::List => {
                 let length = answer.number() as usize;
                 self.lengths.push(length);
-                (0..length).for_each(|_| self.read_value(answer));
+                self.read_values(answer, length);
             }
             Stat::Sum if { *answer }.field() == Some(TOO_LARGE) => {
                 answer.field();
                 self.has_overflow = true;
-                self.read_value(&mut Fields(&[]));
+                self.read_values(&mut Fields(&[]), 1);
             }
-            _ => self.read_value(answer),
+            _ => self.read_values(answer, 1),
         }
     }
 
     #[inline(always)]
-    fn read_value(&mut self, answer: &mut Fields) {
+    fn read_values(&mut self, answer: &mut Fields, count: usize) {
         if self.kind == Kind::Bytes {
-            return self.bytes.append_option(answer.field());
+            return (0..count).for_each(|_| self.bytes.append_option(answer.field()));
         }
-        let word = answer.word();
-        self.words.push(word.unwrap_or(0));
-        self.valid.append(word.is_some());
+        let Self { words, nulls, .. } = self;
+        let mut rest = *answer;
+        let word = |place| rest.word().unwrap_or_else(|| {
+            nulls.push(place);
+            0
+        });
+        words.extend((words.len()..words.len() + count).map(word));
+        *answer = rest;
     }
 
     fn finish(mut self) -> ArrayRef {
         self.words.shrink_to_fit();
+        let nulls = (!self.nulls.is_empty()).then(|| {
+            let mut valid = BooleanBufferBuilder::new(0);
+            valid.append_n(self.words.len(), true);
+            self.nulls.iter().for_each(|&place| valid.set_bit(place, false));
+            NullBuffer::new(valid.finish())
+        });
         let words = self.words.into_iter();
         let values: ArrayRef = match self.kind {
-            Kind::Whole => {
-                Arc::new(Int64Array::new(Vec::from_iter(words.map(|word| word as i64)).into(), self.valid.finish()))
-            }
-            Kind::Real => Arc::new(Float64Array::new(Vec::from_iter(words.map(real_of)).into(), self.valid.finish())),
+            Kind::Whole => Arc::new(Int64Array::new(Vec::from_iter(words.map(|word| word as i64)).into(), nulls)),
+            Kind::Real => Arc::new(Float64Array::new(Vec::from_iter(words.map(real_of)).into(), nulls)),
             Kind::Bytes => Arc::new(self.bytes.finish()),
         };
         if self.stat != Stat::List {
@@ -163,11 +160,17 @@ impl Features {
             let bytes: &LargeBinaryArray = columns[1].as_binary();
             own.clone().for_each(|index| answers[numbers[index] as usize] = bytes.value(index));
         }
+        let bytes: usize = answers.iter().map(|answer| answer.len()).sum();
+        let most_words = |feature: &Feature| match (spec.result_kind(feature), feature.stat, feature.last) {
+            (Kind::Bytes, ..) => 0,
+            (_, Stat::List, Some(last)) => bytes.min(rows * last),
+            _ => rows,
+        };
         let results = spec.features.iter().map(|feature| Results {
             stat: feature.stat,
             kind: spec.result_kind(feature),
-            words: Vec::with_capacity(rows),
-            valid: NullBufferBuilder::new(rows),
+            words: Vec::with_capacity(most_words(feature)),
+            nulls: Vec::new(),
             bytes: LargeBinaryBuilder::with_capacity(0, 0),
             lengths: Vec::new(),
             has_overflow: false,
@@ -175,8 +178,8 @@ impl Features {
         let mut results: Vec<Results> = results.collect();
         for (row, answer) in answers.iter().enumerate() {
             // The answers lie in the order of their keys.
-            if let Some([ahead, ..]) = answers.get(row + 8) {
-                shardmill_kernels::prefetch(ahead);
+            if let Some([first, .., last]) = answers.get(row + 8) {
+                [first, last].into_iter().for_each(shardmill_kernels::prefetch);
             }
             let mut answer = Fields(answer);
             results.iter_mut().for_each(|own| own.read(&mut answer));

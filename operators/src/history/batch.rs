@@ -87,7 +87,7 @@ pub(super) struct Parcel {
 }
 
 impl Parcel {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: &[u8], hash: u32, event: Event) {
         self.hashes.push(hash);
         push_field(&mut self.entries, Some(key));
@@ -95,15 +95,21 @@ impl Parcel {
     }
 }
 
+/// About what a key and an event take without the columns.
+const HEAD_BYTES: usize = 24;
+
 /// One for each worker.
 struct Parcels(Vec<Parcel>);
 
 impl Parcels {
-    fn new(peers: usize, slice: u32) -> Self {
-        Self((0..peers).map(|worker| Parcel { worker, slice, ..Parcel::default() }).collect())
+    /// For so many events, of about so many bytes each.
+    fn new(peers: usize, slice: u32, events: usize, bytes: usize) -> Self {
+        let share = events.div_ceil(peers);
+        let parcel = |worker| Parcel { worker, slice, hashes: Vec::with_capacity(share), entries: Vec::with_capacity(share * bytes) };
+        Self((0..peers).map(parcel).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, keys: &Keys, row: usize, event: Event) {
         let Some(key) = keys.get(row) else { return };
         let hash = keys.stable_hash(row);
@@ -113,7 +119,6 @@ impl Parcels {
 
     fn finish(mut self) -> Vec<Parcel> {
         self.0.retain(|parcel| !parcel.hashes.is_empty());
-        self.0.iter_mut().for_each(|parcel| parcel.entries.shrink_to_fit());
         self.0
     }
 }
@@ -151,7 +156,7 @@ impl EventBatch {
                 .iter()
                 .any(|feature| feature.condition.is_none_or(|column| self.columns[column].is_valid(row)))
         };
-        let mut parcels = Parcels::new(peers, self.slice);
+        let mut parcels = Parcels::new(peers, self.slice, self.keys.len(), HEAD_BYTES + 9 * values.len());
         let mut columns = Vec::new();
         for (row, time) in self.times.iter().enumerate() {
             let Some(time) = time.filter(|_| is_taken(row)) else { continue };
@@ -175,7 +180,7 @@ impl RowBatch {
             push_number(&mut columns, number);
         }
         let source = self.kept_as.unwrap_or(0);
-        let mut parcels = Parcels::new(peers, 0);
+        let mut parcels = Parcels::new(peers, 0, self.keys.len(), HEAD_BYTES + columns.len());
         for (row, time) in self.times.iter().enumerate() {
             let Some(time) = time else { continue };
             parcels.push(&self.keys, row, Event { time, source, row: row as u64, columns: &columns });

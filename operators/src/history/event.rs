@@ -27,12 +27,21 @@ impl<'a> Event<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_to(self, bytes: &mut Vec<u8>) {
         bytes.extend_from_slice(&self.time.to_le_bytes());
         push_number(bytes, self.source);
         push_number(bytes, self.row);
         push_field(bytes, Some(self.columns));
+    }
+}
+
+/// Most keys are one number, which needs no call to compare bytes.
+#[inline(always)]
+pub(super) fn is_same_key(own: &[u8], other: &[u8]) -> bool {
+    match (<[u8; 8]>::try_from(own), <[u8; 8]>::try_from(other)) {
+        (Ok(own), Ok(other)) => own == other,
+        _ => own == other,
     }
 }
 

@@ -1,6 +1,6 @@
 //! A run whose record for a key is that key's events, in order. Stored state holds this form, so it never changes.
 //!
-//! A record is the number 0 and then the events. Where they are many, it is 1 and then a list of pages, which lie in
+//! A record is the byte 0 and then the events. Where they are many, it is 1 and then a list of pages, which lie in
 //! the same file. A key of any size is thus read a page at a time, and only at the times that are wanted.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::event::{Event, Span};
 use crate::runs::{Failure, Home, Order, Piece, Run, RunFiles, RunWriter, due_for_merging};
 
-pub(super) const PAGED: u64 = 1;
+pub(super) const PAGED: u8 = 1;
 /// A look for a key reads its neighbours' records too.
 const LARGEST_RECORD: usize = 4 << 10;
 const PAGE_BYTES: usize = 32 << 10;
@@ -33,7 +33,7 @@ pub struct EventRun {
     pub sources: BTreeMap<u64, u64>,
     /// How many it was written with.
     written: u64,
-    /// Its writer had no room for more, so merging it would not make it larger.
+    /// Its slice was too large for one run, so merging its parts would only cut them again.
     pub(super) is_full: bool,
 }
 
@@ -46,6 +46,10 @@ impl EventRun {
         other.sources.into_iter().for_each(|(source, events)| *self.sources.entry(source).or_default() += events);
         self.written += other.written;
         self.is_full |= other.is_full;
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.events() == self.written
     }
 
     /// How many events it has, besides those that have been removed.
@@ -122,6 +126,9 @@ pub(super) struct EventWriter {
     files: Rc<dyn RunFiles>,
     writer: RunWriter,
     about: EventRun,
+    /// Ascending, each with its events so far, and the place of the latest.
+    sources: Vec<(u64, u64)>,
+    source: usize,
     /// The present key's latest events, with their times, and the pages that have its others.
     events: Vec<u8>,
     times: Span,
@@ -136,6 +143,8 @@ impl EventWriter {
             writer: RunWriter::new(files.clone(), Order::Hash),
             files,
             about: EventRun::default(),
+            sources: Vec::new(),
+            source: 0,
             events: Vec::new(),
             times: Span::default(),
             pages: Vec::new(),
@@ -146,8 +155,29 @@ impl EventWriter {
     #[inline]
     pub fn push(&mut self, event: Event) -> Result<(), Failure> {
         event.push_to(&mut self.events);
-        self.times = Span { first: self.times.first.min(event.time), last: event.time };
-        *self.about.sources.entry(event.source).or_default() += 1;
+        self.note(event.time, event.source)
+    }
+
+    /// The same, for an event that is bytes already.
+    #[inline]
+    pub fn push_stored(&mut self, event: &[u8]) -> Result<(), Failure> {
+        self.events.extend_from_slice(event);
+        let mut head = Fields(event);
+        self.note(head.time(), head.number())
+    }
+
+    #[inline(always)]
+    fn note(&mut self, time: i64, source: u64) -> Result<(), Failure> {
+        self.times = Span { first: self.times.first.min(time), last: time };
+        // A key's events mostly go through the sources in order.
+        let near = self.source..self.sources.len().min(self.source + 2);
+        self.source = near.into_iter().find(|&place| self.sources[place].0 == source).unwrap_or_else(|| {
+            self.sources.binary_search_by_key(&source, |(own, _)| *own).unwrap_or_else(|place| {
+                self.sources.insert(place, (source, 0));
+                place
+            })
+        });
+        self.sources[self.source].1 += 1;
         if self.events.len() >= PAGE_BYTES { self.write_page() } else { Ok(()) }
     }
 
@@ -172,7 +202,7 @@ impl EventWriter {
         }
         self.about.times = self.about.times.join(std::mem::take(&mut self.times));
         self.record.clear();
-        push_number(&mut self.record, if self.pages.is_empty() { 0 } else { PAGED });
+        self.record.push(if self.pages.is_empty() { 0 } else { PAGED });
         self.record.append(&mut self.events);
         self.record.append(&mut self.pages);
         self.writer.push_bytes(hash, Some(key), &self.record)
@@ -180,6 +210,7 @@ impl EventWriter {
 
     pub fn finish(self) -> Result<EventRun, Failure> {
         let run = Run { commit: 0, pieces: self.writer.finish()? };
-        Ok(EventRun { run, written: self.about.events(), ..self.about })
+        let written = self.sources.iter().map(|(_, events)| events).sum();
+        Ok(EventRun { run, written, sources: self.sources.into_iter().collect(), ..self.about })
     }
 }

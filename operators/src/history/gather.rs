@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use shardmill_kernels::Keys;
 use shardmill_kernels::history::{Feature, Spec};
 
-use super::event::{EventOrder, Span};
+use super::event::{EventOrder, Span, is_same_key};
 use super::event_run::OpenRun;
 use super::lists::{List, bytes_at, probe, scan};
 use super::merge::{Merged, Sources};
@@ -118,10 +118,10 @@ impl Gatherer {
         lists.sort_by_key(|(_, list)| list.hash);
         let mut keys = Vec::new();
         for alike in lists.chunk_by_mut(|(_, own), (_, other)| own.hash == other.hash) {
-            if alike.iter().any(|(_, list)| list.key() != alike[0].1.key()) {
+            if alike.iter().any(|(_, list)| !is_same_key(list.key(), alike[0].1.key())) {
                 alike.sort_by(|(_, own), (_, other)| own.key().cmp(other.key()));
             }
-            for own in alike.chunk_by(|(_, own), (_, other)| own.key() == other.key()) {
+            for own in alike.chunk_by(|(_, own), (_, other)| is_same_key(own.key(), other.key())) {
                 let work = self.work_of(own)?;
                 if !work.asked.is_empty() || !work.changed.is_empty() {
                     keys.push(work);
@@ -220,7 +220,7 @@ fn hand_out(
     for list in probe(run, &hashes)? {
         chosen = &chosen[chosen.iter().take_while(|&&index| keys[index].name.hash < list.hash).count()..];
         let mut alike = chosen.iter().take_while(|&&index| keys[index].name.hash == list.hash);
-        if let Some(&index) = alike.find(|&&index| keys[index].name.key() == list.key()) {
+        if let Some(&index) = alike.find(|&&index| is_same_key(keys[index].name.key(), list.key())) {
             lists_of(&mut keys[index]).push(list);
         }
     }

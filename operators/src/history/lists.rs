@@ -14,7 +14,9 @@ use crate::runs::{Failure, Piece, visit_blocks};
 pub(super) struct Excerpt {
     pub run: OpenRun,
     pub piece: Piece,
-    bytes: Vec<u8>,
+    /// None of the run's events has been removed.
+    pub is_whole: bool,
+    pub bytes: Vec<u8>,
 }
 
 /// One key's record in one run.
@@ -32,17 +34,17 @@ impl List {
         &self.from.bytes[self.bounds[0] as usize..self.bounds[1] as usize]
     }
 
-    /// Whether it lists pages, and the pages or the events.
-    #[inline]
-    pub fn content(&self) -> (bool, &[u8]) {
-        let mut record = Fields(&self.from.bytes[self.bounds[1] as usize..self.bounds[2] as usize]);
-        (record.number() == PAGED, record.0)
+    /// Whether it lists pages, and where in its excerpt the pages or the events are.
+    #[inline(always)]
+    pub fn content(&self) -> (bool, Range<usize>) {
+        let start = self.bounds[1] as usize;
+        (self.from.bytes.get(start) == Some(&PAGED), start + 1..self.bounds[2] as usize)
     }
 
     /// Those of all its events, whether or not they have been removed.
     pub fn times(&self) -> Span {
         let (is_paged, content) = self.content();
-        let mut rest = Fields(content);
+        let mut rest = Fields(self.from.bytes.get(content).unwrap_or_default());
         let mut times = Span::default();
         while !rest.0.is_empty() {
             times =
@@ -110,7 +112,7 @@ fn read(
         Ok(())
     })?;
     if !found.is_empty() {
-        let from = Rc::new(Excerpt { run: run.clone(), piece: piece.clone(), bytes });
+        let from = Rc::new(Excerpt { run: run.clone(), piece: piece.clone(), is_whole: run.about.is_whole(), bytes });
         lists.extend(found.into_iter().map(|(hash, bounds)| List { hash, from: from.clone(), bounds }));
     }
     Ok(())

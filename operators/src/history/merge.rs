@@ -8,7 +8,7 @@ use shardmill_kernels::history::fields::Fields;
 
 use super::event::{Event, EventOrder, Span};
 use super::event_run::Page;
-use super::lists::List;
+use super::lists::{Excerpt, List};
 use crate::runs::Failure;
 
 /// Which events are taken, by their source.
@@ -21,72 +21,80 @@ pub(super) enum Sources {
 
 /// Goes through one list.
 struct Cursor {
-    list: List,
-    /// If the list has pages: the one at hand, and where the list names the next.
-    page: Option<(Vec<u8>, usize)>,
-    /// Where the event at hand is, and its time.
-    at: Range<usize>,
+    from: Rc<Excerpt>,
+    /// If the list has pages: the one at hand, and where in the excerpt the others are listed.
+    page: Option<Box<(Vec<u8>, Range<usize>)>>,
+    /// Where the events after the one at hand are, in the page or else in the excerpt.
+    rest: Range<usize>,
+    /// The event at hand. Its columns end where the rest begins.
     time: i64,
-    /// The last source that was found to be taken.
-    taken: Option<u64>,
+    source: u64,
+    row: u64,
+    columns: usize,
 }
 
 impl Cursor {
+    /// At its first event that is wanted, if it has one.
+    #[inline]
+    fn new(list: &List, times: Span, sources: &Sources) -> Result<Option<Self>, Failure> {
+        let (page, rest) = match list.content() {
+            (true, pages) => (Some(Box::new((Vec::new(), pages))), 0..0),
+            (false, events) => (None, events),
+        };
+        let mut cursor = Self { from: list.from.clone(), page, rest, time: 0, source: 0, row: 0, columns: 0 };
+        Ok(cursor.advance(times, sources)?.then_some(cursor))
+    }
+
     #[inline(always)]
-    fn events(&self) -> &[u8] {
-        self.page.as_ref().map_or_else(|| self.list.content().1, |(page, _)| page)
+    fn bytes(&self) -> &[u8] {
+        self.page.as_ref().map_or(&self.from.bytes, |page| &page.0)
     }
 
     #[inline(always)]
     fn event(&self) -> Event<'_> {
-        Event::read(&mut Fields(&self.events()[self.at.start..]))
+        Event { time: self.time, source: self.source, row: self.row, columns: &self.bytes()[self.columns..self.rest.start] }
     }
 
     /// Moves to the next event that is wanted. Returns whether there is one.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, times: Span, sources: &Sources) -> Result<bool, Failure> {
-        loop {
-            let events = self.events();
-            if self.at.end >= events.len() {
-                if self.load_page(times)? {
-                    continue;
-                }
-                return Ok(false);
-            }
-            let mut rest = Fields(&events[self.at.end..]);
-            let Event { time, source, .. } = Event::read(&mut rest);
-            self.at = self.at.end..events.len() - rest.0.len();
+        while !self.rest.is_empty() || (self.page.is_some() && self.load_page(times)?) {
+            let mut rest = Fields(&self.bytes()[self.rest.clone()]);
+            let Event { time, source, row, columns } = Event::read(&mut rest);
+            let end = self.rest.end - rest.0.len();
+            self.columns = end - columns.len();
+            self.rest.start = end;
             if time > times.last {
-                return Ok(false);
+                break;
             }
-            if time >= times.first && (self.taken == Some(source) || self.takes(source, sources)) {
-                self.time = time;
-                self.taken = Some(source);
+            if time >= times.first && self.takes(source, sources) {
+                (self.time, self.source, self.row) = (time, source, row);
                 return Ok(true);
             }
         }
+        Ok(false)
     }
 
+    #[inline(always)]
     fn takes(&self, source: u64, sources: &Sources) -> bool {
-        self.list.from.run.about.sources.contains_key(&source)
+        (self.from.is_whole || self.from.run.about.sources.contains_key(&source))
             && match sources {
                 Sources::All => true,
                 Sources::Only(some) => some.contains(&source),
-                Sources::AllBut(some) => !some.contains(&source),
+                Sources::AllBut(some) => some.is_empty() || !some.contains(&source),
             }
     }
 
     /// Returns whether there was another page with some of these times.
     fn load_page(&mut self, times: Span) -> Result<bool, Failure> {
-        let Some((_, next)) = self.page else { return Ok(false) };
-        let (_, pages) = self.list.content();
-        let mut rest = Fields(&pages[next..]);
+        let Some((events, pages)) = self.page.as_deref_mut() else { return Ok(false) };
+        let mut rest = Fields(&self.from.bytes[pages.clone()]);
         while !rest.0.is_empty() {
             let page = Page::read(&mut rest);
             if page.times.overlaps(times) {
-                let from = &self.list.from;
-                self.page = Some((page.load(&*from.run.files, &from.piece)?, pages.len() - rest.0.len()));
-                self.at = 0..0;
+                *events = page.load(&*self.from.run.files, &self.from.piece)?;
+                pages.start = pages.end - rest.0.len();
+                self.rest = 0..events.len();
                 return Ok(true);
             }
         }
@@ -118,12 +126,10 @@ impl Merged {
         let lists = lists.into_iter();
         let mut cursors = Vec::with_capacity(lists.size_hint().0);
         for list in lists.filter(|list| list.from.run.about.times.overlaps(times)) {
-            let page = list.content().0.then(Default::default);
-            let mut cursor = Cursor { list: list.clone(), page, at: 0..0, time: 0, taken: None };
-            if cursor.advance(times, &sources)? {
-                cursors.push(cursor);
-            }
+            cursors.extend(Cursor::new(list, times, &sources)?);
         }
+        // The runs mostly come oldest first.
+        cursors.reverse();
         cursors.sort_unstable_by(|own, other| compare(order, other, own));
         Ok(Self { cursors, times, sources, order: order.clone() })
     }
@@ -141,7 +147,7 @@ impl Merged {
     }
 
     /// Goes past the earliest.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> Result<(), Failure> {
         let Some((cursor, others)) = self.cursors.split_last_mut() else { return Ok(()) };
         if !cursor.advance(self.times, &self.sources)? {

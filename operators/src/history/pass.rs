@@ -22,7 +22,7 @@ use crate::runs::{Failure, RunWriter, SavedTotals, Tail};
 /// A key whose totals are larger, as those of `distinct` can be, has its events read in each epoch instead.
 const LARGEST_TAIL: usize = 256 << 10;
 /// About how much is read at a time, at the least and at the most.
-const READ_BYTES: [usize; 2] = [64 << 10, 16 << 20];
+const READ_BYTES: [usize; 2] = [64 << 10, 8 << 20];
 
 /// A sweep, and the events that it has still to take.
 struct Sweeping {
@@ -77,18 +77,27 @@ pub(super) struct Writers {
     pub stale: BTreeMap<u64, i64>,
 }
 
+/// A key whose rows are being answered.
+struct Answering {
+    work: KeyWork,
+    /// Those that are left.
+    rows: Merged,
+    /// The key's next tail, without its totals, if the same sweep can go on to them.
+    tail: Option<SavedTotals>,
+}
+
 pub(super) struct Pass {
     spec: Arc<Spec>,
     gatherer: Gatherer,
     order: EventOrder,
+    row_order: EventOrder,
     read_bytes: u64,
     /// What is left: ranges of hashes, the keys of one range, and those of them that have their old events.
     ranges: Box<dyn Iterator<Item = RangeInclusive<u32>>>,
     keys: std::vec::IntoIter<KeyWork>,
     keys_at_a_time: usize,
     ready: std::vec::IntoIter<KeyWork>,
-    /// The key that is being answered, and its rows that are left.
-    current: Option<(KeyWork, Merged)>,
+    current: Option<Answering>,
     now: Sweeping,
     /// With the events as they were before this epoch.
     before: Sweeping,
@@ -101,6 +110,7 @@ impl Pass {
         let read_bytes = chunk_bytes().clamp(READ_BYTES[0], READ_BYTES[1]) as u64;
         Self {
             order: EventOrder { columns: spec.order, places: gatherer.stored.places.clone() },
+            row_order: EventOrder::of_rows(),
             read_bytes,
             ranges: Box::new(ranges(hashes.clone(), gatherer.ranges_for(&hashes, read_bytes))),
             keys: Default::default(),
@@ -155,24 +165,34 @@ impl Pass {
     }
 
     fn begin(&mut self, work: KeyWork) -> Result<(), Failure> {
+        let mut tail = None;
         if self.writers.is_some() && !work.changed.is_empty() {
             self.recheck(&work)?;
-            self.save_tail(&work)?;
+            tail = self.next_tail(&work)?;
         }
-        if !work.asked.is_empty() {
-            let bounded = self.spec.features.iter().filter(|feature| feature.window.is_bounded());
-            let mut times = seen_from(&self.spec.features, work.asked_times);
-            times.first = times.first.max(work.tail.until.min(seen_from(bounded, work.asked_times).first));
-            self.now.start(self.events_of(&work, times)?, &work.tail);
-            let rows = Merged::new(&work.asked, Span::ALL, Sources::All, &EventOrder::of_rows())?;
-            self.current = Some((work, rows));
+        let mut times = seen_from(&self.spec.features, work.asked_times);
+        // A sweep cannot go back, so where the rows see later events than the tail may have, the tail needs its own.
+        if let Some(tail) = tail.take_if(|tail| work.asked.is_empty() || times.last >= tail.until) {
+            self.now.start(self.events_of(&work, Span { first: work.tail.until, last: tail.until })?, &work.tail);
+            self.save_tail(&work, tail)?;
         }
+        if work.asked.is_empty() {
+            return Ok(());
+        }
+        if let Some(tail) = &tail {
+            times = Span { first: i64::MIN, last: tail.until };
+        }
+        let bounded = self.spec.features.iter().filter(|feature| feature.window.is_bounded());
+        times.first = times.first.max(work.tail.until.min(seen_from(bounded, work.asked_times).first));
+        self.now.start(self.events_of(&work, times)?, &work.tail);
+        let rows = Merged::new(&work.asked, Span::ALL, Sources::All, &self.row_order)?;
+        self.current = Some(Answering { work, rows, tail });
         Ok(())
     }
 
     /// Answers the current key's rows, as far as there is room.
     fn answer(&mut self, replies: &mut Replies) -> Result<(), Failure> {
-        let Some((work, rows)) = &mut self.current else { return Ok(()) };
+        let Some(Answering { work, rows, .. }) = &mut self.current else { return Ok(()) };
         while let Some(row) = rows.peek() {
             if replies.is_full() {
                 return Ok(());
@@ -188,8 +208,10 @@ impl Pass {
         if let Some(writers) = &mut self.writers {
             writers.rows.end_key(work.name.key(), work.name.hash)?;
         }
-        self.current = None;
-        Ok(())
+        match self.current.take() {
+            Some(Answering { work, tail: Some(tail), .. }) => self.save_tail(&work, tail),
+            _ => Ok(()),
+        }
     }
 
     /// Counts the earlier rows that this epoch makes stale, less those that it makes right again.
@@ -201,7 +223,7 @@ impl Pass {
         let order = EventOrder { columns: self.spec.order, places: self.gatherer.stored.places_before.clone() };
         self.before.start(Merged::new(&work.old_events, times, Sources::All, &order)?, &SavedTotals::default());
         self.now.start(self.events_of(work, times)?, &SavedTotals::default());
-        let mut rows = Merged::new(&work.old_rows, work.rechecked, Sources::All, &EventOrder::of_rows())?;
+        let mut rows = Merged::new(&work.old_rows, work.rechecked, Sources::All, &self.row_order)?;
         while let Some(row) = rows.peek() {
             let was_stale = fingerprint(self.before.answer_at(row.time)?) != row.columns;
             let is_stale = fingerprint(self.now.answer_at(row.time)?) != row.columns;
@@ -214,28 +236,31 @@ impl Pass {
         Ok(())
     }
 
-    /// Saves the totals that any row after the key's latest event can start from.
-    fn save_tail(&mut self, work: &KeyWork) -> Result<(), Failure> {
+    /// The tail that any row after the key's latest event can start from, as yet without its totals.
+    fn next_tail(&self, work: &KeyWork) -> Result<Option<SavedTotals>, Failure> {
         if !self.spec.has_unbounded() {
-            return Ok(());
+            return Ok(None);
         }
-        let mut tail = SavedTotals::default();
+        let mut latest = work.tail.latest.max(Some(work.changed.last));
         if work.loses_events {
             let times = self.events_of(work, Span::ALL)?.times(|_| true)?;
-            tail.latest = (!times.is_empty()).then_some(times.last);
-        } else {
-            tail.latest = work.tail.latest.max(Some(work.changed.last));
+            latest = (!times.is_empty()).then_some(times.last);
         }
-        if let Some(next) = tail.latest.map(|latest| latest.saturating_add(1)) {
-            let until = all_seen_before(&self.spec, next).min(next);
-            self.now.start(self.events_of(work, Span { first: work.tail.until, last: until })?, &work.tail);
-            self.now.sweep.move_past_all();
-            self.now.take_events_before(until)?;
-            self.now.answer.clear();
-            self.now.sweep.save(&mut self.now.answer);
-            if self.now.answer.len() <= LARGEST_TAIL {
-                tail = SavedTotals { until, totals: self.now.answer.clone(), ..tail };
-            }
+        let next = latest.map_or(i64::MIN, |latest| latest.saturating_add(1));
+        let until = latest.map_or(next, |_| all_seen_before(&self.spec, next).min(next));
+        Ok(Some(SavedTotals { until, latest, totals: Vec::new() }))
+    }
+
+    /// Takes the sweep on to where the tail ends, and writes that.
+    fn save_tail(&mut self, work: &KeyWork, mut tail: SavedTotals) -> Result<(), Failure> {
+        self.now.sweep.move_past_all();
+        self.now.take_events_before(tail.until)?;
+        self.now.answer.clear();
+        self.now.sweep.save(&mut self.now.answer);
+        if self.now.answer.len() <= LARGEST_TAIL {
+            tail.totals.clone_from(&self.now.answer);
+        } else {
+            tail.until = i64::MIN;
         }
         let Some(writers) = &mut self.writers else { return Ok(()) };
         writers.tails.push_key(work.name.hash, Some(work.name.key()), &Tail(Some(tail)))

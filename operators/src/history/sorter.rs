@@ -5,17 +5,21 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use shardmill_kernels::history::fields::Fields;
+use shardmill_kernels::prefetch;
 
 use super::batch::Parcel;
-use super::event::{Event, EventOrder};
+use super::event::{Event, EventOrder, is_same_key};
 use super::event_run::{EventWriter, OpenRun};
 use super::store::{HistoryStore, RunName, TemporaryFile};
 use crate::memory::{Charge, is_full, make_room, room_for_tables};
 use crate::runs::{Failure, RunFiles};
 
 /// More would be sorted more slowly, and would make a run that covers more time.
-const MOST_EVENTS: usize = 1 << 20;
+const MOST_BYTES: usize = 32 << 20;
 const LEAST_BYTES: usize = 256 << 10;
+const EVENTS_PER_BIN: usize = 4;
+/// So many events are fetched from memory ahead of their turn.
+const PREFETCHED: usize = 16;
 
 /// Where the runs go.
 pub(super) enum Target {
@@ -26,7 +30,7 @@ pub(super) enum Target {
 
 impl Target {
     pub fn temporary() -> Self {
-        Self::Temporary(TemporaryFile::create())
+        Self::Temporary(TemporaryFile::create(MOST_BYTES))
     }
 }
 
@@ -39,12 +43,21 @@ struct Slice {
 }
 
 /// What is sorted in an event's place.
-#[derive(Clone, Copy)]
-struct Entry {
+#[derive(Clone, Copy, Default)]
+struct Entry<'a> {
     hash: u32,
-    parcel: u32,
     time: i64,
-    offset: usize,
+    /// Its key as a field, and then the event.
+    bytes: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    /// Its key, and its event as it is stored.
+    #[inline(always)]
+    fn parts(&self) -> (&'a [u8], &'a [u8]) {
+        let mut rest = Fields(self.bytes);
+        (rest.field().unwrap_or_default(), rest.0)
+    }
 }
 
 pub(super) struct Sorter {
@@ -60,21 +73,17 @@ impl Sorter {
     }
 
     pub fn push(&mut self, parcel: Parcel) -> Result<(), Failure> {
-        let number = parcel.slice;
-        let slice = self.slices.entry(number).or_default();
+        let slice = self.slices.entry(parcel.slice).or_default();
         slice.events += parcel.hashes.len();
         slice.charge.add(parcel.entries.capacity() + parcel.hashes.capacity() * size_of::<u32>());
         slice.charge.add(parcel.hashes.len() * size_of::<Entry>());
         slice.parcels.push(parcel);
-        if slice.events >= MOST_EVENTS {
-            return self.write(number, true);
-        }
         make_room();
         // Several sorters may share a worker's room, and then each has to do with less.
         let room = room_for_tables() / if is_full() { 32 } else { 4 };
         let sizes = self.slices.iter().map(|(&number, slice)| (slice.charge.bytes(), number));
         match sizes.clone().max() {
-            Some((_, largest)) if sizes.map(|(bytes, _)| bytes).sum::<usize>() > room.max(LEAST_BYTES) => {
+            Some((_, largest)) if sizes.map(|(bytes, _)| bytes).sum::<usize>() > room.clamp(LEAST_BYTES, MOST_BYTES) => {
                 self.write(largest, true)
             }
             _ => Ok(()),
@@ -100,7 +109,7 @@ impl Sorter {
         let mut writer = EventWriter::new(file.clone());
         slice.write_sorted(&self.order, &mut writer)?;
         let mut about = writer.finish()?;
-        about.is_full = is_full;
+        about.is_full = is_full || slice.turn > 0;
         let files = if let Target::Store(store) = &self.target { store.close(file) } else { file };
         let name = RunName { is_new: true, slice: number, turn: slice.turn };
         self.runs.push((name, OpenRun { about: Arc::new(about), files }));
@@ -111,34 +120,31 @@ impl Sorter {
 impl Slice {
     fn write_sorted(&self, order: &EventOrder, writer: &mut EventWriter) -> Result<(), Failure> {
         let mut entries = self.entries();
-        entries.sort_unstable_by_key(|entry| (entry.hash, entry.time));
-        let bytes_of = |entry: &Entry| &self.parcels[entry.parcel as usize].entries[entry.offset..];
-        let read = |entry: &Entry| {
-            let mut bytes = Fields(bytes_of(entry));
-            (bytes.field().unwrap_or_default(), Event::read(&mut bytes))
-        };
         let mut start = 0;
+        let mut fetched = 0;
         while let Some(&Entry { hash, .. }) = entries.get(start) {
             let end = start + entries[start..].iter().take_while(|entry| entry.hash == hash).count();
             // The events lie in the order of their arrival, so each would be a wait for memory.
-            for ahead in entries.iter().skip(start + 16).take((end - start).min(16)) {
-                shardmill_kernels::prefetch(&bytes_of(ahead)[0]);
-            }
+            let ahead = entries.len().min(end.min(start + PREFETCHED) + PREFETCHED);
+            entries[fetched.max(start)..ahead].iter().for_each(|entry| prefetch(&entry.bytes[0]));
+            fetched = ahead;
+
             let alike = &mut entries[start..end];
-            let compare = |own: &Entry, other: &Entry| {
-                let (own_key, own) = read(own);
-                let (other_key, other) = read(other);
-                own_key.cmp(other_key).then_with(|| order.compare(own, other))
-            };
-            if !alike.is_sorted_by(|own, other| compare(own, other).is_le()) {
-                alike.sort_by(compare);
+            let mut key = alike[0].parts().0;
+            let is_one_key = alike[1..].iter().all(|entry| is_same_key(entry.parts().0, key));
+            if !is_one_key || alike.windows(2).any(|pair| pair[0].time == pair[1].time) {
+                alike.sort_by(|own, other| {
+                    let [(own_key, own), (other_key, other)] = [own.parts(), other.parts()];
+                    let [own, other] = [own, other].map(|event| Event::read(&mut Fields(event)));
+                    own_key.cmp(other_key).then_with(|| order.compare(own, other))
+                });
+                key = alike[0].parts().0;
             }
-            let mut key = read(&alike[0]).0;
-            for (own_key, event) in alike.iter().map(read) {
-                if own_key != key {
+            for (own_key, event) in alike.iter().map(Entry::parts) {
+                if !is_one_key && own_key != key {
                     writer.end_key(std::mem::replace(&mut key, own_key), hash)?;
                 }
-                writer.push(event)?;
+                writer.push_stored(event)?;
             }
             writer.end_key(key, hash)?;
             start = end;
@@ -146,15 +152,33 @@ impl Slice {
         Ok(())
     }
 
-    fn entries(&self) -> Vec<Entry> {
-        let mut entries = Vec::with_capacity(self.events);
-        for (parcel, Parcel { hashes, entries: bytes, .. }) in (0..).zip(&self.parcels) {
-            let mut rest = Fields(bytes);
-            for &hash in hashes {
-                let offset = bytes.len() - rest.0.len();
+    /// By hash and time. Hashes are even, so most of that order comes of dealing the events into many bins.
+    fn entries(&self) -> Vec<Entry<'_>> {
+        let hashes = || self.parcels.iter().flat_map(|parcel| &parcel.hashes);
+        let (low, high) = hashes().fold((u32::MAX, 0), |(low, high), &hash| (low.min(hash), high.max(hash)));
+        let bins = self.events.div_ceil(EVENTS_PER_BIN);
+        let scale = ((bins as u64) << 32) / (u64::from(high - low) + 1);
+        let bin_of = |hash: u32| ((u64::from(hash - low) * scale) >> 32) as usize;
+        let mut next = vec![0u32; bins];
+        hashes().for_each(|&hash| next[bin_of(hash)] += 1);
+        next.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
+
+        let mut entries = vec![Entry::default(); self.events];
+        for parcel in &self.parcels {
+            let mut rest = Fields(&parcel.entries);
+            for &hash in &parcel.hashes {
+                let bytes = rest.0;
                 rest.field();
-                entries.push(Entry { hash, parcel, time: Event::read(&mut rest).time, offset });
+                let time = Event::read(&mut rest).time;
+                let place = &mut next[bin_of(hash)];
+                entries[*place as usize] = Entry { hash, time, bytes: &bytes[..bytes.len() - rest.0.len()] };
+                *place += 1;
             }
+        }
+        let mut start = 0;
+        for end in next {
+            entries[start..end as usize].sort_unstable_by_key(|entry| (entry.hash, entry.time));
+            start = end as usize;
         }
         entries
     }

@@ -103,8 +103,9 @@ pub trait HistoryStore {
 pub(super) struct TemporaryFile(Rc<RefCell<SpooledTempFile>>);
 
 impl TemporaryFile {
-    pub fn create() -> Rc<dyn RunFiles> {
-        Rc::new(Self(Rc::new(tempfile::spooled_tempfile_in(room_for_tables() / 16, scratch_folder()).into())))
+    /// It moves to disk at `most` bytes, if the limit has not made it do so.
+    pub fn create(most: usize) -> Rc<dyn RunFiles> {
+        Rc::new(Self(Rc::new(tempfile::spooled_tempfile_in((room_for_tables() / 16).min(most), scratch_folder()).into())))
     }
 }
 
@@ -150,7 +151,7 @@ impl HistoryStore for OwnStore {
     }
 
     fn create(&self) -> Rc<dyn RunFiles> {
-        TemporaryFile::create()
+        TemporaryFile::create(usize::MAX)
     }
 
     fn tail_files(&self) -> Rc<dyn RunFiles> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod bins;
 pub(crate) mod layout;
+mod lists;
 pub(crate) mod rows;
 pub(crate) mod shard;
 pub(crate) mod sort;

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use shardmill_kernels::Permutation;
 use timely::ExchangeData;
 use timely::dataflow::operators::Concat;
-use timely::dataflow::operators::vec::Broadcast;
+use timely::dataflow::operators::vec::{Broadcast, Map};
 
 use super::bins::{Binned, Share, deal};
+use super::lists::{Narrow, narrowed};
 use crate::{Batches, BlockSpan, Encoded, Epoch, Epochs, Held, Layout, wire};
 
 /// A column of [`Rows`].
@@ -62,6 +63,9 @@ impl Column {
     fn take_parts(&self, parts: &[UInt32Array]) -> Vec<ArrayRef> {
         match self {
             Self::Array(array) => {
+                if let Some(lists) = Narrow::of(array) {
+                    return parts.iter().map(|rows| lists.take(rows.values())).collect();
+                }
                 let take =
                     |rows| arrow_select::take::take(array, rows, None).expect("a subset of an array fits its type");
                 parts.iter().map(|rows| take(rows)).collect()
@@ -99,6 +103,17 @@ pub struct Rows<G> {
 }
 
 impl<G: ExchangeData> Rows<G> {
+    fn with_narrow_lists(mut self) -> Self {
+        for column in &mut self.columns {
+            if let Column::Array(array) = column
+                && let Some(narrow) = narrowed(array)
+            {
+                *array = narrow;
+            }
+        }
+        self
+    }
+
     /// Lets the rows go to disk while they wait.
     pub fn hold(self) -> Held<Self> {
         let bytes = self.columns.iter().map(Column::bytes).sum::<usize>() + 8 * self.ranks.len();
@@ -159,8 +174,8 @@ impl<'scope, T: Epoch, G: ExchangeData + Ord + Clone> Shuffle<'scope, T, G> for 
             noting.borrow_mut().insert(time.clone(), place(sizes, &layout));
             std::iter::once(())
         });
-        let sorted =
-            self.with_epoch("CutOrHold", move |time, rows: Rows<G>, sorted| match looking.borrow().get(time) {
+        let rows = self.map(Rows::with_narrow_lists);
+        let sorted = rows.with_epoch("CutOrHold", move |time, rows: Rows<G>, sorted| match looking.borrow().get(time) {
                 _ if rows.size.rows == 0 => {}
                 Some(placements) => sorted.push(Ok(cut(&rows, &placements[&rows.group], peers))),
                 None => sorted.push(Err(rows.hold())),

@@ -13,6 +13,7 @@ use timely::ExchangeData;
 use timely::dataflow::operators::vec::Map;
 
 use super::bins::{self, Bins, Run};
+use super::lists::{Narrow, gather_widened};
 use crate::{Batches, BlockSpan, Epoch, Epochs, Layout, Piece};
 
 /// Consecutive rows of a shard. Its columns are put in order as they are asked for, so each can be written while it is
@@ -78,12 +79,23 @@ impl<G> Block<G> {
             }
             downcast_primitive! {
                 self.runs[0].0[column].data_type() => (scattered),
-                _ => {
-                    let arrays: Vec<&dyn Array> = self.runs.iter().map(|(columns, _)| columns[column].as_ref()).collect();
-                    arrow_select::interleave::interleave(&arrays, &sources)
-                }
+                _ => self.interleave_column(column, &sources)
             }
         }
+    }
+
+    fn interleave_column(&self, column: usize, sources: &[(usize, usize)]) -> Result<ArrayRef, ArrowError> {
+        let narrow: Option<Vec<Narrow>> = self.runs.iter().map(|(columns, _)| Narrow::of(&columns[column])).collect();
+        if let Some(lists) = narrow.and_then(|parts| gather_widened(&parts, sources)) {
+            return Ok(lists);
+        }
+        let own_rows = |(columns, rows): &Run| match Narrow::of(&columns[column]) {
+            Some(lists) => lists.widened(rows.clone()),
+            None => columns[column].slice(rows.start, rows.len()),
+        };
+        let arrays: Vec<ArrayRef> = self.runs.iter().map(own_rows).collect();
+        let sources: Vec<_> = sources.iter().map(|&(run, row)| (run, row - self.runs[run].1.start)).collect();
+        arrow_select::interleave::interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &sources)
     }
 
     /// The run and the row that each place in the block comes from.

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod earlier;
+mod lists;
 mod numbers;
 pub(crate) mod summary;
 
@@ -87,6 +88,10 @@ impl Format {
                 if numbers::suits(field) {
                     let (chunk, closed) =
                         numbers::encode(&array, leaves.next().ok_or_else(too_many)?, self.compression)?;
+                    return group.append_column(&chunk, closed);
+                }
+                if lists::suits(field, &array) {
+                    let (chunk, closed) = lists::encode(&array, leaves.next().ok_or_else(too_many)?, self.compression)?;
                     return group.append_column(&chunk, closed);
                 }
                 // A column's writer takes some 90 KB, so each is made only when its turn has come.

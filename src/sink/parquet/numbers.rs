@@ -2,8 +2,10 @@
 //!
 //! The `parquet` crate goes value by value. Only plain and dictionary pages are written, which every reader takes.
 
+use std::ops::RangeInclusive;
+
 use arrow_array::{Array, ArrayRef, BooleanArray};
-use arrow_buffer::ArrowNativeType;
+use arrow_buffer::{ArrowNativeType, ToByteSlice};
 use arrow_schema::{DataType, Field};
 use bytes::Bytes;
 use parquet::basic::{Encoding, PageType};
@@ -13,7 +15,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, PageEncodingStats};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
-use shardmill_kernels::packing::{bounds, dictionary, dictionary_in_range, pack_bits};
+use shardmill_kernels::packing::{bounds, dictionary, dictionary_in_range, pack_bits, pack_wide_bits};
 
 use super::{Compression, closed};
 
@@ -22,9 +24,10 @@ const RUN: usize = 63 * 8;
 
 pub(super) fn suits(field: &Field) -> bool {
     use DataType::*;
+    use arrow_schema::TimeUnit::*;
     cfg!(target_endian = "little")
         && field.is_nullable()
-        && matches!(field.data_type(), Int32 | Int64 | Float32 | Float64)
+        && matches!(field.data_type(), Int32 | Int64 | Float32 | Float64 | Timestamp(Millisecond | Microsecond | Nanosecond, _))
 }
 
 pub(super) fn encode(
@@ -32,7 +35,21 @@ pub(super) fn encode(
     column: ColumnDescPtr,
     compression: Compression,
 ) -> Result<(Bytes, ColumnCloseResult)> {
-    let mut page = definition_levels(array);
+    write(Leaf { levels: definition_levels(array), entries: array.len(), rows: array.len(), values: array }, column, compression)
+}
+
+/// A column of numbers, or the items of a column of lists.
+pub(super) struct Leaf<'a> {
+    /// As they start a page, and for how many entries they are.
+    pub levels: Vec<u8>,
+    pub entries: usize,
+    pub rows: usize,
+    pub values: &'a ArrayRef,
+}
+
+pub(super) fn write(leaf: Leaf, column: ColumnDescPtr, compression: Compression) -> Result<(Bytes, ColumnCloseResult)> {
+    let array = leaf.values;
+    let mut page = leaf.levels;
     let present = match array.nulls() {
         Some(nulls) => arrow_select::filter::filter(array, &BooleanArray::from(nulls.inner().clone()))?.to_data(),
         None => array.to_data(),
@@ -68,7 +85,7 @@ pub(super) fn encode(
     let levels = Encoding::RLE;
     let page = Page::DataPage {
         buf,
-        num_values: array.len() as u32,
+        num_values: leaf.entries as u32,
         encoding,
         def_level_encoding: levels,
         rep_level_encoding: levels,
@@ -80,36 +97,43 @@ pub(super) fn encode(
     let metadata = metadata
         .set_compression(compression.codec())
         .set_page_encoding_stats(pages)
-        .set_num_values(array.len() as i64)
+        .set_num_values(leaf.entries as i64)
         .set_data_page_offset(data_page_offset as i64)
         .set_total_compressed_size(chunk.len() as i64)
         .set_total_uncompressed_size(uncompressed as i64);
-    Ok((chunk.into(), closed(metadata.build()?, array.len() as u64)))
+    Ok((chunk.into(), closed(metadata.build()?, leaf.rows as u64)))
 }
 
 /// Which rows have a value: a length, then one repeated run or the validity bits as they are.
 fn definition_levels(array: &ArrayRef) -> Vec<u8> {
-    let mut page = vec![0; 4];
+    let mut page = Vec::new();
     match array.nulls().filter(|nulls| nulls.null_count() > 0) {
         None => {
+            let mut run = Vec::new();
             let mut header = array.len() << 1;
             while header >= 0x80 {
-                page.push(header as u8 | 0x80);
+                run.push(header as u8 | 0x80);
                 header >>= 7;
             }
-            page.extend([header as u8, 1]);
+            run.extend([header as u8, 1]);
+            page.extend((run.len() as u32).to_le_bytes().into_iter().chain(run));
         }
         Some(nulls) => {
             let bits: Vec<u8> = nulls.inner().bit_chunks().iter_padded().flat_map(u64::to_le_bytes).collect();
-            for run in bits[..array.len().div_ceil(8)].chunks(RUN / 8) {
-                page.push((run.len() as u8) << 1 | 1);
-                page.extend_from_slice(run);
-            }
+            push_packed_levels(&mut page, &bits[..array.len().div_ceil(8)], 1);
         }
     }
-    let length = page.len() as u32 - 4;
-    page[..4].copy_from_slice(&length.to_le_bytes());
     page
+}
+
+/// Appends their length, and then levels of `width` bits that are packed in whole groups of eight.
+pub(super) fn push_packed_levels(page: &mut Vec<u8>, levels: &[u8], width: usize) {
+    let runs = levels.chunks(RUN / 8 * width);
+    page.extend(((levels.len() + runs.len()) as u32).to_le_bytes());
+    for run in runs {
+        page.push(((run.len() / width) as u8) << 1 | 1);
+        page.extend_from_slice(run);
+    }
 }
 
 /// Appends the values to `page`. If they go as indices, returns the dictionary's length and its bytes.
@@ -118,7 +142,6 @@ fn encode_values<W: ArrowNativeType + Ord + Into<u64>>(
     is_integer: bool,
     page: &mut Vec<u8>,
 ) -> Option<(usize, Vec<u8>)> {
-    use arrow_buffer::ToByteSlice;
     // Past this many values, two bytes of index and the dictionary take more room than the compressed values.
     let limit = values.len() / 5;
     let word = |value: u64| W::usize_as(value as usize);
@@ -128,6 +151,9 @@ fn encode_values<W: ArrowNativeType + Ord + Into<u64>>(
             Some((low, high, span)) if span < (values.len() as u64 / 64).min(1 << 16) => {
                 let range = (low.into()..=high.into()).map(word);
                 Some((range.collect(), values.iter().map(|&value| (value.into() - low.into()) as u16).collect()))
+            }
+            Some((low, high, span)) if span < (values.len() as u64 / 8).min(1 << 24) && span >= 1 << 16 => {
+                return Some(encode_in_wide_range(values, low.into()..=high.into(), page));
             }
             Some((low, high, span)) if span < 4 * values.len() as u64 => dictionary_in_range(values, low, high, limit)
                 .map(|(entries, indices)| (entries.into_iter().map(word).collect(), indices)),
@@ -148,6 +174,24 @@ fn encode_values<W: ArrowNativeType + Ord + Into<u64>>(
         pack_bits(run, width, page);
     }
     Some((entries.len(), entries.to_byte_slice().to_vec()))
+}
+
+/// For the many items of lists, whose ids may need more than 16 bits. The dictionary is the whole range.
+fn encode_in_wide_range<W: ArrowNativeType + Into<u64>>(
+    values: &[W],
+    range: RangeInclusive<u64>,
+    page: &mut Vec<u8>,
+) -> (usize, Vec<u8>) {
+    let low = *range.start();
+    let entries: Vec<W> = range.map(|value| W::usize_as(value as usize)).collect();
+    let width = entries.len().next_power_of_two().ilog2();
+    page.reserve(values.len() * width as usize / 8 + values.len() / RUN + 64);
+    page.push(width as u8);
+    for run in values.chunks(RUN) {
+        page.push((run.len().div_ceil(8) as u8) << 1 | 1);
+        pack_wide_bits(run, low, width, page);
+    }
+    (entries.len(), entries.to_byte_slice().to_vec())
 }
 
 fn compress(page: Vec<u8>, compression: Compression) -> Result<Bytes> {
@@ -183,7 +227,8 @@ mod tests {
             |row| Some(row * 7919 - 5000),
             |row| (row % 64 == 63).then_some(row),
         ];
-        let types = [DataType::Int32, DataType::Int64, DataType::Float32, DataType::Float64];
+        let times = DataType::Timestamp(arrow_schema::TimeUnit::Microsecond, None);
+        let types = [times, DataType::Int32, DataType::Int64, DataType::Float32, DataType::Float64];
         for (rows, (_, compression)) in
             [1, 7, 8, 504, 505, 3000].into_iter().zip(Compression::NAMES.into_iter().cycle())
         {
