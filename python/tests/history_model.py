@@ -2,7 +2,10 @@
 
 import math
 
-CONDITIONS = {"n > 1": lambda event: event["n"] is not None and event["n"] > 1, "c = 'a'": lambda event: event["c"] == "a"}
+CONDITIONS = {
+    "n > 1": lambda event: event["n"] is not None and event["n"] > 1,
+    "c = 'a'": lambda event: event["c"] == "a",
+}
 
 
 def listed(names):

@@ -61,7 +61,9 @@ class Files:
             {
                 "row": row,
                 "user": or_null(draw.choice(["a", "a", "b", "c", "a name of more than 15 bytes", f"u{first_time}"])),
-                "time": or_null(first_time + draw.randrange(11) + (draw.choice([0, 0.5]) if self.has_float_times else 0)),
+                "time": or_null(
+                    first_time + draw.randrange(11) + (draw.choice([0, 0.5]) if self.has_float_times else 0)
+                ),
                 "n": or_null(draw.randint(-1, 3)),
                 "c": or_null(draw.choice(["a", "b", ""])),
                 "x": or_null(draw.choice([0.1, -0.7, 1e30, -1e30, 3.0, 1e-9])),
@@ -70,7 +72,9 @@ class Files:
         ]
 
     def table(self, rows):
-        return pa.Table.from_pylist(rows, pa.schema(TYPES | {"time": pa.float64() if self.has_float_times else pa.int64()}))
+        return pa.Table.from_pylist(
+            rows, pa.schema(TYPES | {"time": pa.float64() if self.has_float_times else pa.int64()})
+        )
 
     def put(self, folder, number, first_time):
         self.folders[folder][number] = self.rows(first_time, self.draw.randint(20, 60))
@@ -100,7 +104,9 @@ def features_in(table, step):
 
 
 def status():
-    printed = subprocess.run([sys.executable, "-m", "shardmill", "status", "out", "--json"], capture_output=True, check=True)
+    printed = subprocess.run(
+        [sys.executable, "-m", "shardmill", "status", "out", "--json"], capture_output=True, check=True
+    )
     return json.loads(printed.stdout)
 
 

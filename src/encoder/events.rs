@@ -44,7 +44,11 @@ pub(super) struct EventFiles(Arc<HashMap<String, (Bytes, PathBuf)>>);
 
 impl EventFiles {
     /// `known` are those of the last encoding.
-    pub fn map(histories: &[ServedHistory], known: Option<&Self>, mut open: impl FnMut(&str) -> Result<(Bytes, PathBuf)>) -> Result<Self> {
+    pub fn map(
+        histories: &[ServedHistory],
+        known: Option<&Self>,
+        mut open: impl FnMut(&str) -> Result<(Bytes, PathBuf)>,
+    ) -> Result<Self> {
         let mut files = HashMap::new();
         for piece in histories.iter().flat_map(ServedHistory::pieces) {
             if !files.contains_key(&piece.file) {

@@ -197,6 +197,20 @@ fn a_rebuild() {
     fail_each_operation("shards: 2", a_commit_and_changes, Options::default().rewrite(Rewrite::Rebuild));
 }
 
+#[test]
+fn a_commit_that_changes_a_history() {
+    fn prepare(folder: &Path) {
+        let steps = "[history: {key: c, time: row, features: {seen: {stat: count}}}]";
+        put(
+            &folder.join("pipeline.yaml"),
+            format!("inputs: {{train: data/}}\nsteps: {steps}\noutput: {{path: out, retain: 0s}}"),
+        );
+        a_commit_and_changes(folder);
+    }
+    let after = fail_each_operation("", prepare, Options::default());
+    assert!(["2-events-", "2-tails-"].iter().all(|kind| after.iter().any(|name| name.starts_with(kind))), "{after:?}");
+}
+
 /// Three commits leave three runs, which the next one merges.
 #[test]
 fn a_commit_that_merges_runs() {

@@ -29,6 +29,8 @@ cases! {
     filter: "filter: {where: [[n, '<', 5]]}",
     filter_in_sql: "filter: {where: n < 5 or c is null}",
     hashing: "hashed_cross: {columns: [c, n], num_buckets: 50}, hash_bucket: {columns: tags, num_buckets: 9}",
+    history: "history: {key: c, time: n, order: y, features: {seen: {stat: count, window: 3}, spent: {stat: sum, of: x}, recent: {stat: list, of: row, last: 4, where: y = 1}}}",
+    history_of_other_events: "history: {key: c, time: x, events: data/, inclusive: true, features: {latest: {stat: last, of: tags, delay: 1}}}",
     join_external: "join_external: {path: table.csv, on: c, how: inner}",
     join_groupby: "join_groupby: {columns: c, cont_cols: x, stats: [count, mean, std, min]}",
     list_slice: "list_slice: {columns: tags, start: -1}",

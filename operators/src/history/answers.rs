@@ -121,10 +121,12 @@ impl Results {
         }
         let Self { words, nulls, .. } = self;
         let mut rest = *answer;
-        let word = |place| rest.word().unwrap_or_else(|| {
-            nulls.push(place);
-            0
-        });
+        let word = |place| {
+            rest.word().unwrap_or_else(|| {
+                nulls.push(place);
+                0
+            })
+        };
         words.extend((words.len()..words.len() + count).map(word));
         *answer = rest;
     }

@@ -105,7 +105,12 @@ impl Parcels {
     /// For so many events, of about so many bytes each.
     fn new(peers: usize, slice: u32, events: usize, bytes: usize) -> Self {
         let share = events.div_ceil(peers);
-        let parcel = |worker| Parcel { worker, slice, hashes: Vec::with_capacity(share), entries: Vec::with_capacity(share * bytes) };
+        let parcel = |worker| Parcel {
+            worker,
+            slice,
+            hashes: Vec::with_capacity(share),
+            entries: Vec::with_capacity(share * bytes),
+        };
         Self((0..peers).map(parcel).collect())
     }
 

@@ -52,7 +52,12 @@ impl Cursor {
 
     #[inline(always)]
     fn event(&self) -> Event<'_> {
-        Event { time: self.time, source: self.source, row: self.row, columns: &self.bytes()[self.columns..self.rest.start] }
+        Event {
+            time: self.time,
+            source: self.source,
+            row: self.row,
+            columns: &self.bytes()[self.columns..self.rest.start],
+        }
     }
 
     /// Moves to the next event that is wanted. Returns whether there is one.

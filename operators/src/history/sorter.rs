@@ -83,7 +83,9 @@ impl Sorter {
         let room = room_for_tables() / if is_full() { 32 } else { 4 };
         let sizes = self.slices.iter().map(|(&number, slice)| (slice.charge.bytes(), number));
         match sizes.clone().max() {
-            Some((_, largest)) if sizes.map(|(bytes, _)| bytes).sum::<usize>() > room.clamp(LEAST_BYTES, MOST_BYTES) => {
+            Some((_, largest))
+                if sizes.map(|(bytes, _)| bytes).sum::<usize>() > room.clamp(LEAST_BYTES, MOST_BYTES) =>
+            {
                 self.write(largest, true)
             }
             _ => Ok(()),

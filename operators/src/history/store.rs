@@ -105,7 +105,9 @@ pub(super) struct TemporaryFile(Rc<RefCell<SpooledTempFile>>);
 impl TemporaryFile {
     /// It moves to disk at `most` bytes, if the limit has not made it do so.
     pub fn create(most: usize) -> Rc<dyn RunFiles> {
-        Rc::new(Self(Rc::new(tempfile::spooled_tempfile_in((room_for_tables() / 16).min(most), scratch_folder()).into())))
+        Rc::new(Self(Rc::new(
+            tempfile::spooled_tempfile_in((room_for_tables() / 16).min(most), scratch_folder()).into(),
+        )))
     }
 }
 

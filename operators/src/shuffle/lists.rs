@@ -27,7 +27,9 @@ pub(super) fn narrowed(array: &ArrayRef) -> Option<ArrayRef> {
     let narrow = UInt32Array::from(narrow.collect::<Vec<u32>>());
     let mark: Metadata = [(NARROWED.to_owned(), String::new())].into_iter().collect();
     let item = Field::clone(item).with_data_type(DataType::UInt32).with_metadata(mark);
-    u32::try_from(bits).is_ok().then(|| Arc::new(ListArray::new(item.into(), lists.offsets().clone(), Arc::new(narrow), None)) as ArrayRef)
+    u32::try_from(bits)
+        .is_ok()
+        .then(|| Arc::new(ListArray::new(item.into(), lists.offsets().clone(), Arc::new(narrow), None)) as ArrayRef)
 }
 
 /// Lists that [`narrowed`] has made.
@@ -42,7 +44,8 @@ impl<'a> Narrow<'a> {
     pub fn of(array: &'a dyn Array) -> Option<Self> {
         let DataType::List(item) = array.data_type() else { return None };
         let lists = array.as_list::<i32>();
-        let items = lists.values().as_primitive_opt::<UInt32Type>().filter(|_| item.metadata().contains_key(NARROWED))?;
+        let items =
+            lists.values().as_primitive_opt::<UInt32Type>().filter(|_| item.metadata().contains_key(NARROWED))?;
         Some(Self { item, offsets: lists.value_offsets(), items: items.values() })
     }
 

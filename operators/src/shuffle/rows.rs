@@ -175,7 +175,8 @@ impl<'scope, T: Epoch, G: ExchangeData + Ord + Clone> Shuffle<'scope, T, G> for 
             std::iter::once(())
         });
         let rows = self.map(Rows::with_narrow_lists);
-        let sorted = rows.with_epoch("CutOrHold", move |time, rows: Rows<G>, sorted| match looking.borrow().get(time) {
+        let sorted =
+            rows.with_epoch("CutOrHold", move |time, rows: Rows<G>, sorted| match looking.borrow().get(time) {
                 _ if rows.size.rows == 0 => {}
                 Some(placements) => sorted.push(Ok(cut(&rows, &placements[&rows.group], peers))),
                 None => sorted.push(Err(rows.hold())),

@@ -23,7 +23,11 @@ pub(super) fn suits(field: &Field, array: &ArrayRef) -> bool {
     field.is_nullable() && numbers::suits(item) && (lists.null_count() == 0 || !hides_values())
 }
 
-pub(super) fn encode(array: &ArrayRef, column: ColumnDescPtr, compression: Compression) -> Result<(Bytes, ColumnCloseResult)> {
+pub(super) fn encode(
+    array: &ArrayRef,
+    column: ColumnDescPtr,
+    compression: Compression,
+) -> Result<(Bytes, ColumnCloseResult)> {
     let lists = array.as_list::<i32>();
     let offsets = lists.value_offsets();
     let items = lists.values().slice(offsets[0] as usize, (offsets[lists.len()] - offsets[0]) as usize);
@@ -46,7 +50,10 @@ fn levels_of(lists: &ListArray) -> (Vec<u8>, usize) {
         if items.is_empty() {
             define(entry, if lists.is_null(row) { NULL_LIST } else { EMPTY_LIST });
         } else if let Some(nulls) = item_nulls {
-            (entry..).zip(items.clone()).filter(|(_, item)| nulls.is_null(*item)).for_each(|(own, _)| define(own, NULL_ITEM));
+            (entry..)
+                .zip(items.clone())
+                .filter(|(_, item)| nulls.is_null(*item))
+                .for_each(|(own, _)| define(own, NULL_ITEM));
         }
         entry += items.len().max(1);
     }
@@ -86,7 +93,11 @@ mod tests {
                 let field = Field::new("x", DataType::List(item_field(item)), true);
                 let array = arrow_cast::cast(&lists, field.data_type()).unwrap().slice(3, rows as usize);
                 assert!(suits(&field, &array));
-                let format = Format { schema: Arc::new(Schema::new([Arc::new(field)])), compression: Compression::Snappy, repeats: true };
+                let format = Format {
+                    schema: Arc::new(Schema::new([Arc::new(field)])),
+                    compression: Compression::Snappy,
+                    repeats: true,
+                };
                 let file = Bytes::from(format.file_of(vec![array.clone()]).unwrap());
                 let batch = ParquetRecordBatchReader::try_new(file, 5000).unwrap().next().unwrap().unwrap();
                 assert!(batch.column(0) == &array, "{rows} rows of {}", array.data_type());

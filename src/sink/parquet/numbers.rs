@@ -27,7 +27,10 @@ pub(super) fn suits(field: &Field) -> bool {
     use arrow_schema::TimeUnit::*;
     cfg!(target_endian = "little")
         && field.is_nullable()
-        && matches!(field.data_type(), Int32 | Int64 | Float32 | Float64 | Timestamp(Millisecond | Microsecond | Nanosecond, _))
+        && matches!(
+            field.data_type(),
+            Int32 | Int64 | Float32 | Float64 | Timestamp(Millisecond | Microsecond | Nanosecond, _)
+        )
 }
 
 pub(super) fn encode(
@@ -35,7 +38,11 @@ pub(super) fn encode(
     column: ColumnDescPtr,
     compression: Compression,
 ) -> Result<(Bytes, ColumnCloseResult)> {
-    write(Leaf { levels: definition_levels(array), entries: array.len(), rows: array.len(), values: array }, column, compression)
+    write(
+        Leaf { levels: definition_levels(array), entries: array.len(), rows: array.len(), values: array },
+        column,
+        compression,
+    )
 }
 
 /// A column of numbers, or the items of a column of lists.
