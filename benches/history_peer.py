@@ -13,7 +13,8 @@ COPY (
         coalesce(list(item) OVER latest, []) AS recent_items
     FROM 'data/*.parquet'
     WINDOW
-        week AS (PARTITION BY user ORDER BY time RANGE BETWEEN INTERVAL 7 DAYS PRECEDING AND INTERVAL 1 MICROSECOND PRECEDING),
+        week AS (PARTITION BY user ORDER BY time
+            RANGE BETWEEN INTERVAL 7 DAYS PRECEDING AND INTERVAL 1 MICROSECOND PRECEDING),
         latest AS (PARTITION BY user ORDER BY time ROWS BETWEEN 20 PRECEDING AND 1 PRECEDING)
     ORDER BY hash(time)
 ) TO 'duckdb/rows.parquet'
@@ -23,7 +24,7 @@ DIGEST = "SELECT count(*), sum(hash(user, time, item, events_7d, round(spent_7d,
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["compare"]:
-        ours, theirs = (duckdb.sql(DIGEST.format(folder)).fetchall() for folder in ("shardmill/train", "duckdb"))
+        ours, theirs = (duckdb.execute(DIGEST.format(folder)).fetchall() for folder in ("shardmill/train", "duckdb"))
         sys.exit(0 if ours == theirs else "the rows differ from DuckDB's")
     Path("duckdb").mkdir()
     duckdb.sql("SET enable_progress_bar = false")

@@ -52,8 +52,8 @@ class Encoder:
     def transform(self, table: Table, events: Any = None) -> Table:
         """Raw rows as the shards would hold them, less those that a step drops.
 
-        It takes a table of pyarrow, Polars or pandas, or a dict of lists, and returns the same kind. `events` are as for
-        `encode`. The table's own rows are no events.
+        It takes a table of pyarrow, Polars or pandas, or a dict of lists, and returns the same kind. `events` are as
+        for `encode`. The table's own rows are no events.
         """
         if events is not None:
             seeing = object.__new__(Encoder)

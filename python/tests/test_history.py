@@ -65,7 +65,8 @@ def test_features_equal_duckdbs_windows_and_asof_join(project):
     expected = duckdb.sql(f"""
         select {", ".join(f"{sql} over week" for sql in stats.values())}, p
         from 'data/0.parquet' asof left join 'prices/*.parquet' on user = id and time >= since
-        window week as (partition by user order by time range between interval 10170 minutes preceding and interval 91 minutes preceding)
+        window week as (partition by user order by time
+            range between interval 10170 minutes preceding and interval 91 minutes preceding)
         order by row""").fetchall()
     assert [
         tuple(row.values()) for row in project.rows().drop_columns(["row", "user", "time", "x"]).to_pylist()
