@@ -64,6 +64,8 @@ struct Fields {
     line: Option<u64>,
     column: Option<String>,
     step: Option<String>,
+    /// The input whose columns it is about, where those are not the dataset's.
+    input: Option<String>,
     remedy: Option<String>,
     /// The column is there, and its type is what is wrong.
     is_about_type: bool,
@@ -183,6 +185,17 @@ impl Error {
     pub fn with_note(mut self, note: impl Display) -> Self {
         self.message = format!("{}\n  {}", self.message, without_secrets(&note.to_string()));
         self
+    }
+
+    #[doc(hidden)]
+    pub fn about_input(mut self, input: &str) -> Self {
+        self.fields.input = Some(input.to_owned());
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn input_name(&self) -> Option<&str> {
+        self.fields.input.as_deref()
     }
 
     /// Ends the message with the step, unless it names one already.

@@ -28,7 +28,8 @@ pub fn nearest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
 
 /// The first names in backticks, and how many more there are.
 pub fn quoted_list(names: &[impl Display]) -> String {
-    const SHOWN: usize = 24;
+    // Enough for the names of all steps.
+    const SHOWN: usize = 32;
     let shown = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
     if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
 }

@@ -35,6 +35,10 @@ def _with_table(encoder: _native.Encoder, feature: str | None, events: Any) -> _
         columns = {name: [record.get(name) for record in records] for name in given}
         events = records
     if not columns and len(events) > 0:
+        if feature is None and isinstance(events, Mapping):
+            # Its keys may be meant as features, and then this names the nearest.
+            for name in events:
+                encoder.event_columns(str(name))
         raise InputError(f"the events have none of the columns {', '.join(f'`{name}`' for name in known)}")
     return encoder.with_event_lists(feature, list(columns.items()))
 

@@ -32,10 +32,18 @@ fn the_python_tests_pass() {
     }
     let module = std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}shardmill_native{DLL_SUFFIX}"));
     fs::copy(module, package.join("_native.abi3.so")).unwrap();
-    let mut pytest = Command::new(python);
-    run(pytest
-        .args("-B -m pytest -q -p no:cacheprovider".split(' '))
-        .arg(here.join("tests"))
-        .current_dir(&home)
-        .env("PYTHONPATH", home.join("path")));
+    let pytest = |chosen: &str| {
+        run(Command::new(&python)
+            .args("-B -m pytest -q -p no:cacheprovider --durations 5 -k".split(' '))
+            .arg(chosen)
+            .arg(here.join("tests"))
+            .current_dir(&home)
+            .env("PYTHONPATH", home.join("path")));
+    };
+    // pytest keeps to one core, so two halves that take about as long run side by side.
+    let half = "test_history or test_expressions";
+    std::thread::scope(|threads| {
+        threads.spawn(|| pytest(half));
+        pytest(&format!("not ({half})"));
+    });
 }

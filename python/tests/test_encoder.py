@@ -40,6 +40,24 @@ STEPS = {
     "fill_missing": [{"fill_missing": {"columns": "c", "value": "?"}}, {"fill_missing": {"columns": ["x", "n"]}}],
     "hash_bucket": [{"hash_bucket": {"columns": ["c", "n", "x", "tags", "at"], "num_buckets": 97}}],
     "hashed_cross": [{"hashed_cross": {"columns": ["c", "n"], "num_buckets": 97}}],
+    "history": [
+        {
+            "history": {
+                "key": ["c", "flag"],
+                "time": "at",
+                "features": {"m": {"stat": "mean", "of": "price", "window": "5h"}},
+            }
+        },
+        {
+            "history": {
+                "key": "n",
+                "time": "day",
+                "order": "x",
+                "features": {"seen": {"stat": "list", "of": "c", "last": 3}},
+            }
+        },
+        {"categorify": {"columns": [["c", "seen"]]}},
+    ],
     "join_external": [{"join_external": {"path": "more.parquet", "on": "c"}}, {"categorify": {"columns": "brand"}}],
     "join_groupby": [
         {"join_groupby": {"columns": ["c", ["n", "flag"]], "cont_cols": "x", "stats": ["count", "mean", "std", "max"]}},

@@ -170,7 +170,7 @@ def test_nan_is_skipped_and_a_sum_that_is_too_large_is_refused(project):
         "max": 1.5,
         "last": 1.5,
     }
-    with pytest.raises(shardmill.UsageError, match="`total` outgrows int64"):
+    with pytest.raises(shardmill.InputError, match=r"0.parquet.*`total` outgrows int64"):
         project.run([history({"total": {"stat": "sum", "of": "n"}})])
 
 
@@ -224,6 +224,58 @@ def test_a_key_that_has_become_ids_is_refused_with_other_events(project):
     project.write("data/0", {"user": [1], "time": [1]})
     with pytest.raises(shardmill.UsageError, match="move `history` before that step"):
         project.run([{"categorify": {"columns": "user"}}, history(events="data/")])
+    with pytest.warns(match="share their events"):
+        project.run([{"categorify": {"columns": "user"}}, history()])
+
+
+@pytest.mark.parametrize("is_at_once", [False, True])
+def test_ids_that_pandas_wrote_as_floats_stay_integers_among_the_events(project, is_at_once):
+    steps = [
+        history({"seen": {"stat": "list", "of": "item", "last": 3}}, events="events/"),
+        {"categorify": {"columns": [["item", "seen"]]}},
+    ]
+    project.write("data/0", {"user": [1], "time": [9], "item": [100]})
+    project.write("events/0", {"user": [1], "time": [1], "item": [2**60 + 1]})
+    if not is_at_once:
+        project.run(steps)
+    project.write("events/1", {"user": [1.0, None], "time": [2, 2], "item": [100.0, None]})
+    with pytest.warns(match="null"):
+        assert project.run(steps)["rows_read"] == (4 if is_at_once else 2)
+    encoder = shardmill.Encoder("out")
+    assert encoder.decode("item", encoder.encode({"user": 1, "time": 9})["seen"]) == [2**60 + 1, 100]
+
+
+def test_a_mistake_in_the_events_names_their_file_and_dates_widen_to_times(project):
+    for name, text in [("data/0", "2026-03-02 10:00:00"), ("events/0", "2026-03-01\n1,soon")]:
+        Path(name).parent.mkdir()
+        Path(f"{name}.csv").write_text(f"user,time\n1,{text}\n")
+    with pytest.raises(shardmill.UsageError, match=r"is text because in events/0.csv") as raised:
+        project.run([history(events="events/")])
+    assert "data/0.csv" not in str(raised.value)
+    Path("events/0.csv").write_text("user,time\n1,2026-03-01\n")
+    project.run()
+    Path("events/1.csv").write_text("user,time\n1,2026-03-02 09:00:00\n1,2026-03-02 11:00:00\n")
+    project.run(reshuffle=True)
+    assert project.rows()["n"].to_pylist() == [2]
+
+
+def test_rows_that_come_before_any_event_get_a_warning_and_are_written_again(project):
+    project.write("data/0", {"user": [1], "time": [9]})
+    project.write("events/0", {"user": [1], "time": [1]})
+    with pytest.warns(match="has no event yet"):
+        project.run([history(events={"path": "events/", "ready": "_SUCCESS"})])
+    Path("events/_SUCCESS").touch()
+    project.run()
+    assert project.rows()["n"].to_pylist() == [1]
+
+
+def test_a_file_whose_sum_is_too_large_can_be_skipped(project):
+    project.pipeline["inputs"]["train"] = {"path": "data/", "on_bad_file": "skip"}
+    project.write("data/0", {"user": [1] * 3, "time": [1, 2, 3], "x": [2**62] * 3})
+    project.write("data/1", {"user": [2] * 2, "time": [1, 2], "x": [5, 5]})
+    with pytest.warns(match="outgrows int64"):
+        project.run([history({"total": {"stat": "sum", "of": "x"}}), history()], workers=1)
+    assert project.rows().select(["total", "n"]).to_pydict() == {"total": [None, 5], "n": [0, 1]}
 
 
 def test_an_input_of_events_is_read_filtered_and_blamed_like_any_other(project):
@@ -239,7 +291,9 @@ def test_an_input_of_events_is_read_filtered_and_blamed_like_any_other(project):
         with pytest.raises(shardmill.InputError, match=f"1.csv.*{words}"):
             project.run()
     Path("prices/1.csv").write_text("user,time,p,note\n7,3,4.5,ok\n")
-    project.run()
+    with pytest.raises(shardmill.InputError, match=r"(?s)1.csv.*--reshuffle"):
+        project.run()
+    project.run(reshuffle=True)
     assert project.rows()["price"].to_pylist() == [1, 4.5]
 
     shardmill.export("out", "export")
@@ -319,14 +373,16 @@ def test_events_that_cannot_be_placed_are_refused(served):
     encoder = shardmill.Encoder("out")
     for events, error, words in [
         ([{"user": 1, "item": "a"}], shardmill.InputError, "no column `time`"),
+        ([{"user": 1, "time": 3}], shardmill.InputError, "no column `item`"),
         ([{"usr": 1}], shardmill.InputError, "none of the columns"),
+        ({"kidns": [{"user": 1}]}, shardmill.UsageError, "did you mean `kinds`"),
         ({"user": 1, "time": 3}, shardmill.InputError, "put a single event in a list"),
         ("events", TypeError, "a list of dicts"),
     ]:
         with pytest.raises(error, match=words):
             encoder.encode({"user": 1, "time": 9}, events)
 
-    served.run([history(), history({"m": {"stat": "count"}}, events="data/")], {"columns": ["n", "m"]})
+    served.run([history(events="data/"), history({"m": {"stat": "count"}}, events="data/")], {"columns": ["n", "m"]})
     encoder.refresh()
     event = [{"user": 1, "time": 3}]
     with pytest.raises(shardmill.UsageError, match="say which feature"):

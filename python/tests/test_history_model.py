@@ -1,5 +1,6 @@
 """`history` against its plain model, over random pipelines and random histories of files."""
 
+import glob
 import json
 import os
 import random
@@ -114,7 +115,7 @@ def run_and_kill(project, seconds):
     """The clock starts once the run has begun to write."""
     Path("pipeline.json").write_text(json.dumps(project.pipeline))
     process = subprocess.Popen([sys.executable, "-m", "shardmill", "run", "pipeline.json"], stderr=subprocess.DEVNULL)
-    while process.poll() is None and not any(Path("out/_state/stage").glob("*/*-events-*")):
+    while process.poll() is None and not glob.glob("out/_state/stage/*/*-events-*"):
         time.sleep(0.001)
     time.sleep(seconds)
     process.kill()

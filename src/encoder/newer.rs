@@ -18,7 +18,7 @@ impl Encoding {
     ///
     /// They are raw rows, with the [columns](Self::event_columns) of the files that events come from, and they pass the
     /// steps before the history as those would. `feature` names any feature of the step that they are for. Without it
-    /// they go to all such steps. An event that the commit has already would count twice.
+    /// they go to all such steps, if there is one or none has `events`. An event that the commit has already would count twice.
     pub fn with_events(&self, feature: Option<&str>, events: &RecordBatch) -> Result<Self> {
         let mut next = self.clone();
         for history in self.histories_of(feature)? {
@@ -70,11 +70,11 @@ impl Encoding {
             };
             return Ok(vec![found.ok_or_else(unknown)?]);
         }
-        let origin =
-            |history: usize| (program.event_programs.contains_key(&history), self.columns_of(history).fields());
-        if let Some(other) = all.clone().find(|&history| origin(history) != origin(0)) {
+        // Two inputs may have the same columns, and an export does not have their paths.
+        if let Some(other) = program.event_programs.keys().next().map(|&own| own.max(1)).filter(|own| all.contains(own))
+        {
             let [first, other] = [0, other].map(|history| &program.histories[history].features[0]);
-            return Err(Error::usage(format!("`{first}` and `{other}` have their events from different inputs"))
+            return Err(Error::usage(format!("`{first}` and `{other}` each have their own events"))
                 .with_remedy("say which feature these events are for"));
         }
         Ok(all.collect())
@@ -97,7 +97,10 @@ impl Encoding {
             }
         };
         let schema = self.columns_of(history);
-        let is_required = needed_for(program, &slots[..2]);
+        let filters =
+            nodes.iter().map(|&node| &program.nodes[node]).filter(|node| matches!(node.action, Action::Filter));
+        let deciding: Vec<Slot> = slots[..2].iter().copied().chain(filters.map(|node| node.reads[0])).collect();
+        let is_required = needed_for(program, &deciding);
         let is_read =
             |slot: &Slot| slots.contains(slot) || nodes.iter().any(|&node| program.nodes[node].reads.contains(slot));
         let mut rows = Rows::new(program, events.num_rows());
@@ -106,7 +109,7 @@ impl Encoding {
                 let name = schema.field(slot).name();
                 let given = events.schema_ref().fields().iter().map(|field| field.name().as_str());
                 return Err(Error::input(format!(
-                    "the events have no column `{name}`, which gives their key or their time"
+                    "the events have no column `{name}`, which their key, their time or a filter needs"
                 ))
                 .suggesting(name, given.filter(|own| schema.index_of(own).is_err()))
                 .with_column(name));

@@ -128,6 +128,9 @@ pub(crate) fn warnings(outcome: &Outcome, state: &State) -> Vec<String> {
     let mut warnings = Vec::new();
     for (&history, own) in &outcome.histories {
         let name = &state.histories[history].features[0];
+        if state.histories[history].events.is_empty() && !own.rows.is_empty() {
+            warnings.push(format!("the `history` of `{name}` has no event yet, so the new rows saw none"));
+        }
         let unusable: u64 = own.unusable.values().sum();
         if unusable > 0 {
             let rows = counted(unusable, "row");

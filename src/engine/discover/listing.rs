@@ -59,8 +59,9 @@ pub(super) fn list(
         let remedy = match records.len() {
             0 => "check the path. Names that start with `_` or `.` are skipped".to_owned(),
             had => format!(
-                "it had {}. Check that its disk is mounted, or take the split out of the pipeline",
-                counted(had as u64, "file")
+                "it had {}. Check that its disk is mounted, or take the {} out of the pipeline",
+                counted(had as u64, "file"),
+                if input.is_events() { "step" } else { "split" }
             ),
         };
         let notes: String = passed_over.iter().map(|note| format!("\n  {note}")).collect();

@@ -2,37 +2,39 @@
 
 use std::collections::BTreeSet;
 
-use arrow_schema::{Field, Metadata, Schema};
+use arrow_schema::{Field, FieldRef, Metadata, Schema};
 
 use super::opening::Opened;
 use crate::engine::discover::discovery::Discovery;
-use crate::model::widen::wider;
+use crate::model::widen::with_parts_known;
 use crate::model::{marks, schema};
 use crate::pipeline::Pipeline;
-use crate::source::{InputFile, settle_schema};
+use crate::source::{InputFile, as_integer_ids, holders, settle_schema};
 
-/// By the name of each such input that has had a file. `stored` is the schema of the last commit. With `afresh`, an
-/// input whose files are all open takes its columns from them alone.
+/// By the name of each such input that has had a file. `stored` is the schema of the last commit.
+///
+/// A column keeps its type, as one of the rows does, until a commit that `reads_all` files meets a value that it cannot
+/// hold. An edit that leaves an input none of its files starts it afresh.
 pub(super) fn event_columns(
     pipeline: &Pipeline,
     discovery: &Discovery,
     opened: &Opened,
     stored: Option<&Schema>,
-    afresh: bool,
+    is_edited: bool,
+    reads_all: bool,
 ) -> Metadata {
     let mut all = Metadata::default();
     for (index, input) in pipeline.inputs.iter().enumerate() {
         let Some(mentioned) = &input.event_columns else { continue };
-        let members = || discovery.members.iter().filter(|member| member.input == index);
-        let files: Vec<&InputFile> = members().filter_map(|member| Some(opened.get(member)?.as_ref())).collect();
-        let stored = stored.and_then(|schema| schema::from_text(schema.metadata().get(&input.name)?).ok());
-        let seen = settle_schema(None, &files, mentioned);
+        let files = opened.of_input(discovery, index);
+        let seen = columns_of(&files, mentioned);
         let has_columns = !seen.fields().is_empty();
-        let columns = match stored {
-            Some(stored) if !(afresh && has_columns && files.len() == members().count()) => {
-                widened(&stored, &seen, mentioned)
+        let keeps_files = discovery.members.iter().any(|member| member.input == index && member.record.is_some());
+        let columns = match stored.and_then(|schema| schema::from_text(schema.metadata().get(&input.name)?).ok()) {
+            Some(stored) if keeps_files || !is_edited || !has_columns => {
+                evolved(&stored, &seen, &files, mentioned, reads_all)
             }
-            _ if has_columns => Schema::clone(&seen),
+            _ if has_columns => seen,
             _ => continue,
         };
         all.insert(input.name.clone(), schema::to_text(&columns));
@@ -40,19 +42,36 @@ pub(super) fn event_columns(
     all
 }
 
-/// A type that has nothing in common with the stored one changes nothing, so its file is refused when it is read.
-fn widened(stored: &Schema, seen: &Schema, mentioned: &BTreeSet<String>) -> Schema {
-    let widen = |old: &Field| match seen.field_with_name(old.name()) {
-        Ok(new) if marks::is_empty(new) => old.clone(),
-        Ok(new) if marks::is_empty(old) => new.clone(),
-        Ok(new) => {
-            wider(old.data_type(), new.data_type(), false).map_or(old.clone(), |own| old.clone().with_data_type(own))
+/// Integers that pandas has written as floats in some of the files stay integers.
+fn columns_of(files: &[&InputFile], mentioned: &BTreeSet<String>) -> Schema {
+    let mended = |field: &FieldRef| match field.data_type().is_floating() && mentioned.contains(field.name()) {
+        true => as_integer_ids(field, files, false).0,
+        false => Field::clone(field),
+    };
+    Schema::new(settle_schema(None, files, mentioned).fields().iter().map(mended).collect::<Vec<_>>())
+}
+
+fn evolved(
+    stored: &Schema,
+    seen: &Schema,
+    files: &[&InputFile],
+    mentioned: &BTreeSet<String>,
+    reads_all: bool,
+) -> Schema {
+    let evolve = |old: &FieldRef| {
+        let old = Field::clone(old);
+        let Ok(new) = seen.field_with_name(old.name()) else { return old };
+        let misfits = || holders(files, old.name()).any(|(file, _)| file.fits(&[&old]).is_ok_and(|fits| !fits));
+        if marks::is_empty(new) || new.data_type() == old.data_type() && !marks::is_empty(&old) {
+            old
+        } else if marks::is_empty(&old) || (reads_all && misfits()) {
+            new.clone()
+        } else {
+            let known = with_parts_known(old.data_type(), new.data_type());
+            old.with_data_type(known)
         }
-        Err(_) => old.clone(),
     };
     let added =
         seen.fields().iter().filter(|new| mentioned.contains(new.name()) && stored.index_of(new.name()).is_err());
-    Schema::new(
-        stored.fields().iter().map(|old| widen(old)).chain(added.map(|new| Field::clone(new))).collect::<Vec<_>>(),
-    )
+    Schema::new(stored.fields().iter().map(evolve).chain(added.map(|new| Field::clone(new))).collect::<Vec<_>>())
 }

@@ -33,6 +33,11 @@ impl Opened {
         members.into_iter().filter_map(|member| Some((member, self.get(member)?.as_ref()))).unzip()
     }
 
+    pub fn of_input<'a>(&'a self, discovery: &'a Discovery, input: usize) -> Vec<&'a InputFile> {
+        let members = discovery.members.iter().filter(|member| member.input == input);
+        members.filter_map(|member| Some(self.get(member)?.as_ref())).collect()
+    }
+
     fn first(&self, pipeline: &Pipeline) -> Option<&Arc<InputFile>> {
         self.0.iter().find(|((input, _), _)| !pipeline.inputs[*input].is_events()).map(|(_, file)| file)
     }
@@ -117,6 +122,11 @@ pub(super) fn first_plan<T>(
 
 /// Adds to an error of the plan what the files have to do with it.
 pub(super) fn explained(error: Error, files: &[&InputFile]) -> Error {
+    if error.input_name().is_some() { error } else { with_causes(error, files) }
+}
+
+/// The same, for the files that the error is known to be about.
+pub(super) fn with_causes(error: Error, files: &[&InputFile]) -> Error {
     let Some(column) = error.column().map(str::to_owned) else { return error };
     if error.is_about_type() {
         for file in files {

@@ -13,7 +13,7 @@ use super::commit_plan::{CommitPlan, Read};
 use super::event_columns::event_columns;
 use super::kind::CommitKind;
 use super::leaks::{self, Compiled, Labels};
-use super::opening::{Opened, explained, first_plan};
+use super::opening::{Opened, explained, first_plan, with_causes};
 use super::stability::{check_hashes_stay, check_published_stay, retyped};
 use super::typing::{Leeway, Refusal, Typed, Typing};
 use crate::engine::discover::discovery::{Discovery, Member};
@@ -222,13 +222,22 @@ impl Planner<'_> {
         let (members, files) = opened.of(self.pipeline, discovery);
         let fixed = if files.is_empty() { start.fixed.or(self.state) } else { start.fixed };
         let inputs = members.iter().map(|member| member.input).zip(files.iter().copied()).collect();
-        let stored = self.state.map(|state| state.schema.as_ref());
-        let events = event_columns(self.pipeline, discovery, opened, stored, start.is_edited);
+        let stored = start.kept.map(|state| state.schema.as_ref());
+        let events = event_columns(self.pipeline, discovery, opened, stored, start.is_edited, start.reads_all);
         let trials = Trials::new(self.pipeline, inputs, fixed.map(|state| state.schema.as_ref()), events);
         self.typed_plan(discovery, (&members, &files), start, fixed, &trials).map_err(|error| match trials.failure() {
             Some((place, error)) => CommitError::Files(vec![(members[place].input, files[place].found.clone(), error)]),
-            None => error,
+            None => self.explained_by_events(error, discovery, opened),
         })
+    }
+
+    /// Adds to an error about the columns of a step's own input what its files have to do with it.
+    fn explained_by_events(&self, error: CommitError, discovery: &Discovery, opened: &Opened) -> CommitError {
+        let CommitError::Other(error) = error else { return error };
+        match self.pipeline.inputs.iter().position(|input| error.input_name() == Some(&input.name)) {
+            Some(input) => with_causes(error, &opened.of_input(discovery, input)).into(),
+            None => error.into(),
+        }
     }
 
     /// `fixed` is the commit whose columns stay.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::UInt64Array;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use shardmill_base::error::Result;
+use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_operators::pacing::one_at_a_time;
 use shardmill_operators::{Column, Deliver, Epochs};
 use timely::dataflow::operators::Concat;
@@ -42,6 +42,9 @@ struct Parcel {
 
 /// A report, and a frame for each of a few splits.
 const ITEMS_OF_A_BATCH: usize = 4;
+
+const EVENT_TYPES: &str = "A column of `events` keeps its type until `run --reshuffle`. Its key is always read in the type \
+                           of the rows' key, so to take other keys, change that.";
 
 type Items = Box<dyn Iterator<Item = Scanned>>;
 
@@ -124,16 +127,22 @@ fn unpack(context: &Context, reading: &Reading, task: usize, file: usize) -> Ite
 fn read(context: &Rc<Context>, Parcel { file, chunk, text, .. }: Parcel) -> Items {
     let context = context.clone();
     let reading = context.job().files[file].clone();
+    let is_events = context.plan().events_of(reading.input).is_some();
+    let explained = move |error: Error| match is_events && error.kind() == ErrorKind::Input && error.column().is_some()
+    {
+        true => error.with_note(EVENT_TYPES),
+        false => error,
+    };
     let mut next_row = chunk.first_row();
     let (slots, wanted): (Vec<_>, Vec<_>) = context.plan().wanted(reading.input, reading.written).into_iter().unzip();
     let opened = reading.file.get(&context.plan().registry.sources);
     let batches = match opened.and_then(|opened| opened.read(&chunk, text.map(|text| text.into_vec().into()), wanted)) {
         Ok(batches) => batches,
-        Err(error) => return one(Report::bad_file(file, error)),
+        Err(error) => return one(Report::bad_file(file, explained(error))),
     };
     // A frame without rows would have the number of the next.
     Box::new(batches.filter(|batch| !matches!(batch, Ok((0, _)))).flat_map(move |batch| {
-        let divided = batch.and_then(|(rows, columns)| {
+        let divided = batch.map_err(explained).and_then(|(rows, columns)| {
             let number = frame_number(reading.rows_before + next_row, 0);
             let part = Part { file, split: 0 };
             let program =

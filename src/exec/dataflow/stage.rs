@@ -122,7 +122,7 @@ pub(super) fn fit<'scope>(
             own.into_iter().for_each(|answer| answer.put_in(&context, &mut frame, &mut reports));
             match put_features_in(&context, &mut frame, &mut features) {
                 Ok(()) => (Some(frame), reports),
-                Err(error) => (None, vec![error.into()]),
+                Err(error) => (None, vec![failure(&context, frame.part, error)]),
             }
         })
     });
@@ -139,11 +139,13 @@ fn put_features_in(context: &Context, frame: &mut Frame, features: &mut [(usize,
     if frame.slots.is_empty() {
         return Ok(());
     }
-    for (history, answers) in features {
-        let own = answers.next().filter(|own| own.batch == frame.number);
-        let node = program.history_nodes().find(|(own, _)| own == history);
+    // All are taken before any can fail, since a job goes on past a file that it skips.
+    let taken: Vec<_> = features.iter_mut().map(|(history, answers)| (*history, answers.next())).collect();
+    for (history, own) in taken {
+        let own = own.filter(|own| own.batch == frame.number);
+        let node = program.history_nodes().find(|(own, _)| *own == history);
         let (own, (_, node)) = own.zip(node).ok_or_else(|| Error::internal("a batch has not got its features"))?;
-        frame.slots[node.writes] = Some(Column::Array(program.histories[*history].results(own)?));
+        frame.slots[node.writes] = Some(Column::Array(program.histories[history].results(own)?));
     }
     Ok(())
 }

@@ -134,9 +134,14 @@ impl<'a> Builder<'a> {
         Column { slot: self.program.row_number, ..self.row_hash() }
     }
 
-    /// The columns of the files of the next step that has `events`, once there has been such a file.
+    /// The name of the input of the next step that has `events`.
+    pub(crate) fn next_event_input(&self) -> String {
+        event_input_name(self.program.event_programs.len())
+    }
+
+    /// Its columns, once it has had a file.
     pub(crate) fn next_event_columns(&self) -> Option<Schema> {
-        schema::from_text(self.tried.get(&event_input_name(self.program.event_programs.len()))?).ok()
+        schema::from_text(self.tried.get(&self.next_event_input())?).ok()
     }
 
     /// One for the current step, over the columns of its own input.

@@ -38,9 +38,9 @@ impl HistoryPlan {
     pub fn results(&self, Features { columns, overflow, .. }: Features) -> Result<ArrayRef> {
         if let Some(feature) = overflow {
             let name = &self.features[feature];
-            return Err(Error::usage(format!("`{name}` outgrows int64"))
+            return Err(Error::input(format!("`{name}` outgrows int64 for one of its rows"))
                 .with_column(name)
-                .with_remedy("`cast` its column to float64 first"));
+                .with_remedy("make the summed column float64, with `cast` or in the files of `events`"));
         }
         let fields =
             self.features.iter().zip(&columns).map(|(name, own)| Field::new(name, own.data_type().clone(), true));

@@ -96,7 +96,7 @@ impl Clock {
                     .error(format!("`time` must be timestamps, dates or numbers, but column `{name}` is {found}"))
                     .about_type_of(name)
                     .with_step(STEP)
-                    .with_remedy("make it one first, with `derive` and `strptime`, or with `csv.types` in its input"));
+                    .with_remedy("give its type in its input's `csv.types`, or for the rows, convert it with `derive` and `strptime`"));
             }
         })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_schema::{Field, Schema};
 use shardmill_base::config::Setting;
-use shardmill_base::error::Result;
+use shardmill_base::error::{Error, Result};
 use shardmill_base::signature::signature;
 use shardmill_base::wording::counted;
 use shardmill_kernels::history::Stat;
@@ -32,6 +32,13 @@ struct Identity {
     key: Vec<Column>,
     time: Column,
     clock: Clock,
+}
+
+impl Identity {
+    /// The name of a part of the key that an earlier step has made ids of.
+    fn ids_in_key(&self) -> Option<&str> {
+        self.key.iter().find(|part| matches!(part.role, Role::Ids(_) | Role::Buckets(_))).map(Column::name)
+    }
 }
 
 /// What the two sides have compiled to.
@@ -66,6 +73,12 @@ impl Step for Options {
         let Events { clock, columns, program, lineage } = match &self.events {
             Some(events) => self.own_input(builder, events, &rows, &shape)?,
             None => {
+                if let Some(ids) = rows.ids_in_key() {
+                    builder.warn(format!(
+                        "the key `{ids}` of `history` has become ids, so null and all values without an id of their own \
+                         share their events; move `history` before that step"
+                    ));
+                }
                 let columns = EventColumns::new(builder, self, rows.clock)?;
                 Events { clock: rows.clock, columns, program: None, lineage: String::new() }
             }
@@ -104,19 +117,14 @@ impl Step for Options {
 impl Options {
     /// Compiles what is done to the files of `events`, as a program of its own.
     fn own_input(&self, outer: &Builder, options: &EventOptions, rows: &Identity, shape: &KeyShape) -> Result<Events> {
-        if let Some(ids) = rows.key.iter().find(|part| matches!(part.role, Role::Ids(_) | Role::Buckets(_))) {
-            let problem = format!("the key `{}` has become ids, but `events` has the values that it had", ids.name);
-            return Err(self
-                .key
-                .origin
-                .error(problem)
-                .with_column(&ids.name)
-                .with_remedy("move `history` before that step"));
+        if let Some(ids) = rows.ids_in_key() {
+            let problem = format!("the key `{ids}` has become ids, but `events` has the values that it had");
+            return Err(self.key.origin.error(problem).with_column(ids).with_remedy("move `history` before that step"));
         }
         let schema = Arc::new(self.event_schema(outer, shape)?);
         let no_tables = Tables::new();
         let mut builder = outer.for_events(&schema, &no_tables);
-        let in_events = |error: crate::Error| error.with_note("This is about the files of `events`");
+        let in_events = |error: Error| error.about_input(&outer.next_event_input());
         if let Some(filters) = &options.filters {
             let predicate = filters.bind(builder.columns(), "filters").map_err(in_events)?;
             let keep = passing(&mut builder, "filters", predicate);
