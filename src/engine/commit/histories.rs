@@ -44,9 +44,12 @@ impl Histories {
             own.features.clone_from(&plan.features);
             own.stale.retain(|file, _| in_shards.contains(file));
             keep_sources(&mut own.rows, |file| in_shards.contains(file));
-            let due = |runs: &EventRuns| match commit_plan.kind.makes_version() {
-                true => due_for_rewriting(runs.values().map(Arc::as_ref), &removed),
-                false => Vec::new(),
+            let due = |runs: &EventRuns| {
+                if commit_plan.kind.makes_version() {
+                    due_for_rewriting(runs.values().map(Arc::as_ref), &removed)
+                } else {
+                    Vec::new()
+                }
             };
             histories.push(HistoryOrder {
                 events: own.events.values().cloned().collect(),

@@ -44,9 +44,9 @@ pub(super) fn event_columns(
 
 /// Integers that pandas has written as floats in some of the files stay integers.
 fn columns_of(files: &[&InputFile], mentioned: &BTreeSet<String>) -> Schema {
-    let mended = |field: &FieldRef| match field.data_type().is_floating() && mentioned.contains(field.name()) {
-        true => as_integer_ids(field, files, false).0,
-        false => Field::clone(field),
+    let mended = |field: &FieldRef| {
+        let may_be_ids = field.data_type().is_floating() && mentioned.contains(field.name());
+        if may_be_ids { as_integer_ids(field, files, false).0 } else { Field::clone(field) }
     };
     Schema::new(settle_schema(None, files, mentioned).fields().iter().map(mended).collect::<Vec<_>>())
 }

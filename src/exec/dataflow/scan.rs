@@ -128,10 +128,9 @@ fn read(context: &Rc<Context>, Parcel { file, chunk, text, .. }: Parcel) -> Item
     let context = context.clone();
     let reading = context.job().files[file].clone();
     let is_events = context.plan().events_of(reading.input).is_some();
-    let explained = move |error: Error| match is_events && error.kind() == ErrorKind::Input && error.column().is_some()
-    {
-        true => error.with_note(EVENT_TYPES),
-        false => error,
+    let explained = move |error: Error| {
+        let is_about_values = error.kind() == ErrorKind::Input && error.column().is_some();
+        if is_events && is_about_values { error.with_note(EVENT_TYPES) } else { error }
     };
     let mut next_row = chunk.first_row();
     let (slots, wanted): (Vec<_>, Vec<_>) = context.plan().wanted(reading.input, reading.written).into_iter().unzip();
