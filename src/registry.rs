@@ -16,7 +16,7 @@ use crate::source::formats::text::TextSource;
 use crate::source::{NamedSource, Source, Sources};
 use crate::steps::builtin::{
     bucketize, cast, categorify, clip, derive, fill_median, fill_missing, filter, hashing, history, join_external,
-    join_groupby, list_slice, log, naming, normalize, sample, split_text, target_encode, value_count,
+    join_groupby, list_slice, log, naming, normalize, sample, sequence, split_text, target_encode, value_count,
 };
 use crate::steps::{NamedStep, RegisteredStep, Step};
 
@@ -55,6 +55,7 @@ static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
         .step("normalize_min_max", normalize::parse_min_max)
         .step("rename", naming::parse_rename)
         .step("sample", sample::parse)
+        .step("sequence", sequence::parse)
         .step("split_text", split_text::parse)
         .step("target_encode", target_encode::parse)
         .step("value_count", value_count::parse)

@@ -214,6 +214,16 @@ impl Keys {
         self.cells.push(other.copy_cell(index, &mut self.arena));
     }
 
+    /// Appends some neighbouring keys of `other`.
+    #[doc(hidden)]
+    pub fn extend_from(&mut self, other: &Self, indices: Range<usize>) {
+        if other.arena.is_empty() {
+            self.cells.extend_from_slice(&other.cells[indices]);
+        } else {
+            indices.for_each(|index| self.push_from(other, index));
+        }
+    }
+
     /// Puts the keys of each part at that part's positions, which together cover `0..len` once.
     pub fn scatter<'a>(len: usize, parts: impl Iterator<Item = (&'a Self, &'a [u32])>) -> Self {
         let mut all = Self { cells: vec![Cell::new(0, NULL); len], arena: Vec::new() };

@@ -37,8 +37,12 @@ mod keyed;
 mod memory;
 mod moments;
 mod order;
+mod ranges;
+mod rounds;
 #[doc(hidden)]
 pub mod runs;
+#[doc(hidden)]
+pub mod sequence;
 mod shuffle;
 mod vocabulary;
 mod wire;

@@ -42,9 +42,7 @@ pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 
 fn to_wire(data: &ArrayData) -> Result<Wire<'_>, ArrowError> {
     let (Some(kind), rows) = (NUMBERS.iter().position(|number| number == data.data_type()), data.len()) else {
-        let batch = RecordBatch::try_from_iter_with_nullable([("", make_array(data.clone()), true)])?;
-        let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
-        return writer.write(&batch).and_then(|()| writer.into_inner()).map(Wire::Other);
+        return to_ipc(&make_array(data.clone())).map(Wire::Other);
     };
     let values = match data.data_type().primitive_width() {
         Some(4) => narrowed(&data.buffer::<u32>(0)[..rows]),
@@ -78,7 +76,6 @@ fn widened<W: ArrowNativeType + From<u32>>(bytes: &[u8], rows: usize) -> Buffer 
 }
 
 fn from_wire(wire: Wire) -> Result<ArrayRef, ArrowError> {
-    let unknown = || ArrowError::ParseError("no such array".to_owned());
     match wire {
         Wire::Numbers { kind, rows, values, valid } => {
             let data_type = NUMBERS.get(kind).ok_or_else(unknown)?;
@@ -90,10 +87,23 @@ fn from_wire(wire: Wire) -> Result<ArrayRef, ArrowError> {
             let nulls = (!valid.is_empty()).then(|| NullBuffer::new(BooleanBuffer::new(valid.into(), 0, rows)));
             ArrayData::builder(data_type.clone()).len(rows).add_buffer(values).nulls(nulls).build().map(make_array)
         }
-        Wire::Other(bytes) => {
-            Ok(StreamReader::try_new(&bytes[..], None)?.next().ok_or_else(unknown)??.column(0).clone())
-        }
+        Wire::Other(bytes) => from_ipc(&bytes),
     }
+}
+
+pub(crate) fn to_ipc(array: &ArrayRef) -> Result<Vec<u8>, ArrowError> {
+    let batch = RecordBatch::try_from_iter_with_nullable([("", array.clone(), true)])?;
+    let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+    writer.write(&batch)?;
+    writer.into_inner()
+}
+
+pub(crate) fn from_ipc(bytes: &[u8]) -> Result<ArrayRef, ArrowError> {
+    Ok(StreamReader::try_new(bytes, None)?.next().ok_or_else(unknown)??.column(0).clone())
+}
+
+fn unknown() -> ArrowError {
+    ArrowError::ParseError("no such array".to_owned())
 }
 
 /// What the arrays keep in memory.

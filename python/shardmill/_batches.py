@@ -5,12 +5,13 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing import context
 from typing import TYPE_CHECKING, Any
 
 from shardmill import _native
 from shardmill._errors import UsageError, count
+from shardmill._padding import Padding, padding
 from shardmill._position import Position
 
 if TYPE_CHECKING:
@@ -20,8 +21,14 @@ if TYPE_CHECKING:
 class Batches:
     """One rank's batches of one version. Each `iter` starts an epoch, and PyTorch takes it as an `IterableDataset`."""
 
-    def __init__(self, plan: str, version: int, total: int, epoch: int, start_batch: int) -> None:
+    # The pickles of earlier releases have none.
+    _padding: Padding | None = None
+
+    def __init__(
+        self, plan: str, version: int, total: int, epoch: int, start_batch: int, padding: Padding | None = None
+    ) -> None:
         self._plan = plan
+        self._padding = padding
         self._total = total
         self._position = Position.at(count("epoch", epoch), count("start_batch", start_batch))
         self.version = version
@@ -52,7 +59,9 @@ class Batches:
         worker = torch_data and torch_data.get_worker_info()
         place = (worker.id, worker.num_workers) if worker else (0, 1)
         epoch, start = self._position.begin_pass(place[0], _pass_number(worker))
-        reader = _native.Batches(self._plan, epoch, start, place)
+        reader: Iterator[dict[str, NDArray[Any]]] = _native.Batches(self._plan, epoch, start, place)
+        if self._padding is not None:
+            reader = map(self._padding, reader)
         if torch_data is None:
             return reader
         # It imports NumPy, which `import shardmill` does not.
@@ -111,6 +120,8 @@ def batches(
     columns: Sequence[str] | None = None,
     drop_last: bool = False,
     prefetch: int = 4,
+    pad: int | Mapping[str, int] | None = None,
+    pad_side: str = "left",
 ) -> Batches:
     """The rows of a split, as dicts of NumPy arrays. A list column comes as `<name>__values` and `<name>__offsets`.
 
@@ -122,6 +133,9 @@ def batches(
         start_batch: The first pass goes on after so many batches, given as many loader workers as before.
         drop_last: Gives only full batches.
         prefetch: How many row groups are decoded ahead, side by side.
+        pad: Gives each list column as a rectangle of this width, with `<name>__lengths`. A longer list keeps its last
+            items. A dict gives widths to some columns, and leaves the others as values and offsets.
+        pad_side: Where the padding goes, "left" or "right".
     """
     numbers = {"batch_size": batch_size, "rank": rank, "world_size": world_size, "prefetch": prefetch}
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
@@ -129,4 +143,4 @@ def batches(
     others = {"split": split, "columns": names, "drop_last": bool(drop_last)}
     versions = _marked_version("version", version) | _marked_version("since", since)
     plan, found, total = _native.plan_batches(os.fspath(out), json.dumps({**request, **others, **versions}))
-    return Batches(plan, found, total, epoch, start_batch)
+    return Batches(plan, found, total, epoch, start_batch, padding(plan, request["batch_size"], pad, pad_side))

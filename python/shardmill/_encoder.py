@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, TypeVar, cast
 
 from shardmill import _native
 from shardmill._errors import GenerationError, InputError, count
-from shardmill._events import with_events
+from shardmill._events import encode_sequence, with_events
 from shardmill._steps import Steps, native_steps
 
 Table = TypeVar("Table")
@@ -38,22 +38,27 @@ class Encoder:
         """Ids are comparable within a generation."""
         return self._native.commit()[0]
 
-    def encode(self, record: Mapping[str, Any], events: Any = None) -> dict[str, Any]:
+    def encode(self, record: Any, events: Any = None) -> dict[str, Any]:
         """A raw record's row. An absent field is null, and steps that drop rows are skipped.
+
+        With a `sequence` step, `record` is all raw events of one key, as a list of records or a table. The row has its
+        whole sequence, or its latest session, less the events that training would not see.
 
         `events` are raw events that this version does not have yet, for `history` steps to see as well: a list of
         records or a table. Where the steps have different inputs, it is a dict of those by the name of a feature.
         """
+        native = self._native if events is None else with_events(self._native, events)
+        if not isinstance(record, dict | Mapping) and native.has_sequence():
+            return encode_sequence(native, record)
         if not hasattr(record, "keys"):
             raise TypeError(f"a {type(record).__name__} is no record; give one dict, or a table to `transform`")
-        native = self._native if events is None else with_events(self._native, events)
         return native.encode(record if isinstance(record, dict) else dict(record))
 
     def transform(self, table: Table, events: Any = None) -> Table:
         """Raw rows as the shards would hold them, less those that a step drops.
 
         It takes a table of pyarrow, Polars or pandas, or a dict of lists, and returns the same kind. `events` are as
-        for `encode`. The table's own rows are no events.
+        for `encode`. The table's own rows are no events of a `history`. A `sequence` makes a row of each key's.
         """
         if events is not None:
             seeing = object.__new__(Encoder)
@@ -151,7 +156,8 @@ class Encoder:
             columns = self._of_other({name: known[name].tolist() for name in known.columns})
             has_gaps = {name for name, cells in columns.items() if set(map(type, cells)) == {int, type(None)}}
             result = pd.DataFrame({name: pd.array(own) if name in has_gaps else own for name, own in columns.items()})
-        return result.set_axis(table.index) if len(result) == len(table) else result
+        has_same_rows = len(result) == len(table) and not self._native.has_sequence()
+        return result.set_axis(table.index) if has_same_rows else result
 
     def _through_arrow(self, frame: Any) -> Any:
         """`None` if some column has mixed types, which Arrow cannot hold."""

@@ -1,4 +1,4 @@
-"""Hands an encoder the events that have happened since its version."""
+"""Hands an encoder events: those that have happened since its version, or those of one sequence."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -18,29 +18,47 @@ def with_events(encoder: _native.Encoder, events: Any) -> _native.Encoder:
     return encoder
 
 
+def encode_sequence(encoder: _native.Encoder, events: Any) -> dict[str, Any]:
+    """The row for one key's events, which are records or a table."""
+    known = encoder.inputs()
+    columns = _columns_of(events, known)
+    if columns is None:
+        return encoder.encode_sequence(events)
+    return encoder.encode_sequence_lists(list(columns.items()))
+
+
 def _with_table(encoder: _native.Encoder, feature: str | None, events: Any) -> _native.Encoder:
     known = encoder.event_columns(feature)
+    if feature is None and isinstance(events, Mapping) and not any(name in events for name in known):
+        # Its keys may be meant as features, and then this names the nearest.
+        for name in events:
+            encoder.event_columns(str(name))
+    columns = _columns_of(events, known)
+    if columns is None:
+        return encoder.with_events(feature, events)
+    return encoder.with_event_lists(feature, list(columns.items()))
+
+
+def _columns_of(events: Any, known: list[str]) -> dict[str, list[Any]] | None:
+    """The known columns of records or of a table, as lists. `None` for a table that can be passed on as Arrow."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(events).__mro__}
     if libraries & {"pandas", "polars"} and hasattr(events, "columns"):
         columns = {name: events[name].to_list() for name in known if name in events.columns}
     elif hasattr(events, "__arrow_c_stream__"):
-        return encoder.with_events(feature, events)
+        return None
     elif isinstance(events, Mapping):
         columns = {name: _cells(name, events[name]) for name in known if name in events}
     else:
-        records = list(events) if isinstance(events, Iterable) else [events]
-        if not all(isinstance(record, Mapping) for record in records):
+        events = list(events) if isinstance(events, Iterable) else [events]
+        if not all(isinstance(record, Mapping) for record in events):
             raise TypeError("`events` must be a list of dicts, or a table of pyarrow, Polars or pandas")
-        given = [name for name in known if any(name in record for record in records)]
-        columns = {name: [record.get(name) for record in records] for name in given}
-        events = records
-    if not columns and len(events) > 0:
-        if feature is None and isinstance(events, Mapping):
-            # Its keys may be meant as features, and then this names the nearest.
-            for name in events:
-                encoder.event_columns(str(name))
+        given = [name for name in known if any(name in record for record in events)]
+        columns = {name: [record.get(name) for record in events] for name in given}
+    if len(events) == 0:
+        return {name: [] for name in known}
+    if not columns:
         raise InputError(f"the events have none of the columns {', '.join(f'`{name}`' for name in known)}")
-    return encoder.with_event_lists(feature, list(columns.items()))
+    return columns
 
 
 def _cells(name: str, cells: Any) -> list[Any]:

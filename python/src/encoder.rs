@@ -7,9 +7,9 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use shardmill::{Encoding, Value};
+use shardmill::{Encoding, ErrorKind, Value};
 
-use crate::errors::OrRaise;
+use crate::errors::{OrRaise, raised};
 use crate::exits::{Call, without_gil};
 use crate::steps::{Steps, registry};
 use crate::tables::{self, Table};
@@ -44,6 +44,14 @@ impl Encoder {
         Ok(Self { inputs: names(encoding.inputs()), outputs, empty_row: empty_row.unbind(), inner, encoding })
     }
 
+    fn as_dict<'py>(&self, py: Python<'py>, values: Vec<Value>) -> PyResult<Bound<'py, PyDict>> {
+        let row = self.empty_row.bind(py).copy()?;
+        for (name, value) in self.outputs.iter().zip(values) {
+            row.set_item(name, to_python(py, value)?)?;
+        }
+        Ok(row)
+    }
+
     fn with_batches(&self, py: Python, feature: Option<&str>, events: &[RecordBatch]) -> PyResult<Self> {
         let mut encoding = self.encoding.clone();
         for batch in events {
@@ -67,8 +75,20 @@ fn values_of(columns: &Lists) -> PyResult<Vec<Vec<Value>>> {
     columns.iter().map(|(name, cells)| cells.iter().map(|cell| from_python(cell, name)).collect()).collect()
 }
 
+/// A key's events may lie in any of a table's batches. There is at least one.
+fn as_one(batches: &[RecordBatch]) -> PyResult<RecordBatch> {
+    arrow_select::concat::concat_batches(batches[0].schema_ref(), batches).map_err(|cause| {
+        raised(ErrorKind::Input, format!("the table is too large to be one batch ({cause}); give fewer keys"))
+    })
+}
+
 fn transform(py: Python, encoding: &Encoding, batches: &[RecordBatch]) -> PyResult<Table> {
     let mut encoded = Vec::new();
+    if encoding.has_sequence() {
+        let events = as_one(batches)?;
+        encoded.push(without_gil(py, || encoding.transform(&events)).or_raise()?);
+        return Ok(Table { schema: encoding.outputs().clone(), batches: encoded });
+    }
     for batch in batches {
         for start in (0..batch.num_rows().max(1)).step_by(SLICE_ROWS) {
             py.check_signals()?;
@@ -123,11 +143,24 @@ impl Encoder {
                 None => values.push(Value::Null),
             }
         }
-        let row = self.empty_row.bind(py).copy()?;
-        for (name, value) in self.outputs.iter().zip(self.encoding.encode_in_order(&values).or_raise()?) {
-            row.set_item(name, to_python(py, value)?)?;
-        }
-        Ok(row)
+        self.as_dict(py, self.encoding.encode_in_order(&values).or_raise()?)
+    }
+
+    fn has_sequence(&self) -> bool {
+        self.encoding.has_sequence()
+    }
+
+    /// The row for one key's events in an Arrow table.
+    fn encode_sequence<'py>(&self, table: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        let _call = Call::begin(table.py());
+        self.as_dict(table.py(), self.encoding.encode_sequence(&as_one(&tables::read(table)?)?).or_raise()?)
+    }
+
+    fn encode_sequence_lists<'py>(&self, py: Python<'py>, columns: Lists) -> PyResult<Bound<'py, PyDict>> {
+        let _call = Call::begin(py);
+        let values = values_of(&columns)?;
+        let named = columns.iter().zip(&values).map(|((name, _), values)| (name.as_str(), &values[..]));
+        self.as_dict(py, self.encoding.encode_sequence(&self.encoding.rows_of(named).or_raise()?).or_raise()?)
     }
 
     fn transform(&self, table: &Bound<PyAny>) -> PyResult<Table> {

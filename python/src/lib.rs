@@ -27,7 +27,7 @@ mod _native {
     #[pymodule_export]
     use super::forks::{after_fork_in_child, after_fork_in_parent, before_fork};
     #[pymodule_export]
-    use super::loader::{Batches, plan_batches};
+    use super::loader::{Batches, batch_columns, plan_batches};
     #[pymodule_export]
     use super::tables::Table;
     #[pymodule_export]

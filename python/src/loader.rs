@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+use arrow_schema::{DataType, FieldRef};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use shardmill::ErrorKind;
@@ -24,6 +25,17 @@ pub fn plan_batches(py: Python, dataset: PathBuf, request: &str) -> PyResult<(St
     let request = serde_json::from_str(request).map_err(refused)?;
     let loader = in_background(py, move || Loader::open(&dataset, request))?.or_raise()?;
     Ok((serde_json::to_string(&loader).map_err(refused)?, loader.version, loader.batch_count()))
+}
+
+/// Each column of a plan's batches: its name, whether it has lists, and their length if all have the same.
+#[pyfunction]
+pub fn batch_columns(plan: &str) -> PyResult<Vec<(String, bool, Option<i32>)>> {
+    let loader: Loader = serde_json::from_str(plan).map_err(refused)?;
+    let about = |field: &FieldRef| match field.data_type() {
+        DataType::FixedSizeList(_, length) => (field.name().clone(), true, Some(*length)),
+        other => (field.name().clone(), matches!(other, DataType::List(_) | DataType::LargeList(_)), None),
+    };
+    Ok(loader.schema().fields().iter().map(about).collect())
 }
 
 #[pyclass(frozen, module = "shardmill._native")]

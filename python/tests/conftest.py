@@ -1,4 +1,8 @@
+import glob
 import json
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,12 +29,31 @@ class Project:
         self.pipeline["output"].update(output)
         return shardmill.run(self.pipeline, **flags)
 
+    def run_and_kill(self, seconds):
+        """The clock starts once the run has begun to store events."""
+        Path("pipeline.json").write_text(json.dumps(self.pipeline))
+        command = [sys.executable, "-m", "shardmill", "run", "pipeline.json"]
+        process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        while process.poll() is None and not glob.glob("out/_state/stage/*/*-events-*"):
+            time.sleep(0.001)
+        time.sleep(seconds)
+        process.kill()
+        process.wait()
+
+    def status(self):
+        command = [sys.executable, "-m", "shardmill", "status", "out", "--json"]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
     def manifest(self):
         return json.loads(Path("out/manifest.json").read_text())
 
     def rows(self, split="train"):
         shards = self.manifest()["splits"][split]["shards"]
         return pa.concat_tables(pq.ParquetFile(Path("out", shard["path"])).read() for shard in shards)
+
+    def records(self, split="train"):
+        """The same as dicts, also for a split with no shard."""
+        return self.rows(split).to_pylist() if self.manifest()["splits"][split]["shards"] else []
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("guide", ["history.md"])
+@pytest.mark.parametrize("guide", ["history.md", "sequence.md"])
 def test_a_guide_prints_what_it_shows(guide, tmp_path):
     command = f'shardmill() {{ "{sys.executable}" -m shardmill "$@"; }}\n'
     programs = {"sh": lambda code: ["sh", "-ec", command + code], "python": lambda code: [sys.executable, "-c", code]}

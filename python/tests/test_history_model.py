@@ -1,12 +1,7 @@
 """`history` against its plain model, over random pipelines and random histories of files."""
 
-import glob
-import json
 import os
 import random
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pyarrow as pa
@@ -104,24 +99,6 @@ def features_in(table, step):
     return {row["row"]: {name: row[name] for name in step["features"]} for row in table.to_pylist()}
 
 
-def status():
-    printed = subprocess.run(
-        [sys.executable, "-m", "shardmill", "status", "out", "--json"], capture_output=True, check=True
-    )
-    return json.loads(printed.stdout)
-
-
-def run_and_kill(project, seconds):
-    """The clock starts once the run has begun to write."""
-    Path("pipeline.json").write_text(json.dumps(project.pipeline))
-    process = subprocess.Popen([sys.executable, "-m", "shardmill", "run", "pipeline.json"], stderr=subprocess.DEVNULL)
-    while process.poll() is None and not glob.glob("out/_state/stage/*/*-events-*"):
-        time.sleep(0.001)
-    time.sleep(seconds)
-    process.kill()
-    process.wait()
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_history_equals_the_model(project, seed):
@@ -136,7 +113,7 @@ def test_a_random_history_equals_the_model(project, seed):
             if turn == 0 or draw.random() < 0.9:
                 files.change(folder, turn)
         if turn == seed % 8:
-            run_and_kill(project, draw.random() / 30)
+            project.run_and_kill(draw.random() / 30)
         elif draw.random() < 0.15:
             shardmill.fit(project.pipeline)
         project.run(workers=draw.randint(1, 3), memory_limit=draw.choice(["1MiB", "1GiB"]))
@@ -146,7 +123,7 @@ def test_a_random_history_equals_the_model(project, seed):
         written = {row: written.get(row, features) for row, features in expected.items()}
         assert features_in(project.rows(), step) == written
         if turn % 4 == 3:
-            (history,) = status()["histories"]
+            (history,) = project.status()["histories"]
             assert history["stale_rows"] == sum(written[row] != expected[row] for row in written)
             every = rows + (events if source == "events" else [])
             assert history["null_keys_or_times"] == sum(key_of(step, row) is None for row in every)
@@ -163,7 +140,7 @@ def test_a_random_history_equals_the_model(project, seed):
     assert features_in(exported, step) == features_of(step, rows + asking, events + newer)
     project.run(reshuffle=True)
     assert features_in(project.rows(), step) == expected
-    assert status()["histories"][0]["stale_rows"] == 0
+    assert project.status()["histories"][0]["stale_rows"] == 0
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -25,7 +25,9 @@ pub use self::gpu_check::{GpuCheck, GpuFigures, JobFigures, gpu_check};
 pub use self::grid::{grid, watch_grid};
 pub use crate::engine::{fit, run, watch};
 pub use crate::expr::functions;
-pub use crate::published::status::{Finding, HistoryStatus, SplitStatus, Status, VocabularyStatus, status};
+pub use crate::published::status::{
+    Finding, HistoryStatus, SequenceStatus, SplitStatus, Status, VocabularyStatus, status,
+};
 pub use crate::published::verify::{DamagedFile, Verification, verify};
 pub use crate::tools::Written;
 pub use crate::tools::init::init;

@@ -9,6 +9,7 @@ use shardmill_base::error::{Error, Result};
 use shardmill_base::wording::grouped;
 use shardmill_kernels::{Interner, Keys};
 use shardmill_operators::VocabularySpec;
+use shardmill_operators::sequence::is_in_core;
 
 use super::events::Events;
 use super::from_arrow::value_at;
@@ -19,7 +20,9 @@ use crate::model::lists::{elements, list_of};
 use crate::model::state::embedding_dim;
 use crate::pipeline::Plan;
 use crate::sink::Ids;
+use crate::steps::sequence::Short;
 use crate::steps::{Action, Joins, Known, Node, Slot, TableRow, VocabularyPlan, row_keys};
+use crate::store::from_failure;
 
 /// So many keys are fetched from memory side by side.
 const PREFETCHED: usize = 32;
@@ -187,9 +190,18 @@ impl Encoding {
                 &self.recipe.histories[history],
                 inputs,
             ),
+            Action::Sequence => self.sequences(inputs, Short::Dropped),
             _ => return node.map(inputs, &self.known(rows)),
         };
         made.map_err(|error| node.locate(error))
+    }
+
+    /// What the sequence's node makes of some events. It passes over those with a value that is not in the dataset's core.
+    pub(super) fn sequences(&self, inputs: &[ArrayRef], short: Short) -> Result<ArrayRef> {
+        let stored = self.plan.program.sequence.as_ref().zip(self.recipe.core_values.as_ref());
+        let (plan, core) = stored.ok_or_else(|| Error::internal("a sequence has no stored core"))?;
+        let taken = is_in_core(&plan.spec, core, &self.events.files, &inputs[2..]).map_err(from_failure)?;
+        plan.of_batch(inputs, &taken, short)
     }
 
     fn look_up(&self, vocabulary: usize, column: &ArrayRef) -> Result<ArrayRef> {

@@ -38,19 +38,19 @@ impl ServedHistory {
     }
 }
 
-/// The files that the histories' runs lie in, by their names. They are read or mapped, so a writer may delete them.
+/// The files that the runs of histories and of a core lie in, by their names. They are read or mapped, so a writer may delete them.
 #[derive(Clone, Default)]
 pub(super) struct EventFiles(Arc<HashMap<String, (Bytes, PathBuf)>>);
 
 impl EventFiles {
     /// `known` are those of the last encoding.
-    pub fn map(
-        histories: &[ServedHistory],
+    pub fn map<'a>(
+        pieces: impl Iterator<Item = &'a Piece>,
         known: Option<&Self>,
         mut open: impl FnMut(&str) -> Result<(Bytes, PathBuf)>,
     ) -> Result<Self> {
         let mut files = HashMap::new();
-        for piece in histories.iter().flat_map(ServedHistory::pieces) {
+        for piece in pieces {
             if !files.contains_key(&piece.file) {
                 let known = known.and_then(|known| known.0.get(&piece.file).cloned());
                 files.insert(piece.file.clone(), known.map_or_else(|| open(&piece.file), Ok)?);

@@ -9,6 +9,7 @@ use shardmill_base::error::{Error, IoContext, Result};
 use shardmill_base::paths::lies_in;
 use shardmill_base::signature::signature;
 use shardmill_operators::runs::{Count, Difference, Group, Order, Run, RunFiles, RunWriter, Tail, scan};
+use shardmill_operators::sequence::CoreValues;
 use shardmill_operators::stored::copy_events;
 
 use super::encoding::Encoding;
@@ -99,7 +100,9 @@ impl Encoding {
         }
         let histories =
             self.recipe.histories.iter().map(|own| self.copy_history(own, segment)).collect::<Result<_>>()?;
+        let core_values = self.recipe.core_values.as_ref().map(|own| self.copy_core(own, segment)).transpose()?;
         Ok(Recipe {
+            core_values,
             pipeline,
             attached,
             indexes,
@@ -109,6 +112,12 @@ impl Encoding {
             log: Vec::new(),
             ..Recipe::clone(&self.recipe)
         })
+    }
+
+    fn copy_core(&self, values: &CoreValues, segment: &Rc<RunFile>) -> Result<CoreValues> {
+        let files = Rc::new(self.events.files.clone());
+        let copy = |run: &Run| copy_from::<Count>(files.clone(), std::slice::from_ref(run), segment, |_| Ok(()));
+        values.0.iter().map(copy).collect::<Result<_>>().map(CoreValues)
     }
 
     /// Without what is left of removed files: their events, and the keys that had no others.

@@ -129,7 +129,7 @@ fn build(origin: &Origin, recipe: Recipe, before: Option<&Encoding>) -> Result<E
         log::read(origin, &plan, &recipe)?
     };
     let events = Events {
-        files: EventFiles::map(&recipe.histories, before.map(|before| &before.events.files), |name| {
+        files: EventFiles::map(recipe.pieces_of_events(), before.map(|before| &before.events.files), |name| {
             mapper.file(name).cloned()
         })?,
         order: FileOrder::new(&recipe.file_order),

@@ -12,6 +12,7 @@ mod newer;
 mod recipe;
 mod record;
 mod scalars;
+mod sequence;
 mod table;
 mod to_arrow;
 mod value;

@@ -57,9 +57,9 @@ impl Encoding {
     fn histories_of(&self, feature: Option<&str>) -> Result<Vec<usize>> {
         let program = &self.plan.program;
         if program.histories.is_empty() {
-            return Err(
-                Error::usage("events were given, but the pipeline has no `history` step").with_remedy("give none")
-            );
+            let remedy =
+                if self.has_sequence() { "give a sequence's events in place of the record" } else { "give none" };
+            return Err(Error::usage("events were given, but the pipeline has no `history` step").with_remedy(remedy));
         }
         let mut all = 0..program.histories.len();
         if let Some(name) = feature {

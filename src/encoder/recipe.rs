@@ -10,7 +10,8 @@ use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use shardmill_base::error::{Error, IoContext, Result};
-use shardmill_operators::runs::Run;
+use shardmill_operators::runs::{Piece, Run};
+use shardmill_operators::sequence::CoreValues;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::events::ServedHistory;
@@ -56,6 +57,9 @@ pub(super) struct Recipe {
     /// The numbers of the files that their events came from, in the order of the input.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub file_order: Vec<u64>,
+    /// The values that are in the core of a sequence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub core_values: Option<CoreValues>,
     /// In format 1, the entries of both, oldest first.
     pub log: Vec<Extent>,
 }
@@ -83,6 +87,7 @@ impl From<State> for Recipe {
             marks: marks_of(&state),
             file_order: state.file_order(),
             histories: state.histories.into_iter().map(ServedHistory::from).collect(),
+            core_values: state.sequence.map(|sequence| sequence.core_values),
             statistics: state.statistics.iter().map(|statistic| statistic.in_use).collect(),
             sizes: state.vocabularies.iter().map(|vocabulary| vocabulary.size).collect(),
             indexes: state
@@ -127,8 +132,14 @@ impl Recipe {
     pub fn extents(&self) -> impl Iterator<Item = Extent> {
         let runs =
             self.ids.iter().chain(&self.groups).flatten().chain(self.indexes.values().flat_map(BTreeMap::values));
-        let pieces = runs.flat_map(|run| &run.pieces).chain(self.histories.iter().flat_map(ServedHistory::pieces));
+        let pieces = runs.flat_map(|run| &run.pieces).chain(self.pieces_of_events());
         self.log.iter().chain(self.attached.values()).cloned().chain(pieces.map(Extent::of_piece))
+    }
+
+    /// Those of its histories and its sequence.
+    pub fn pieces_of_events(&self) -> impl Iterator<Item = &Piece> {
+        let of_core = self.core_values.iter().flat_map(|values| &values.0).flat_map(|run| &run.pieces);
+        self.histories.iter().flat_map(ServedHistory::pieces).chain(of_core)
     }
 
     pub fn to_file(&self) -> Result<Vec<u8>> {

@@ -119,6 +119,10 @@ impl Encoding {
                 fields.len()
             )));
         }
+        if self.has_sequence() {
+            let columns = fields.iter().map(|field| field.name().as_str()).zip(record.chunks(1));
+            return self.encode_sequence(&self.rows_of(columns)?);
+        }
         let mut slots = Slots { record, fields, made: (0..program.slots).map(|_| Made::Nothing).collect() };
         let mut scalars = Vec::new();
         self.encode_fields(&mut slots);

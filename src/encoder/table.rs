@@ -20,9 +20,22 @@ use crate::steps::{Action, Node, Program, Slot};
 impl Encoding {
     /// Raw rows as the shards would hold them, in order, less those that a step drops. A column that a step needs must be
     /// there, unless only a label is made of it. Another that is absent is null, and drops no row.
+    ///
+    /// With a `sequence` step they are all events of some keys. The result has each key's or session's whole row, as the
+    /// last split of `leave_last` has it, in the order of the keys' first events.
     pub fn transform(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let program = &self.plan.program;
-        let mut own = Rows::new(program, rows.num_rows());
+        let mut own = self.take_inputs(rows)?;
+        for index in program.applying(&self.plan.slots, true) {
+            let node = &program.nodes[index];
+            let freed = node.reads.iter().copied().filter(|&slot| self.plan.last_reader[slot] == Some(index));
+            own.apply(self, node, &freed.collect::<Vec<_>>())?;
+        }
+        self.outputs_of(&own)
+    }
+
+    pub(super) fn take_inputs(&self, rows: &RecordBatch) -> Result<Rows> {
+        let mut own = Rows::new(&self.plan.program, rows.num_rows());
         for (slot, wanted) in self.plan.wanted(None, true) {
             if !own.take_column(slot, rows, &wanted.field)? && wanted.required && !self.makes_only_labels(slot) {
                 let name = wanted.field.name();
@@ -37,11 +50,10 @@ impl Encoding {
                     .with_column(name));
             }
         }
-        for index in program.applying(&self.plan.slots, true) {
-            let node = &program.nodes[index];
-            let freed = node.reads.iter().copied().filter(|&slot| self.plan.last_reader[slot] == Some(index));
-            own.apply(self, node, &freed.collect::<Vec<_>>())?;
-        }
+        Ok(own)
+    }
+
+    pub(super) fn outputs_of(&self, own: &Rows) -> Result<RecordBatch> {
         let output = |(&slot, field): (&Slot, &Arc<Field>)| {
             arrow_cast::cast(&own.column(slot)?, field.data_type()).map_err(arrow_error)
         };
@@ -108,6 +120,13 @@ impl Rows {
         rows
     }
 
+    /// The rows that a sequence's node has `made`.
+    pub fn of_sequences(program: &Program, node: &Node, made: ArrayRef) -> Self {
+        let mut rows = Self::new(program, made.len());
+        rows.slots[node.writes] = Some(made);
+        rows
+    }
+
     /// Fills a slot with the table's column, or with nulls. Returns whether the table has it.
     pub fn take_column(&mut self, slot: Slot, table: &RecordBatch, field: &Field) -> Result<bool> {
         let column = input(table, field)?;
@@ -125,7 +144,9 @@ impl Rows {
         let inputs = node.reads_to_apply().iter().map(|&slot| self.column(slot)).collect::<Result<Vec<_>>>()?;
         freed.iter().for_each(|&slot| self.slots[slot] = None);
         self.is_absent[node.writes] = node.reads_to_apply().iter().any(|&slot| self.is_absent[slot]);
-        if !matches!(node.action, Action::Filter) {
+        if matches!(node.action, Action::Sequence) {
+            *self = Self::of_sequences(&encoding.plan.program, node, encoding.apply(node, self.count, &inputs)?);
+        } else if !matches!(node.action, Action::Filter) {
             self.slots[node.writes] = Some(encoding.apply(node, self.count, &inputs)?);
         } else if !self.is_absent[node.writes] {
             let keep: &BooleanArray = inputs[0].as_boolean();

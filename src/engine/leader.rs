@@ -10,6 +10,7 @@ use super::commit::histories::{self, Histories};
 use super::commit::job_builder::JobBuilder;
 use super::commit::next_state::settle;
 use super::commit::publish::Publisher;
+use super::commit::sequence::{self, Sequence};
 use super::commit::tables::TableWriter;
 use super::commit::{checks, file_stats};
 use super::discover::compare::discover;
@@ -320,6 +321,7 @@ impl<'a> Leader<'a> {
             state,
             base: file_stats::remaining(store.root(), state, commit_plan)?,
             histories: Histories::new(commit_plan, state),
+            sequence: Sequence::new(self.pipeline, commit_plan, state),
             export,
             copy,
             remap,
@@ -359,6 +361,9 @@ impl<'a> Leader<'a> {
         let mut warnings = checks::numeric_warnings(state, &settled.state);
         warnings.extend(checks::row_warnings(commit_plan, &outcome, &settled.state));
         warnings.extend(histories::warnings(&outcome, &settled.state));
+        if commit_plan.kind.makes_version() {
+            warnings.extend(sequence::warnings(&outcome, &settled.state));
+        }
         // The ranges of a shared table close with their first fit.
         let has_shared_table = commit_plan.plan.program.vocabularies.iter().any(|own| own.shared_table.is_some());
         if commit_plan.kind.recounts() && has_shared_table {
@@ -430,7 +435,8 @@ fn forecast(commit_plan: &CommitPlan, state: Option<&State>) -> Summary {
         files_added: commit_plan.files_added(),
         files_removed: commit_plan.discovery.removed.len() as u64,
         rows_read: rows(false),
-        rows_written: rows(true),
+        // How many rows events make is not known before they are read.
+        rows_written: if commit_plan.plan.program.sequence.is_some() { 0 } else { rows(true) },
         rows_removed: commit_plan
             .discovery
             .removed

@@ -176,6 +176,11 @@ impl Loader {
         Schedule::new(self.shards.iter().map(|shard| shard.rows).sum(), &self.request)
     }
 
+    /// The columns of its batches.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
     /// How many batches each rank has in a whole epoch.
     pub fn batch_count(&self) -> u64 {
         self.schedule().batches

@@ -9,6 +9,11 @@ use shardmill_operators::runs::Piece;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct FileId(pub u64);
 
+impl FileId {
+    /// No file has it. It stands for the source of rows that a `sequence` has made of many files.
+    pub const SEQUENCES: Self = Self(0);
+}
+
 /// Whole frames of a state file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Extent {

@@ -10,6 +10,7 @@ pub(crate) mod ledger;
 pub(crate) mod lists;
 pub(crate) mod marks;
 pub(crate) mod schema;
+pub(crate) mod sequence;
 pub(crate) mod shard_set;
 pub(crate) mod state;
 pub(crate) mod type_name;

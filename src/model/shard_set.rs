@@ -97,7 +97,7 @@ pub(crate) struct Shard {
     /// It holds the rows that were placed here, less those of retracted files.
     pub positions: Range<u64>,
     pub rows: u64,
-    /// Where a key placed the rows of several files: the source of each position.
+    /// Where a key placed the rows of several files: the source of each position. For sequences, the id of each row.
     pub origins: Vec<Extent>,
 }
 

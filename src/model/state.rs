@@ -10,6 +10,7 @@ use shardmill_operators::runs::Run;
 use super::events::StoredHistory;
 use super::label_use::LabelUse;
 use super::ledger::{Extent, FileId, FileRecord, RunningStats};
+use super::sequence::StoredSequence;
 use super::shard_set::{Naming, Shard, ShardFile, ShardSet};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +51,8 @@ pub(crate) struct State {
     pub tables: Vec<GroupTable>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub histories: Vec<StoredHistory>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<StoredSequence>,
     #[serde(default)]
     pub label_use: LabelUse,
     /// Copies of the tables that steps name, by their paths as written.
@@ -253,6 +256,13 @@ pub(crate) struct CommitNote {
     pub files_removed: u64,
     pub rows_written: u64,
     pub rows_removed: u64,
+    /// The shards that it wrote again without their removed rows: how many, the rows that they kept, and their size.
+    #[serde(default)]
+    pub shards_rewritten: u64,
+    #[serde(default)]
+    pub rows_rewritten: u64,
+    #[serde(default)]
+    pub bytes_rewritten: u64,
     pub new_ids: u64,
     /// Of the category cells that it wrote, those that were not null, and those without an id of their own.
     pub cells: u64,
@@ -314,15 +324,22 @@ impl State {
         self.shard_sets.iter().flat_map(ShardSet::live_sources).map(|source| source.file).collect()
     }
 
-    /// The cells in a split's shards that were written without an id of their own, by vocabulary.
-    pub fn out_of_vocabulary<'a>(&'a self, split: &'a str) -> BTreeMap<&'a str, u64> {
+    /// The cells of a split that were encoded before some version and got no id of their own, by vocabulary.
+    pub fn out_of_vocabulary<'a>(&'a self, split: &'a str, before: u64) -> BTreeMap<&'a str, u64> {
+        let shard_sets = self.shard_sets_of(split).filter(|shard_set| shard_set.version < before);
+        let of_rows = shard_sets.flat_map(ShardSet::live_sources).map(|source| &source.out_of_vocabulary);
+        let files = self.sequence.iter().flat_map(|sequence| sequence.files.values());
+        let of_events = files.filter(|file| file.version < before).filter_map(|file| file.out_of_vocabulary.get(split));
         let mut totals = BTreeMap::new();
-        for (name, cells) in
-            self.shard_sets_of(split).flat_map(ShardSet::live_sources).flat_map(|source| &source.out_of_vocabulary)
-        {
+        for (name, cells) in of_rows.chain(of_events).flatten() {
             *totals.entry(name.as_str()).or_default() += cells;
         }
         totals
+    }
+
+    /// Those of all splits.
+    pub fn rows(&self) -> u64 {
+        self.split_names().into_iter().map(|split| self.rows_of(split)).sum()
     }
 
     /// The running statistics of the fitted splits together.
@@ -376,6 +393,7 @@ impl State {
         let indexes = self.attached.values().flat_map(|table| table.indexes.values());
         others.extend(indexes.flat_map(|run| &run.pieces).map(Extent::of_piece));
         others.extend(self.histories.iter().flat_map(StoredHistory::pieces).map(Extent::of_piece));
+        others.extend(self.sequence.iter().flat_map(StoredSequence::pieces).map(Extent::of_piece));
         segments_of(of_files.chain(of_shards).chain(&others))
     }
 }

@@ -105,8 +105,9 @@ impl Pipeline {
         {
             return Err(version.must_be("1, the only version that this shardmill reads"));
         }
-        let (mut inputs, splits) = inputs::parse(top.require("inputs")?, top.get("fit"), names)?;
+        let (mut inputs, mut splits) = inputs::parse(top.require("inputs")?, top.get("fit"), names)?;
         let steps = top.read("steps", |steps| parse_steps(steps, names, versions))?.unwrap_or_default();
+        inputs::add_splits_of_steps(&steps, &mut splits, names)?;
         let output = output::parse(top.require("output")?, &splits, folder, names)?;
 
         let mut mentioned: BTreeSet<String> = output.named_columns().into_iter().collect();

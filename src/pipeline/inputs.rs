@@ -123,6 +123,22 @@ fn add_split(at: &Node, splits: &mut Vec<Split>) -> Result<usize> {
     }
 }
 
+/// Adds the splits that steps make of the others' rows.
+pub(super) fn add_splits_of_steps(steps: &[NamedStep], splits: &mut Vec<Split>, known: Names) -> Result<()> {
+    for (step, at) in steps.iter().flat_map(|step| step.needs.splits.iter().map(move |at| (step, at))) {
+        let name = at.text().unwrap_or_default();
+        // An export has an input `train` that only stands in for the real ones.
+        if !known.is_stored && splits.iter().any(|split| split.name == name) {
+            return Err(at
+                .error(format!("`leave_last` adds a split `{name}`, but there is one already"))
+                .with_step(step.name)
+                .with_remedy("give one of them another name"));
+        }
+        add_split(at, splits)?;
+    }
+    Ok(())
+}
+
 fn check_split_name(name: &str, at: &Node) -> Result<()> {
     let allowed = |character: char| character.is_alphanumeric() || "_-.".contains(character);
     if RESERVED.iter().any(|reserved| reserved.eq_ignore_ascii_case(name)) {

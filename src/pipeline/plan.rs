@@ -6,6 +6,7 @@ use arrow_schema::{FieldRef, Schema, SchemaRef};
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
 use shardmill_base::signature::signature;
+use shardmill_operators::sequence::HeldOut;
 
 use super::Pipeline;
 use super::division::Selection;
@@ -86,6 +87,10 @@ impl Plan {
             .extend(key.zip(output.key.as_ref()).map(|(key, at)| KeyUse::by_value("key", &builder.columns()[key], at)));
         pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder))?;
         let (mut program, all) = builder.finish();
+        if let Some(sequence) = &mut program.sequence {
+            refuse_key(output.key.as_ref())?;
+            sequence.spec.held_out = held_out(pipeline, &sequence.leave_last);
+        }
         key_uses.extend(keyed_forms(&program, &input));
         key_uses.append(&mut program.key_uses);
         let written = match &pipeline.output.columns {
@@ -106,11 +111,12 @@ impl Plan {
         program.fuse(&slots);
         program.warnings.extend(pipeline.inputs.iter().filter_map(|input| input.division.warning(&input.name)));
         let event_inputs = (0..pipeline.inputs.len()).filter(|&input| pipeline.inputs[input].is_events());
+        let identity = (ordering.is_some() || program.sequence.is_some()).then_some(program.row_identity);
         Ok(Self {
             event_inputs: event_inputs.zip(program.event_programs.keys().copied()).collect(),
             registry: pipeline.registry.clone(),
             uses: uses(&input, &program, &slots, &sinks),
-            last_reader: program.last_readers(&[&slots, ordering.map(|_| program.row_identity).as_slice()].concat()),
+            last_reader: program.last_readers(&[&slots, identity.as_slice()].concat()),
             ordering: ordering.map(|key| Ordering {
                 column: input.field(key).name().clone(),
                 ignores_duplicates: output.ignores_duplicates,
@@ -144,6 +150,7 @@ impl Plan {
         };
         let mut late = self.slots.iter().zip(sinks.spec.schema.fields()).filter(|(slot, _)| is_late(slot));
         last > 0
+            && self.program.sequence.is_none()
             && self.ordering.is_none()
             && sinks.spec.partition_by.is_empty()
             && !sinks.any(|traits| traits.measures_rows)
@@ -212,6 +219,19 @@ fn keyed_forms(program: &Program, input: &Schema) -> Vec<KeyUse> {
     program.forms_behind(keys).filter(|own| !reads_empty(own.slot)).cloned().collect()
 }
 
+fn refuse_key(key: Option<&Node>) -> Result<()> {
+    let Some(key) = key else { return Ok(()) };
+    let problem = "`output.key` identifies the rows of the input, but `sequence` makes new ones";
+    Err(key.error(problem).with_remedy("leave it out, since each key or session has one row already"))
+}
+
+/// The last events are taken of `train`, or if the inputs have no such split, of their first.
+fn held_out(pipeline: &Pipeline, leave_last: &[String]) -> HeldOut {
+    let place_of = |name: &str| pipeline.splits.iter().position(|split| split.name == name).map(|place| place as u16);
+    let splits: Vec<u16> = leave_last.iter().filter_map(|name| place_of(name)).collect();
+    HeldOut { from: place_of("train").filter(|train| !splits.contains(train)).unwrap_or(0), splits }
+}
+
 fn find_key(key: &Node, input: &Schema) -> Result<Slot> {
     let name = key.text().unwrap_or_default();
     let Some((slot, field)) = input.fields().find(name) else {
@@ -266,8 +286,15 @@ fn counted_as(pipeline: &Pipeline, selections: &[(bool, Selection)], program: &P
     parts.extend(selections.iter().filter_map(|(_, selection)| selection.filter.as_ref()?.forms()));
     parts.sort();
     parts.push(pipeline.read_as());
-    let counting = program.nodes.iter().filter(|node| node.action.is_fitted() || matches!(node.action, Action::Filter));
+    let counting = program
+        .nodes
+        .iter()
+        .filter(|node| node.action.is_fitted() || matches!(node.action, Action::Filter | Action::Sequence));
     parts.extend(program.forms_behind(counting.flat_map(|node| node.reads.clone())).filter_map(|own| own.form.clone()));
+    if program.sequence.is_some() {
+        // Stored events have their splits by number.
+        parts.extend(pipeline.splits.iter().map(|split| split.name.clone()));
+    }
     signature(parts.iter().chain(&program.counted))
 }
 

@@ -11,6 +11,8 @@ use super::latest_state;
 use super::verify::check_shards;
 use crate::model::events::StoredHistory;
 use crate::model::label_use;
+use crate::model::ledger::FileRecord;
+use crate::model::sequence::StoredSequence;
 use crate::model::state::{
     CommitNote, Fitted, GroupTable, LENGTHS_STEP, Split, State, Statistic, Vocabulary, embedding_dim,
 };
@@ -37,6 +39,8 @@ pub struct Status {
     pub vocabularies: Vec<VocabularyStatus>,
     /// One for each `history` step.
     pub histories: Vec<HistoryStatus>,
+    /// That of the `sequence` step, if there is one.
+    pub sequence: Option<SequenceStatus>,
     pub(crate) statistics: Vec<StatisticStatus>,
     /// The latest, oldest first.
     pub(crate) commits: Vec<CommitStatus>,
@@ -107,6 +111,48 @@ impl HistoryStatus {
     }
 }
 
+/// The size of a `sequence` step, and what the latest commit has done to its shards.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SequenceStatus {
+    /// The names of its key's columns.
+    pub key: String,
+    /// How many events it keeps.
+    pub events: u64,
+    /// How many of them its core has. With no core, it has all.
+    pub events_in_core: u64,
+    /// How many rows were no events, since their key or time is null.
+    pub null_keys_or_times: u64,
+    /// The rows that the latest commit has written, because they were new or had changed.
+    pub rows_written: u64,
+    /// The rows that it has taken out of the shards, because they had changed or gone.
+    pub rows_removed: u64,
+    /// The shards that it has written again for that.
+    pub shards_rewritten: u64,
+    /// The rows that those have kept.
+    pub rows_rewritten: u64,
+    /// Their size, in all formats.
+    pub bytes_rewritten: u64,
+}
+
+impl SequenceStatus {
+    fn of(stored: &StoredSequence, latest: Option<&CommitNote>) -> Self {
+        let CommitNote { rows_written, rows_removed, shards_rewritten, rows_rewritten, bytes_rewritten, .. } =
+            latest.cloned().unwrap_or_default();
+        Self {
+            key: stored.key.clone(),
+            events: stored.events(),
+            events_in_core: stored.events_in_core,
+            null_keys_or_times: stored.files.values().map(|file| file.unusable).sum(),
+            rows_written,
+            rows_removed,
+            shards_rewritten,
+            rows_rewritten,
+            bytes_rewritten,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct StatisticStatus {
     pub name: String,
@@ -164,7 +210,11 @@ impl Status {
         let split = |(name, sources): (&str, BTreeSet<_>)| SplitStatus {
             name: name.to_owned(),
             fit: state.splits.iter().any(|split| split.name == name && split.fit),
-            files: state.files.iter().filter(|file| file.input == name || sources.contains(&file.id)).count() as u64,
+            files: state
+                .files
+                .iter()
+                .filter(|file| sources.contains(&file.id) || is_of_split(state, file, name))
+                .count() as u64,
             rows: state.rows_of(name),
             shards: state.shards_of(name).count() as u64,
             bytes: state
@@ -183,6 +233,7 @@ impl Status {
             splits: state.split_names().into_iter().map(|name| (name, sources(name))).map(split).collect(),
             vocabularies: vocabularies(state),
             histories: state.histories.iter().map(HistoryStatus::of).collect(),
+            sequence: state.sequence.as_ref().map(|stored| SequenceStatus::of(stored, state.history.last())),
             statistics: statistics(state),
             commits: state.history.iter().map(commit).collect(),
             findings: Vec::new(),
@@ -192,8 +243,13 @@ impl Status {
     }
 }
 
+fn is_of_split(state: &State, file: &FileRecord, split: &str) -> bool {
+    file.input == split || state.sequence.as_ref().is_some_and(|sequence| sequence.feeds(file.id.0, split))
+}
+
 fn vocabularies(state: &State) -> Vec<VocabularyStatus> {
-    let written: Vec<_> = state.splits.iter().map(|split| (split, state.out_of_vocabulary(&split.name))).collect();
+    let written: Vec<_> =
+        state.splits.iter().map(|split| (split, state.out_of_vocabulary(&split.name, u64::MAX))).collect();
     let describe = |(index, vocabulary): (usize, &Vocabulary)| {
         let mut cells = 0;
         let mut without_id = 0;
@@ -258,6 +314,14 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
     if state.shards_lag {
         find("`fit` has taken in an edit that the shards do not have yet".to_owned(), "`run` writes them");
     }
+    if let Some(sequence) = &state.sequence {
+        if sequence.shards_lag && !state.shards_lag {
+            find("the shards lack the events that `fit` has taken in".to_owned(), "`run` writes them");
+        }
+        if let Some(problem) = sequence.why_empty(state.rows()) {
+            find(problem, "lower that threshold, or add more events");
+        }
+    }
     for (vocabulary, about) in state.vocabularies.iter().zip(&status.vocabularies) {
         let name = &vocabulary.name;
         if about.stale_rows > 0 {
@@ -265,9 +329,7 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
             find(format!("`{name}` is out of vocabulary in {rows} whose values have since got an id"), RESHUFFLE);
         }
         for split in state.splits.iter().filter(|split| !split.fit) {
-            let older = state.shard_sets_of(&split.name).filter(|shard_set| shard_set.version < vocabulary.grown_in);
-            let sources = older.flat_map(|shard_set| shard_set.live_sources());
-            let rows: u64 = sources.filter_map(|source| source.out_of_vocabulary.get(name)).sum();
+            let rows = state.out_of_vocabulary(&split.name, vocabulary.grown_in).remove(name.as_str()).unwrap_or(0);
             if rows > 0 {
                 let split = &split.name;
                 let rows = counted(rows, "row");

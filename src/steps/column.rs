@@ -39,6 +39,8 @@ pub struct Column {
     pub(crate) holds_integers: bool,
     /// See [`marks::extension`].
     pub(crate) extension: Metadata,
+    /// For ids that come straight from a vocabulary, the column of the values that they stand for.
+    pub(crate) encodes: Option<Box<Column>>,
 }
 
 /// What a node makes.
@@ -94,6 +96,7 @@ impl Column {
             source: Some(slot),
             holds_integers: marks::holds_integers(field),
             extension: marks::extension(field),
+            encodes: None,
         }
     }
 

@@ -14,6 +14,8 @@ pub struct Needs {
     pub(crate) number_columns: Vec<String>,
     pub(crate) tables: Vec<(TablePath, TableUse)>,
     pub(crate) events: Option<Box<EventInput>>,
+    /// The names of the splits that it adds.
+    pub(crate) splits: Vec<Node>,
 }
 
 /// The options of a step's own input: those of any input that has no splits, and the names of its key and its time.

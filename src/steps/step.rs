@@ -94,7 +94,18 @@ impl NamedStep {
     /// Compiles the step, and sees to it that an error names it.
     pub fn compile(&self, builder: &mut Builder) -> Result<()> {
         builder.begin(CurrentStep::new(self.name, self.options.clone(), self.signature()));
-        guarded(self.name, &self.options, || self.step.compile(builder)).map_err(|error| error.in_step(self.name))
+        let compiled = guarded(self.name, &self.options, || self.step.compile(builder));
+        self.check_nothing_is_fitted_on_sequences(builder).and(compiled).map_err(|error| error.in_step(self.name))
+    }
+
+    /// A sequence's row changes with each new event, and what is fitted can only be taken back by whole files.
+    fn check_nothing_is_fitted_on_sequences(&self, builder: &Builder) -> Result<()> {
+        let program = builder.program();
+        if program.sequence_node().is_none_or(|(_, node)| node.stage > program.fitting_stages()) {
+            return Ok(());
+        }
+        let problem = format!("`{}` is fitted to the data, and no such step may come after `sequence`", self.name);
+        Err(self.options.error(problem).with_remedy("move it before `sequence`, where it sees the events"))
     }
 
     /// It leaves out a `columns` that holds only names, so that naming one more column is no edit of the others.

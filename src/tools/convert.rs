@@ -14,6 +14,7 @@ use crate::exec::job::histories::HistoryOrders;
 use crate::exec::job::messages::{Job, Load, Reading, SplitOrder};
 use crate::exec::job::outcome::{Collector, Outcome};
 use crate::exec::job::restore::restore;
+use crate::exec::job::sequence::SequenceOrder;
 use crate::model::state::State;
 use crate::options::Options;
 use crate::pipeline::Plan;
@@ -99,6 +100,7 @@ impl Conversion<'_> {
             .map(|statistic| (statistic.in_use, Default::default()))
             .collect();
         let job = Job {
+            sequence_order: state.and_then(|state| state.sequence.as_ref()).map(SequenceOrder::to_apply),
             is_last: true,
             batch_bytes: batch_bytes(options),
             staging: staging.folder().to_owned(),

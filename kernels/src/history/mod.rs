@@ -7,6 +7,8 @@ mod sum;
 mod sweep;
 mod total;
 
+#[doc(hidden)]
+pub use self::spec::time_as_real;
 pub use self::spec::{Feature, Kind, Spec, Stat, Window, real_time};
 #[doc(hidden)]
 pub use self::sweep::Sweep;

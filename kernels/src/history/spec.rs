@@ -62,6 +62,13 @@ pub fn real_time(time: f64) -> i64 {
     flip_negative((time + 0.0).to_bits() as i64)
 }
 
+/// The float that [`real_time`] has made this integer of.
+#[doc(hidden)]
+#[inline]
+pub fn time_as_real(time: i64) -> f64 {
+    f64::from_bits(flip_negative(time) as u64)
+}
+
 /// Its own inverse.
 fn flip_negative(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
@@ -76,7 +83,7 @@ impl Window {
                 reach.map_or(i64::MIN, |reach| time.saturating_sub(reach))..time.saturating_sub(delay)
             }
             Self::Real { delay, length, is_inclusive } => {
-                let end = f64::from_bits(flip_negative(time) as u64) - delay;
+                let end = time_as_real(time) - delay;
                 let start = length.map_or(i64::MIN, |length| real_time(end - length));
                 start..real_time(end).saturating_add(is_inclusive.into())
             }

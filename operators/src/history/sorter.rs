@@ -10,9 +10,9 @@ use shardmill_kernels::prefetch;
 use super::batch::Parcel;
 use super::event::{Event, EventOrder, is_same_key};
 use super::event_run::{EventWriter, OpenRun};
-use super::store::{HistoryStore, RunName, TemporaryFile};
+use super::store::{HistoryStore, RunName};
 use crate::memory::{Charge, is_full, make_room, room_for_tables};
-use crate::runs::{Failure, RunFiles};
+use crate::runs::{Failure, RunFiles, TemporaryFile};
 
 /// More would be sorted more slowly, and would make a run that covers more time.
 const MOST_BYTES: usize = 32 << 20;

@@ -87,7 +87,12 @@ fn room() -> usize {
     with_memory(|memory| memory.limits.room / memory.limits.workers)
 }
 
-/// How much of that this worker's tables may take.
+/// How much may wait on all workers of this process together.
+pub(crate) fn room_of_process() -> usize {
+    with_memory(|memory| memory.limits.room)
+}
+
+/// How much of its room this worker's tables may take.
 pub(crate) fn room_for_tables() -> usize {
     with_memory(|memory| memory.limits.tables / memory.limits.workers)
 }

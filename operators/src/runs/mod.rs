@@ -10,6 +10,8 @@ mod piece;
 mod reader;
 mod records;
 mod store;
+mod temporary;
+mod whole;
 mod writer;
 
 use std::ops::RangeInclusive;
@@ -25,6 +27,7 @@ pub use self::reader::{merged, probe, scan};
 pub use self::records::{Count, Difference, Group, Order, Record, Records, SavedTotals, Tail};
 pub(crate) use self::store::OwnRuns;
 pub use self::store::{RunStore, Table};
+pub(crate) use self::temporary::TemporaryFile;
 pub use self::writer::RunWriter;
 
 /// What a run costs besides its bytes: a file to open, and a look for each key. Small runs thus count as alike.

@@ -36,7 +36,7 @@ pub struct Piece {
     pub last: u32,
     pub(super) blocks: u32,
     /// A hash of its entries. It goes into every checksum, so another piece's blocks do not pass.
-    seed: u64,
+    pub(super) seed: u64,
     /// Its bytes, if they are in memory or mapped.
     #[serde(skip)]
     pub content: Option<Bytes>,

@@ -7,10 +7,11 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use shardmill_base::error::{Error, IoContext, Result};
-use shardmill_base::wording::grouped;
+use shardmill_base::wording::{counted, grouped};
 
 use super::console::Console;
 use super::table::Table;
+use crate::model::state::CommitNote;
 use crate::published::status::{CommitStatus, Status, status};
 
 /// The page and `--json` have all that are kept.
@@ -24,9 +25,8 @@ pub(super) fn show(dataset: &Path, html: Option<&Path>, console: &Console) -> Re
     console.record(&status);
     console.say(format!("{}: version {}, generation {}", dataset.display(), status.version, status.generation));
     let latest = &status.commits[status.commits.len().saturating_sub(COMMITS_AS_TEXT)..];
-    for table in
-        [splits(&status), vocabularies(&status), histories(&status), statistics(&status), commits(latest.iter())]
-    {
+    let tables = [splits, vocabularies, histories, sequence, statistics].map(|table| table(&status));
+    for table in tables.into_iter().chain([commits(latest.iter())]) {
         if !table.rows.is_empty() {
             console.say(format!("\n{table}"));
         }
@@ -98,6 +98,13 @@ fn histories(status: &Status) -> Table {
     Table::new(["history", "events", "null key or time", "stale rows"], rows)
 }
 
+fn sequence(status: &Status) -> Table {
+    let rows = status.sequence.iter().map(|about| {
+        [about.key.clone(), grouped(about.events), grouped(about.events_in_core), grouped(about.null_keys_or_times)]
+    });
+    Table::new(["sequence", "events", "in the core", "null key or time"], rows)
+}
+
 fn statistics(status: &Status) -> Table {
     let number = |value: Option<f64>| match value {
         Some(value) if value != 0.0 && !(1e-3..1e9).contains(&value.abs()) => format!("{value:.3e}"),
@@ -125,11 +132,23 @@ fn commits<'a>(commits: impl Iterator<Item = &'a CommitStatus>) -> Table {
             format!("+{} -{}", grouped(note.files_added), grouped(note.files_removed)),
             grouped(note.rows_written),
             grouped(note.rows_removed),
+            rewritten(note),
             grouped(note.new_ids),
             out_of_vocabulary_rate.map_or("-".to_owned(), percent),
         ]
     });
-    Table::new(["version", "time", "files", "rows written", "rows removed", "new ids", "out of vocabulary"], rows)
+    Table::new(
+        ["version", "time", "files", "rows written", "rows removed", "rewritten", "new ids", "out of vocabulary"],
+        rows,
+    )
+}
+
+/// The shards that a commit has written again, to take rows out of them.
+fn rewritten(note: &CommitNote) -> String {
+    match note.shards_rewritten {
+        0 => "-".to_owned(),
+        shards => format!("{}, {}", counted(shards, "shard"), bytesize::ByteSize(note.bytes_rewritten)),
+    }
 }
 
 fn percent(share: f64) -> String {

@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use shardmill_base::wording::grouped;
 
 use super::plot::{Bar, across, upright};
-use super::{by_remedy, commits, histories, percent, splits, statistics, vocabularies};
+use super::{by_remedy, commits, histories, percent, sequence, splits, statistics, vocabularies};
 use crate::cli::table::Table;
 use crate::published::status::{CommitStatus, Status};
 
@@ -31,6 +31,7 @@ pub(super) fn render(dataset: &Path, status: &Status) -> String {
                 (section("Splits", &splits(status)))
                 (section("Vocabularies", &vocabularies(status)))
                 (section("Histories", &histories(status)))
+                (section("Sequence", &sequence(status)))
                 (section("Statistics", &statistics(status)))
                 (section("Commits", &commits(status.commits.iter().rev())))
             }

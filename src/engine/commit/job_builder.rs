@@ -8,6 +8,7 @@ use shardmill_base::stop::Stop;
 use super::histories::{Histories, slices};
 use super::journal::Resumed;
 use super::runs::to_merge;
+use super::sequence::Sequence;
 use crate::engine::plan::commit_plan::CommitPlan;
 use crate::engine::plan::kind::CommitKind;
 use crate::exec::job::assign::Assigner;
@@ -30,6 +31,7 @@ pub(crate) struct JobBuilder<'a> {
     /// By split, the running statistics of the files that stay and are not counted again.
     pub base: BTreeMap<String, RunningStats>,
     pub histories: Histories,
+    pub sequence: Option<Sequence>,
     /// Whether `categories/` is written.
     pub export: bool,
     /// Whether the whole copies that a format has of each split are brought up to date.
@@ -135,6 +137,7 @@ impl JobBuilder<'_> {
 
         job.histories = self.histories.orders.clone();
         job.runs.extend(self.histories.tails());
+        job.sequence_order = self.sequence.as_ref().and_then(|sequence| sequence.order.clone());
 
         let mut assigner = Assigner::new(job, workers);
         let ids = commit_plan.file_ids(state);
@@ -205,9 +208,12 @@ impl JobBuilder<'_> {
                 assigner.load(&record.value_counts, Load::Retract, None);
             }
         }
+        // Which sequences change is known only once the workers have cut them.
+        let may_all_change =
+            assigner.job.sequence_order.as_ref().is_some_and(|order| order.gives_rows) && !kind.replaces_shards();
         for (index, shard_set) in state.shard_sets.iter().enumerate() {
             let leaves = || shard_set.live_sources().map(|source| leaving.contains(&source.file));
-            if (*converts || leaves().any(|leaves| leaves)) && !leaves().all(|leaves| leaves) {
+            if may_all_change || ((*converts || leaves().any(|leaves| leaves)) && !leaves().all(|leaves| leaves)) {
                 assigner.job.thinned.insert(index, shard_set.clone());
                 for (shard, about) in shard_set.shards.iter().enumerate() {
                     assigner.add(Task::Filter { shard_set: index, shard }, about.bytes());

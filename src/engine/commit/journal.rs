@@ -63,8 +63,9 @@ impl<'a> Journal<'a> {
         let has_own_code = pipeline.step_versions().iter().any(|step| step.is_custom)
             || commit_plan.reads.iter().any(|read| read.opened.is_custom());
         let program = &commit_plan.plan.program;
-        // The events of a history are stored by slices of files, so no file's are complete before the job is.
-        if counted < 2 || has_own_code || program.fitting_stages() == 0 || !program.histories.is_empty() {
+        // Events are stored with those of other files, so no file's are complete before the job is.
+        let has_events = !program.histories.is_empty() || program.sequence.is_some();
+        if counted < 2 || has_own_code || program.fitting_stages() == 0 || has_events {
             return store.drop_progress().map(|()| (None, Resumed::default()));
         }
         let signature = signature_of(store.next_sequence(), pipeline, commit_plan);

@@ -9,5 +9,6 @@ pub(super) mod journal;
 pub(super) mod next_state;
 pub(super) mod publish;
 pub(super) mod runs;
+pub(super) mod sequence;
 mod shard_sets;
 pub(super) mod tables;

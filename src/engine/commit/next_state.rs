@@ -10,6 +10,7 @@ use super::fitted;
 use super::job_builder::JobBuilder;
 use super::runs::JobRuns;
 use super::shard_sets::ShardSets;
+use crate::exec::job::messages::ShardId;
 use crate::exec::job::outcome::Outcome;
 use crate::model::label_use::LabelUse;
 use crate::model::ledger::{Extent, FileId, FileRecord};
@@ -57,13 +58,17 @@ pub(crate) fn settle(
 
     let kept = if commit_plan.kind.keeps_ids() { before } else { None };
     let old_size = |name: &str| kept.and_then(|state| state.vocabulary(name)).map_or(0, |old| old.size);
+    let rewritten = outcome.shards.iter().filter(|(id, _)| matches!(id, ShardId::Filtered { .. })).map(|(_, own)| own);
     let note = CommitNote {
         version,
         time: nanoseconds(SystemTime::now()) as u64 / 1_000_000_000,
         files_added: commit_plan.files_added(),
         files_removed: commit_plan.discovery.removed.len() as u64,
         rows_written: outcome.rows_written,
-        rows_removed: settler.rows_removed(&files),
+        rows_removed: settler.rows_removed(&files, &shard_sets),
+        shards_rewritten: rewritten.clone().count() as u64,
+        rows_rewritten: rewritten.clone().map(|(rows, _)| rows).sum(),
+        bytes_rewritten: rewritten.flat_map(|(_, files)| files.values()).map(|file| file.bytes).sum(),
         new_ids: vocabularies.iter().map(|new| u64::from(new.size - old_size(&new.name))).sum(),
         cells: outcome.cells,
         out_of_vocabulary: outcome.out_of_vocabulary,
@@ -99,6 +104,7 @@ pub(crate) fn settle(
         statistics: Vec::new(),
         tables: fitted::tables(builder, outcome, runs),
         histories: builder.histories.after(outcome, runs),
+        sequence: builder.sequence.as_ref().map(|own| own.after(pipeline, commit_plan, outcome, version)),
         label_use,
         attached,
         ids: fitted::id_signatures(builder),
@@ -201,10 +207,18 @@ impl Settler<'_> {
         splits
     }
 
-    fn rows_removed(&self, files: &[FileRecord]) -> u64 {
+    /// `files` and `now` are those of the next state.
+    fn rows_removed(&self, files: &[FileRecord], now: &[ShardSet]) -> u64 {
         let staying: BTreeSet<FileId> = files.iter().map(|file| file.id).collect();
         if !self.builder.commit_plan.writes {
             return 0;
+        }
+        if let Some(state) = self.builder.state.filter(|state| state.sequence.is_some()) {
+            if self.builder.commit_plan.kind.replaces_shards() {
+                return 0;
+            }
+            let older = now.iter().filter(|shard_set| !shard_set.is_copy && shard_set.version <= state.version);
+            return state.rows() - older.flat_map(|shard_set| &shard_set.shards).map(|shard| shard.rows).sum::<u64>();
         }
         let shard_sets = self.builder.state.iter().flat_map(|state| &state.shard_sets);
         shard_sets

@@ -45,7 +45,12 @@ impl ShardSets {
                     builder,
                     outcome,
                     part,
-                    FileRows { file: ids[file], origin: file as u32, rows, ..FileRows::default() },
+                    FileRows {
+                        file: ids.get(file).copied().unwrap_or(FileId::SEQUENCES),
+                        origin: file as u32,
+                        rows,
+                        ..FileRows::default()
+                    },
                 ));
             }
             if shard_set.shards.iter().map(|shard| shard.rows).sum::<u64>() != own.rows.values().sum::<u64>() {
@@ -103,11 +108,14 @@ impl ShardSets {
                     shard.files = files;
                     shard.rows = rows;
                 }
+                if let Some(origins) = outcome.new_origins.get(&id) {
+                    shard.origins.clone_from(origins);
+                }
                 if !outcome.emptied.contains(&id) {
                     shard_set.shards.push(shard);
                 }
             }
-            if shard_set.live_sources().next().is_some() {
+            if shard_set.live_sources().next().is_some() && !shard_set.shards.is_empty() {
                 self.shard_sets.push(shard_set);
             }
         }

@@ -104,6 +104,8 @@ impl CommitPlan {
         }
         if !is_first && (self.writes_all_shards() || self.converts) {
             lines.push("write all shards again".to_owned());
+        } else if self.writes && self.kind.makes_version() && self.plan.program.sequence.is_some() {
+            lines.push("write the sequences that are new or have changed".to_owned());
         }
         if !is_first && self.kind == CommitKind::Rebuild {
             lines.push("rank all ids afresh, in a new generation".to_owned());

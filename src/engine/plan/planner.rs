@@ -91,18 +91,21 @@ impl Planner<'_> {
                 format!("{path} has another name within its input, so its rows are split and sampled anew")
             }),
         );
+        let has_sequence = plan.program.sequence.is_some();
+        let has_events = has_sequence || !plan.program.histories.is_empty();
         let is_counted_otherwise = !retyped.is_empty()
             || renamed.is_some()
-            || state.is_some_and(|state| !plan.program.histories.is_empty() && is_reordered(state, &discovery))
+            || state.is_some_and(|state| has_events && is_reordered(state, &discovery))
             || state.is_none_or(|state| state.counted_as != plan.counted_as);
         let written_as = state.and_then(|state| state.written_as.as_ref());
         let is_written_otherwise = !converts && written_as.is_some_and(|written_as| *written_as != plan.written_as);
+        let sequences_lag = state.and_then(|state| state.sequence.as_ref()).is_some_and(|own| own.shards_lag);
         let mut kind = match asked {
             Some(Rewrite::Rebuild) => CommitKind::Rebuild,
             Some(Rewrite::Refit) => CommitKind::Refit,
             Some(Rewrite::Reshuffle) => CommitKind::Recount,
             None if is_counted_otherwise => CommitKind::Recount,
-            None if writes && is_written_otherwise => CommitKind::Reformat,
+            None if writes && (is_written_otherwise || sequences_lag) => CommitKind::Reformat,
             None => CommitKind::Update,
         };
         // Rows are written with the tables that they were counted with.
@@ -111,7 +114,7 @@ impl Planner<'_> {
         }
         let writes_all = writes && kind.replaces_shards();
         let in_shards = match state {
-            Some(state) if !writes_all => state.written_files(),
+            Some(state) if !writes_all && state.sequence.is_none() => state.written_files(),
             _ => BTreeSet::new(),
         };
         let is_counted = |member: &Member| kind.recounts() || member.record.is_none();
@@ -121,6 +124,10 @@ impl Planner<'_> {
         let is_in_place = |record: &FileRecord| record.written && settled.contains(&record.id);
         let is_written = |member: &Member| {
             let has_rows = !pipeline.inputs[member.input].is_events();
+            if has_sequence {
+                // A file's rows become stored events as it is counted, and the shards are made of those.
+                return has_rows && is_counted(member);
+            }
             writes && has_rows && (writes_all || !member.record.as_ref().is_some_and(is_in_place))
         };
         let is_needed = |member: &Member| is_counted(member) || is_written(member);

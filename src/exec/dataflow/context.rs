@@ -64,9 +64,14 @@ impl Context {
         self.job.borrow().clone()
     }
 
-    /// Whether each row carries its file into the shards, as one more column. A lone file's rows all leave together.
+    /// Whether each row carries its file or its sequence into the shards, as one more column. A lone file's rows all
+    /// leave together.
     pub fn keeps_origins(&self) -> bool {
-        self.plan().ordering.is_some() && self.job().files.iter().filter(|file| file.written).nth(1).is_some()
+        let job = self.job();
+        match &job.sequence_order {
+            Some(order) => order.given_core.is_none(),
+            None => self.plan().ordering.is_some() && job.files.iter().filter(|file| file.written).nth(1).is_some(),
+        }
     }
 
     /// Call it when a staged file is complete.
@@ -99,5 +104,8 @@ pub(super) struct Learnt {
 }
 
 pub(super) fn failure(context: &Context, part: Part, error: Error) -> Report {
-    Report::bad_file(part.file, error.in_file(&context.job().files[part.file].file.found().location))
+    match context.job().files.get(part.file) {
+        Some(reading) => Report::bad_file(part.file, error.in_file(&reading.file.found().location)),
+        None => error.into(),
+    }
 }

@@ -52,16 +52,17 @@ fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Re
     let job = context.job();
     let part = frame.part;
     if !frame.slots.is_empty() {
-        frame.map(context, plan.program.fitting_stages())?;
+        frame.map(context, plan.program.last_stage())?;
     }
-    let reading = &job.files[part.file];
+    let reading = job.files.get(part.file);
     let rows = frame.rows;
-    reports.extend(reading.counted.then_some(Report::Passed { part, rows: rows as u64 }));
-    if !reading.written || rows == 0 {
+    reports.extend(reading.is_some_and(|own| own.counted).then_some(Report::Passed { part, rows: rows as u64 }));
+    if reading.is_some_and(|own| !own.written) || rows == 0 {
         return Ok(None);
     }
     let columns = plan.slots.iter().map(|&slot| frame.column(slot).cloned()).collect::<Result<_>>()?;
-    let keys = plan.ordering.as_ref().map(|_| frame.column(plan.program.row_identity).cloned()).transpose()?;
+    let has_keys = plan.ordering.is_some() || plan.program.sequence.is_some();
+    let keys = has_keys.then(|| frame.column(plan.program.row_identity).cloned()).transpose()?;
     Ok(Some(Finished {
         number: frame.number,
         first_row: frame.first_row,
@@ -76,11 +77,12 @@ fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Re
 fn allot(context: &Context, finished: Finished, reports: &mut Vec<Report>) -> Result<Vec<Rows<ShardSetKey>>> {
     let sinks = &context.plan().sinks;
     let measured = inspect(sinks, &finished, reports)?;
-    let Finished { number: order, part, rows, columns, ranks, .. } = finished;
+    let Finished { number: order, part, rows, columns, keys: sequence_ids, ranks, .. } = finished;
     let mut shard_sets = Vec::new();
-    let mut add = |folder: Option<String>, size: Census, mut columns: Vec<Column>, ranks| {
+    let mut add = |folder: Option<String>, size: Census, mut columns: Vec<Column>, ranks, ids: Option<Column>| {
         if context.keeps_origins() {
-            columns.push(Column::Array(Arc::new(UInt32Array::from_value(part.file as u32, size.rows as usize))));
+            let files = || Column::Array(Arc::new(UInt32Array::from_value(part.file as u32, size.rows as usize)));
+            columns.push(ids.unwrap_or_else(files));
         }
         let shard_set = ShardSetKey::new(part.split, folder.as_deref());
         shard_sets.push(Rows { group: shard_set, order, size, columns, ranks });
@@ -95,14 +97,15 @@ fn allot(context: &Context, finished: Finished, reports: &mut Vec<Report>) -> Re
             columns.iter().map(Some).zip(sinks.spec.file_columns().map(|column| &sinks.spec.schema.fields()[column])),
             own.len(),
         );
-        reports.push(add(Some(folder), size, columns, ranks));
+        let ids = sequence_ids.as_ref().map(|ids| Column::Array(ids.take(&own)));
+        reports.push(add(Some(folder), size, columns, ranks, ids));
     }
     if !sinks.kinds(false).is_empty() {
         let size = match measured {
             Some(bytes) => Census { rows: rows as u64, bytes },
             None => plain_census(columns.iter().map(Some).zip(sinks.spec.schema.fields()), rows),
         };
-        reports.push(add(None, size, columns, ranks));
+        reports.push(add(None, size, columns, ranks, sequence_ids));
     }
     Ok(shard_sets)
 }

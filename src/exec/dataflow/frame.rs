@@ -10,7 +10,7 @@ use shardmill_operators::{Column, Held};
 use super::context::Context;
 use crate::exec::job::messages::{Job, Part};
 use crate::pipeline::{MOST_SPLITS, Plan};
-use crate::steps::{Action, Known, Slot};
+use crate::steps::{Action, Known, Node, Slot};
 
 const SPLIT_BITS: u32 = MOST_SPLITS.ilog2();
 
@@ -61,7 +61,8 @@ impl Frame {
         let plan = context.plan();
         let learnt = context.learnt.borrow();
         let in_fitted_split = context.job().splits[self.part.split].fit;
-        for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| !node.action.is_fitted()) {
+        let is_local = |node: &Node| !node.action.is_fitted() && !matches!(node.action, Action::Sequence);
+        for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| is_local(node)) {
             let inputs = self.arrays(&node.reads)?;
             self.free_after(plan, index);
             let known = Known {

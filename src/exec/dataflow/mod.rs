@@ -14,8 +14,10 @@ mod rows;
 mod runs;
 mod scan;
 mod segments;
+mod sequences;
 mod shards;
 mod stage;
+mod stale_sequences;
 mod stream;
 mod unique;
 mod vocabularies;
@@ -93,11 +95,18 @@ pub(super) fn build(worker: &mut Worker, setup: &Setup, leader: Sender<Report>) 
         for stage in 0..setup.plan.program.fitting_stages() {
             (frames, for_later) = stage::fit(&mut wiring, stage, frames, for_later);
         }
+        let survivors = if setup.plan.program.sequence.is_some() {
+            let gone;
+            (frames, gone) = sequences::cut(&mut wiring, frames);
+            stale_sequences::survivors(&mut wiring, gone)
+        } else {
+            retract::survivors_by_file(&mut wiring)
+        };
         runs::merge(&mut wiring);
         runs::close(&mut wiring);
         let rows = finish::rows(&mut wiring, frames);
         shards::encode(&mut wiring, rows);
-        retract::retract(&mut wiring);
+        retract::retract(&mut wiring, survivors);
         write::files(&mut wiring);
 
         let reports = scope.concatenate(wiring.reports).exchange(|_| 0);

@@ -1,16 +1,18 @@
-//! Writes a shard again without the rows of retracted files, in the same order.
+//! Writes a shard again without its retracted rows, in the same order.
 
 use std::ops::Range;
 use std::rc::Rc;
 
 use arrow_array::BooleanArray;
 use arrow_buffer::BooleanBufferBuilder;
+use serde::{Deserialize, Serialize};
 use shardmill_base::error::{Error, ErrorKind, Result};
+use shardmill_operators::pacing::one_at_a_time;
 use shardmill_operators::{Epochs, Part};
 
-use super::Wiring;
 use super::context::Context;
 use super::write::RowGroup;
+use super::{Flow, Wiring};
 use crate::exec::job::messages::{Job, Report, ShardId, Target, Task};
 use crate::exec::job::origins;
 use crate::model::shard_set::{Shard, ShardFile, ShardSet};
@@ -34,20 +36,54 @@ fn failed(job: &Job, error: Error) -> Items {
     Box::new(std::iter::once(Err(failure(job, error))))
 }
 
-pub(super) fn retract(wiring: &mut Wiring<'_>) {
+/// That of a shard in the state.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Place {
+    pub shard_set: usize,
+    pub shard: usize,
+}
+
+impl Place {
+    pub fn id(self) -> ShardId {
+        ShardId::Filtered { shard_set: self.shard_set, shard: self.shard }
+    }
+
+    pub fn shard_in(self, job: &Job) -> &Shard {
+        &job.thinned[&self.shard_set].shards[self.shard]
+    }
+}
+
+/// Which rows of a shard stay.
+#[derive(Clone)]
+pub(super) struct Survivors {
+    pub place: Place,
+    pub stays: BooleanArray,
+}
+
+/// Those of this worker's shards, when some files leave.
+pub(super) fn survivors_by_file<'scope>(wiring: &mut Wiring<'scope>) -> Flow<'scope, Survivors> {
     let context = wiring.context.clone();
-    let filtered = wiring.jobs.clone().per_epoch("Retract", move |_, _| {
-        let context = context.clone();
+    let found = wiring.jobs.clone().per_epoch("FindSurvivors", move |_, _| {
         let job = context.job();
-        (0..job.tasks.len()).flat_map(move |task| match &job.tasks[task] {
-            &(worker, Task::Filter { shard_set, shard }) if worker == context.worker => {
-                let own = &job.thinned[&shard_set];
-                filter(&context, ShardId::Filtered { shard_set, shard }, own, &own.shards[shard])
-                    .unwrap_or_else(|error| failed(&job, error))
+        let own_worker = context.worker;
+        (0..job.tasks.len()).filter_map(move |task| match job.tasks[task] {
+            (worker, Task::Filter { shard_set, shard }) if worker == own_worker => {
+                let place = Place { shard_set, shard };
+                let stays = survivors(&job, &job.thinned[&shard_set], place.shard_in(&job));
+                Some(stays.map(|stays| Survivors { place, stays }).map_err(|error| failure(&job, error)))
             }
-            _ => Box::new(std::iter::empty()),
+            _ => None,
         })
     });
+    wiring.step(found, "SortSurvivors", |_, found, survivors, reports| match found {
+        Ok(own) => survivors.push(own),
+        Err(report) => reports.push(report),
+    })
+}
+
+pub(super) fn retract<'scope>(wiring: &mut Wiring<'scope>, survivors: Flow<'scope, Survivors>) {
+    let context = wiring.context.clone();
+    let filtered = one_at_a_time(survivors, "Retract", move |survivors| filter(&context, survivors));
     let row_groups = wiring.step(filtered, "Retracted", |_, item, row_groups, reports| match item {
         Ok(row_group) => row_groups.push(row_group),
         Err(report) => reports.push(report),
@@ -55,19 +91,18 @@ pub(super) fn retract(wiring: &mut Wiring<'_>) {
     wiring.row_groups.push(row_groups);
 }
 
-fn filter(context: &Rc<Context>, id: ShardId, shard_set: &ShardSet, shard: &Shard) -> Result<Items> {
+fn filter(context: &Rc<Context>, Survivors { place, stays }: Survivors) -> Items {
     let context = context.clone();
     let job = context.job();
-    let stays = survivors(&job, shard_set, shard)?;
     if stays.true_count() == 0 {
-        return Ok(Box::new(std::iter::once(Err(Report::Emptied { shard: id }))));
+        return Box::new(std::iter::once(Err(Report::Emptied { shard: place.id() })));
     }
     if stays.false_count() == 0 && !job.converts {
-        return Ok(Box::new(std::iter::empty()));
+        return Box::new(std::iter::empty());
     }
-    Ok(Box::new(shard.files.clone().into_iter().flat_map(move |file| {
-        filter_file(&context, id, &file, stays.clone()).unwrap_or_else(|error| failed(&job, error))
-    })))
+    Box::new(place.shard_in(&job).files.clone().into_iter().flat_map(move |file| {
+        filter_file(&context, place.id(), &file, stays.clone()).unwrap_or_else(|error| failed(&job, error))
+    }))
 }
 
 /// A part at a time, since a shard may have billions of rows.

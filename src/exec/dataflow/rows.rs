@@ -15,8 +15,9 @@ pub(super) struct Finished {
     pub part: Part,
     pub rows: usize,
     pub columns: Vec<Column>,
-    /// Under a key: its column, and once they are known, the rows' positions in their split.
+    /// The column of the output's key, or the ids of sequences.
     pub keys: Option<Column>,
+    /// Under a key, the rows' positions in their split, once they are known.
     pub ranks: Vec<u64>,
 }
 

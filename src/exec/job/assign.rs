@@ -92,6 +92,8 @@ impl Assigner {
 
     /// How many rows will be read, and how many written.
     pub fn rows(&self) -> (u64, u64) {
-        (self.rows_to_read.iter().sum(), self.rows_to_write)
+        // How many rows events make is not known beforehand.
+        let rows_to_write = if self.job.sequence_order.is_some() { 0 } else { self.rows_to_write };
+        (self.rows_to_read.iter().sum(), rows_to_write)
     }
 }

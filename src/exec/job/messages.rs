@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use shardmill_base::error::Error;
 use shardmill_kernels::Moments;
 use shardmill_operators::runs::{Piece, Run, Table};
+use shardmill_operators::sequence::Written;
 use shardmill_operators::{GroupUsage, Layout, Usage};
 
 use super::histories::{HistoryOrders, HistoryOutcome};
+use super::sequence::SequenceOrder;
 use crate::model::label_use::fold_seed;
 use crate::model::ledger::{Cells, Extent, FileId, RunningStats};
 use crate::model::shard_set::ShardSet;
@@ -46,6 +48,8 @@ pub(crate) struct Job {
     /// What is stored of the vocabularies and groups, where counting goes on from that.
     pub runs: BTreeMap<Table, Vec<Run>>,
     pub histories: HistoryOrders,
+    /// `None` if the plan has no sequence, or the job leaves it as it is.
+    pub sequence_order: Option<SequenceOrder>,
     /// The run of each join with a large table.
     pub joins: Vec<Run>,
     /// The tables whose latest runs are merged, each with the first of those.
@@ -111,6 +115,11 @@ impl SplitOrder {
 pub(crate) struct Part {
     pub file: usize,
     pub split: usize,
+}
+
+impl Part {
+    /// Stands for the file of rows that a sequence has made of many.
+    pub const NO_FILE: usize = usize::MAX;
 }
 
 /// An input file, and what is done with its rows.
@@ -278,7 +287,13 @@ impl Tally {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Owner {
     Batch(Tally),
-    Block { shard_set: ShardSetKey, shard: u64, index: u64 },
+    Block {
+        shard_set: ShardSetKey,
+        shard: u64,
+        index: u64,
+    },
+    /// The ids of the sequences that a shard keeps.
+    Filtered(ShardId),
 }
 
 /// A file that the workers write.
@@ -428,6 +443,13 @@ pub(crate) enum Report {
     History {
         history: usize,
         outcome: HistoryOutcome,
+    },
+    /// What one worker has stored of a sequence.
+    Sequence(Written),
+    /// Rows of a file that are no events of the sequence, since their key or their time is null.
+    Unusable {
+        file: usize,
+        rows: u64,
     },
     Layout {
         shard_set: ShardSetKey,

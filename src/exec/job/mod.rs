@@ -9,4 +9,5 @@ pub(super) mod origins;
 pub(crate) mod outcome;
 pub(crate) mod progress;
 pub(crate) mod restore;
+pub(crate) mod sequence;
 pub(crate) mod twins;

@@ -1,4 +1,4 @@
-//! The stored map from the rows of a shard to their files, for shards that a key has ordered.
+//! The stored map from the rows of a shard to their files, where a key has ordered them, or else to their sequences.
 
 use std::path::Path;
 
@@ -10,12 +10,24 @@ use shardmill_base::error::{Error, Result};
 use crate::model::shard_set::Shard;
 use crate::store::read_frames;
 
-/// The numbers' lowest bytes, then their next ones and so on, which leaves zstd long runs of zeros.
+/// The ids of sequences go as they are. Of the numbers of files, the lowest bytes come first, then the next ones and so
+/// on, which leaves zstd long runs of zeros.
 pub(crate) fn to_frame(origins: &ArrayRef) -> Result<Vec<u8>> {
+    if let Some(ids) = origins.as_fixed_size_binary_opt() {
+        return Ok(ids.value_data().to_vec());
+    }
     let origins = origins.as_primitive::<UInt32Type>().values();
     let planes: Vec<u8> =
         (0..4).flat_map(|plane| origins.iter().map(move |origin| (origin >> (8 * plane)) as u8)).collect();
     zstd::bulk::compress(&planes, 1).map_err(Error::internal)
+}
+
+/// The ids of the sequences that a shard has now, some at a time and end to end.
+pub(crate) fn read_ids(root: &Path, shard: &Shard) -> impl Iterator<Item = Result<Vec<u8>>> + use<> {
+    let root = root.to_owned();
+    shard.origins.clone().into_iter().flat_map(move |extent| {
+        read_frames(&root, &extent).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+    })
 }
 
 /// Hands `visit` one for each row of the shard as it was first written, a block at a time.

@@ -10,6 +10,7 @@ use shardmill_operators::{GroupUsage, Layout, Usage};
 use super::histories::HistoryOutcome;
 use super::messages::{Failure, Owner, Part, Report, RunKind, ShardId, ShardSetKey, Target};
 use super::progress::CountedFile;
+use super::sequence::SequenceOutcome;
 use crate::model::ledger::{Extent, RunningStats};
 use crate::options::{Event, Options};
 use crate::store::Staging;
@@ -40,10 +41,13 @@ pub(crate) struct Outcome {
     pub usage: BTreeMap<usize, Usage>,
     pub group_usage: BTreeMap<usize, GroupUsage>,
     pub histories: BTreeMap<usize, HistoryOutcome>,
+    pub sequence: SequenceOutcome,
     pub pieces: BTreeMap<(Table, RunKind), Vec<Piece>>,
     pub shard_sets: BTreeMap<ShardSetKey, ShardSetOutcome>,
     pub shards: BTreeMap<ShardId, Written>,
     pub emptied: BTreeSet<ShardId>,
+    /// Those of the shards that have lost some sequences.
+    pub new_origins: BTreeMap<ShardId, Vec<Extent>>,
     /// The files that are no shards, with their checksums.
     pub exported: BTreeMap<Target, String>,
     pub warnings: BTreeSet<String>,
@@ -179,6 +183,11 @@ impl<'a> Collector<'a> {
                 tally.add_to(outcome.running_stats(tally.part));
                 extent.push_to(&mut outcome.files.entry(tally.part.file).or_default().value_counts)
             }
+            Report::Stored { owner: Owner::Filtered(shard), extent } => {
+                extent.push_to(outcome.new_origins.entry(shard).or_default());
+            }
+            Report::Sequence(written) => outcome.sequence.add(written),
+            Report::Unusable { file, rows } => *outcome.sequence.unusable.entry(file).or_default() += rows,
             Report::Pieces { table, kind, pieces } => outcome.pieces.entry((table, kind)).or_default().extend(pieces),
             Report::History { history, outcome: own } => outcome.histories.entry(history).or_default().merge(own),
             Report::Size { vocabulary, size } => _ = outcome.sizes.insert(vocabulary, size),

@@ -42,7 +42,7 @@ fn columns(state: &State, split: &Split) -> Map<String, Value> {
         }
         add(&statistic.name, json!({"step": statistic.step, "in_use": in_use, "running": running}));
     }
-    let out_of_vocabulary = state.out_of_vocabulary(&split.name);
+    let out_of_vocabulary = state.out_of_vocabulary(&split.name, u64::MAX);
     for (index, vocabulary) in state.vocabularies.iter().enumerate() {
         let cells = running.cells_at(index);
         let written = out_of_vocabulary.get(vocabulary.name.as_str()).unwrap_or(&0);

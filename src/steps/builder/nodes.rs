@@ -18,6 +18,7 @@ use crate::steps::arrays::chain::Chain;
 use crate::steps::column::{Slot, joined_names};
 use crate::steps::program::history::{HistoryPlan, event_input_name};
 use crate::steps::program::nodes::{Action, BucketPlan, EventProgram, Known, Node, Program, ScalarMap, StatisticPlan};
+use crate::steps::program::sequence::SequencePlan;
 use crate::steps::table_path::TablePath;
 use crate::steps::{Column, GroupPlan, KeyShape, KeyUse, Made, NamedTable, Role, Tables, VocabularyPlan};
 
@@ -318,7 +319,7 @@ impl<'a> Builder<'a> {
                 };
                 column.slot = self.add_node(column.stage, vec![column.slot], Action::Map(Arc::new(shift)), &input.name);
             }
-            encoded.push(Column { carried: shaped(DataType::Int32), ..column });
+            encoded.push(Column { carried: shaped(DataType::Int32), encodes: Some(Box::new(input.clone())), ..column });
         }
         self.program.counted.push(format!("{} {} {}", plan.name, plan.signature, plan.extend));
         self.program.vocabularies.push(plan);
@@ -373,6 +374,19 @@ impl<'a> Builder<'a> {
         self.push(&inputs, self.stage_of(&inputs), made, Action::History { history })
     }
 
+    /// Ends the rows so far, which become the events of sequences. The result has the new rows, and no column is left.
+    /// `inputs` are read in the types that they are carried in. `counted_as` is a signature of all that decides the rows.
+    pub(crate) fn add_sequence(&mut self, inputs: &[Column], plan: SequencePlan, counted_as: String) -> Column {
+        self.floor = self.program.fitting_stages() + 1;
+        self.columns.clear();
+        let reads = inputs.iter().map(|input| input.slot).collect();
+        let slot = self.add_node(self.floor, reads, Action::Sequence, &plan.key_name);
+        self.program.counted.push(counted_as.clone());
+        self.program.sequence = Some(plan);
+        let rows = Column::input(&Field::new("", DataType::Null, true), slot);
+        Column { stage: self.floor, lineage: counted_as, source: None, ..rows }
+    }
+
     /// Marks a column as ids below `count`.
     pub(crate) fn as_buckets(&mut self, column: Column, count: u32, origin: &ConfigNode) -> Column {
         self.program.buckets.push(BucketPlan { count, signature: column.lineage.clone(), origin: origin.clone() });
@@ -391,7 +405,19 @@ impl<'a> Builder<'a> {
         let slot = self.add_node(stage, reads, action, &name);
         let carried = data_type.clone();
         let extension = Metadata::default();
-        Column { name, carried, data_type, role, slot, stage: ready, lineage, source, holds_integers, extension }
+        Column {
+            name,
+            carried,
+            data_type,
+            role,
+            slot,
+            stage: ready,
+            lineage,
+            source,
+            holds_integers,
+            extension,
+            encodes: None,
+        }
     }
 
     pub(super) fn in_own_type(&mut self, column: &Column) -> Slot {

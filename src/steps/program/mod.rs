@@ -6,4 +6,5 @@ pub(super) mod joins;
 pub(super) mod key_use;
 pub(super) mod nodes;
 pub(super) mod one_batch;
+pub(crate) mod sequence;
 pub(super) mod vocabulary;

@@ -12,7 +12,7 @@ use crate::expr::Scalar;
 use crate::model::state::Fitted;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::column::Slot;
-use crate::steps::{GroupPlan, HistoryPlan, JoinPlan, Joins, KeyUse, VocabularyPlan};
+use crate::steps::{GroupPlan, HistoryPlan, JoinPlan, Joins, KeyUse, SequencePlan, VocabularyPlan};
 
 /// What a map may use besides its columns.
 pub(crate) struct Known<'a> {
@@ -73,11 +73,13 @@ pub(crate) enum Action {
     History {
         history: usize,
     },
+    /// Makes new rows of all rows so far. It is the first node of the last stage, and no slot before it has those rows.
+    Sequence,
 }
 
 impl Action {
     pub fn is_fitted(&self) -> bool {
-        !matches!(self, Self::Map(_) | Self::Chain(_) | Self::Filter)
+        !matches!(self, Self::Map(_) | Self::Chain(_) | Self::Filter | Self::Sequence)
     }
 }
 
@@ -188,6 +190,7 @@ pub(crate) struct Program {
     pub histories: Vec<HistoryPlan>,
     /// By history, for those whose events are an input of their own.
     pub event_programs: BTreeMap<usize, Arc<EventProgram>>,
+    pub sequence: Option<SequencePlan>,
     /// Those with tables that are too large for memory.
     pub joins: Vec<JoinPlan>,
     pub buckets: Vec<BucketPlan>,
@@ -211,6 +214,16 @@ impl Program {
     /// How many rounds of fitting there are.
     pub fn fitting_stages(&self) -> usize {
         self.nodes.iter().filter(|node| node.action.is_fitted()).map(|node| node.stage + 1).max().unwrap_or(0)
+    }
+
+    /// The stage whose nodes make the output's columns.
+    pub fn last_stage(&self) -> usize {
+        self.fitting_stages() + usize::from(self.sequence.is_some())
+    }
+
+    /// That of its sequence, with its node.
+    pub fn sequence_node(&self) -> Option<(&SequencePlan, &Node)> {
+        Some((self.sequence.as_ref()?, self.nodes.iter().find(|node| matches!(node.action, Action::Sequence))?))
     }
 
     /// Those of its `forms` whose columns lead to one of these slots.

@@ -10,6 +10,7 @@ use shardmill_kernels::groups::Term;
 use shardmill_operators::stored::{Stored, look_up};
 
 use super::history::{events_of, rows_of};
+use super::sequence::Short;
 use crate::model::lists::{arrow_error, map_elements};
 use crate::model::state::Fitted;
 use crate::steps::{Action, Joins, Known, Program, moments_of, row_hashes, row_keys};
@@ -75,6 +76,14 @@ pub(crate) fn try_on_batch(
                 }
                 let features = look_up(&plan.spec, Stored::default(), &rows_of(&inputs, 0)?, &events);
                 slots[node.writes] = Some(plan.results(features.map_err(Error::internal)?)?);
+            }
+            Action::Sequence => {
+                let plan = program.sequence.as_ref().ok_or_else(|| Error::internal("a sequence has no plan"))?;
+                let made = plan.of_batch(&inputs, &vec![true; rows], Short::Kept)?;
+                rows = made.len();
+                slots.fill(None);
+                slots[program.row_hash] = Some(Arc::new(UInt64Array::from_iter_values(row_hashes(0, 0..rows as u64))));
+                slots[node.writes] = Some(made);
             }
             Action::Map(_) | Action::Chain(_) => {
                 let known = Known { rows, statistics: &statistics, offsets: &offsets, in_fitted_split: false, joins };

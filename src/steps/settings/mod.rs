@@ -1,5 +1,6 @@
 //! Options that several steps take.
 
+pub(super) mod clock;
 pub(super) mod conditions;
 pub(super) mod given;
 pub(super) mod listed;

@@ -76,6 +76,11 @@ fn distinct<T, K: Ord>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
     items.into_iter().filter(|item| seen.insert(key(item))).collect()
 }
 
+/// An option that names one column.
+pub(crate) fn column_name(setting: Setting) -> Result<Node> {
+    setting.node.text().map(|_| setting.node.clone()).ok_or_else(|| setting.must_be("the name of one column"))
+}
+
 /// The one column with this very name.
 pub(crate) fn named(name: &Node, columns: &[Column]) -> Result<Column> {
     let text = name.text().unwrap_or_default();

@@ -1,10 +1,9 @@
-//! The columns that a history takes of its rows and its events, and the features that it makes of them.
+//! The columns that a history takes of its events, and the features that it makes of them.
 
 use std::sync::Arc;
 
+use arrow_array::Int64Array;
 use arrow_array::cast::AsArray;
-use arrow_array::{Int64Array, LargeBinaryArray};
-use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use shardmill_base::config::Node;
 use shardmill_base::error::Result;
@@ -12,37 +11,15 @@ use shardmill_base::signature::signature;
 use shardmill_kernels::history::{Feature, Spec, Stat};
 
 use super::STEP;
-use super::clock::Clock;
 use super::options::{FeatureOptions, Options};
 use crate::model::schema::item_field;
 use crate::model::type_name::type_name;
 use crate::steps::arrays::event_values::Form;
-use crate::steps::arrays::numbers::{nan_as_null, single_number_type};
+use crate::steps::arrays::numbers::single_number_type;
 use crate::steps::builtin::filter::passing;
-use crate::steps::column::joined_names;
+use crate::steps::settings::clock::Clock;
 use crate::steps::settings::select::named;
 use crate::steps::{Builder, Column, Conditions, KeyShape, Made, Role};
-
-/// One column for a key. It is null where any of its parts is.
-pub(super) fn key_column(builder: &mut Builder, parts: &[Column], at: &Node) -> Result<Column> {
-    let shape = KeyShape::of(parts, at, STEP)?;
-    if let [only] = parts {
-        return Ok(only.clone());
-    }
-    let made = Made::new(STEP, "key", &joined_names(parts, "_"), DataType::LargeBinary, Role::Unknown);
-    Ok(builder.add_map(&Vec::from_iter(parts), made, move |parts| {
-        let (offsets, bytes, _) = shape.keys_of(parts)?.iter().collect::<LargeBinaryArray>().into_parts();
-        let nulls = parts.iter().map(|part| nan_as_null(part).logical_nulls());
-        let nulls = nulls.fold(None, |all, own| NullBuffer::union(all.as_ref(), own.as_ref()));
-        Ok(Arc::new(LargeBinaryArray::new(offsets, bytes, nulls)))
-    }))
-}
-
-/// `own` is the column's clock.
-pub(super) fn time_column(builder: &mut Builder, time: &Column, own: Clock, common: Clock) -> Column {
-    let made = time.remade(STEP, "time", DataType::Int64, Role::Unknown);
-    builder.add_map(&[time], made, move |inputs| own.read(&inputs[0], common))
-}
 
 /// The column that a feature adds, and how its values come back from the history.
 pub(super) struct Output {

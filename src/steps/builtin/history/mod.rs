@@ -1,6 +1,5 @@
 //! `history`: features of each key's earlier events, as they were at the row's time.
 
-mod clock;
 mod columns;
 mod options;
 mod step;

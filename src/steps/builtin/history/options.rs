@@ -1,11 +1,12 @@
 //! The options of `history`.
 
-use shardmill_base::config::{Node, Number, Setting, parse_duration};
+use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
 use shardmill_base::wording::grouped;
 use shardmill_kernels::history::Stat;
 
-use super::clock::{Length, Reach};
+use crate::steps::settings::clock::{Length, Reach};
+use crate::steps::settings::select::column_name;
 use crate::steps::{Conditions, EVENT_INPUT_KEYS, Selector};
 
 /// Signatures hold these names.
@@ -48,10 +49,6 @@ pub(super) struct FeatureOptions {
     pub reach: Reach,
     pub last: Option<u64>,
     pub condition: Option<Conditions>,
-}
-
-fn column_name(setting: Setting) -> Result<Node> {
-    setting.node.text().map(|_| setting.node.clone()).ok_or_else(|| setting.must_be("the name of one column"))
 }
 
 impl Options {
@@ -128,8 +125,8 @@ impl FeatureOptions {
             stat,
             of: options.read("of", column_name)?,
             reach: Reach {
-                window: options.read("window", parse_length)?,
-                delay: options.read("delay", parse_length)?,
+                window: options.read("window", Length::parse)?,
+                delay: options.read("delay", Length::parse)?,
                 is_inclusive,
             },
             last: options.read("last", |last| last.whole(1..=most))?,
@@ -152,15 +149,5 @@ impl FeatureOptions {
 
     pub fn stat_name(&self) -> &'static str {
         STATS.iter().find(|(_, stat)| *stat == self.stat).map_or("", |(name, _)| name)
-    }
-}
-
-fn parse_length(setting: Setting) -> Result<Length> {
-    let refused = || setting.must_be("a duration such as `7d` or `30m`, or a number that is not negative");
-    let text = setting.node.text().ok_or_else(refused)?;
-    match Number::parse(text) {
-        Some(number) if (0.0..f64::INFINITY).contains(&number.real()) => Ok(Length::number(number, setting)),
-        Some(_) => Err(refused()),
-        None => parse_duration(text).map(|duration| Length::duration(duration, setting)).map_err(|_| refused()),
     }
 }

@@ -12,14 +12,15 @@ use shardmill_base::wording::counted;
 use shardmill_kernels::history::Stat;
 
 use super::STEP;
-use super::clock::Clock;
-use super::columns::{EventColumns, Output, key_column, time_column};
+use super::columns::{EventColumns, Output};
 use super::options::{EventOptions, Options};
 use crate::model::type_name::type_name;
+use crate::steps::builtin::event_columns::{key_column, time_column};
 use crate::steps::builtin::filter::passing;
 use crate::steps::needs::EventInput;
 use crate::steps::program::history::HistoryPlan;
 use crate::steps::program::nodes::EventProgram;
+use crate::steps::settings::clock::Clock;
 use crate::steps::settings::select::named;
 use crate::steps::{Builder, Column, KeyShape, KeyUse, Needs, Role, Step, Tables};
 
@@ -85,8 +86,8 @@ impl Step for Options {
         };
         let EventColumns { spec, columns, outputs, types, order } = columns;
 
-        let key = key_column(builder, &rows.key, &self.key.origin)?;
-        let time = time_column(builder, &rows.time, rows.clock, clock);
+        let key = key_column(builder, STEP, &rows.key, &self.key.origin)?;
+        let time = time_column(builder, STEP, &rows.time, rows.clock, clock);
         let lineage = signature([&key.lineage, &time.lineage, &order, &lineage]);
         let mut counted_as = vec![lineage.clone(), type_name(&rows.time.data_type)];
         counted_as.extend(outputs.iter().map(|output| output.made.options.clone()));
@@ -142,8 +143,8 @@ impl Options {
         let mut columns = EventColumns::new(&mut builder, self, clock).map_err(in_events)?;
         columns.types.push(type_name(&events.time.data_type));
         columns.types.extend(events.key.iter().map(|part| type_name(&part.data_type)));
-        let key = key_column(&mut builder, &events.key, &self.event_key().origin)?;
-        let time = time_column(&mut builder, &events.time, events.clock, clock);
+        let key = key_column(&mut builder, STEP, &events.key, &self.event_key().origin)?;
+        let time = time_column(&mut builder, STEP, &events.time, events.clock, clock);
         let lineage = signature(["events", &key.lineage, &time.lineage]);
         let inputs = [key, time, builder.row_number()].into_iter().chain(columns.columns.iter().cloned());
         let slots = inputs.map(|column| column.slot).collect();

@@ -1,4 +1,4 @@
-//! Times as the integers that a history sorts by, and windows in the same unit.
+//! Times as the integers that events are sorted by, and windows and gaps in the same unit.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,20 +7,20 @@ use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_schema::{DataType, TimeUnit};
-use shardmill_base::config::{Node, Number, Setting};
+use shardmill_base::config::{Node, Number, Setting, parse_duration};
 use shardmill_base::error::{Error, Result};
 use shardmill_kernels::history::{Window, real_time};
+use shardmill_operators::sequence::Gap;
 
-use super::STEP;
 use crate::model::type_name::type_name;
 use crate::steps::Column;
 use crate::steps::arrays::event_values::Form;
 
 const BILLION: i128 = 1_000_000_000;
 
-/// A `window` or a `delay`.
+/// A `window`, a `delay` or a `session_gap`.
 #[derive(Debug)]
-pub(super) struct Length {
+pub(crate) struct Length {
     /// It is a duration, and not a bare number.
     has_unit: bool,
     /// Nanoseconds, or billionths of that number.
@@ -31,7 +31,17 @@ pub(super) struct Length {
 }
 
 impl Length {
-    pub fn number(number: Number, at: Setting) -> Self {
+    pub fn parse(setting: Setting) -> Result<Self> {
+        let refused = || setting.must_be("a duration such as `7d` or `30m`, or a number that is not negative");
+        let text = setting.node.text().ok_or_else(refused)?;
+        match Number::parse(text) {
+            Some(number) if (0.0..f64::INFINITY).contains(&number.real()) => Ok(Self::number(number, setting)),
+            Some(_) => Err(refused()),
+            None => parse_duration(text).map(|duration| Self::duration(duration, setting)).map_err(|_| refused()),
+        }
+    }
+
+    fn number(number: Number, at: Setting) -> Self {
         let billionths = match number {
             Number::Whole(whole) => whole.saturating_mul(BILLION),
             Number::Real(real) => (real * 1e9).ceil() as i128,
@@ -39,9 +49,14 @@ impl Length {
         Self { has_unit: false, billionths, real: number.real(), key: at.key.to_owned(), origin: at.node.clone() }
     }
 
-    pub fn duration(duration: Duration, at: Setting) -> Self {
+    fn duration(duration: Duration, at: Setting) -> Self {
         let number = Self::number(Number::Real(duration.as_secs_f64()), at);
         Self { has_unit: true, billionths: duration.as_nanos() as i128, ..number }
+    }
+
+    /// The same for `7d` and `168h`.
+    pub fn signature(&self) -> String {
+        format!("{} {:x}", self.billionths, self.real.to_bits())
     }
 
     pub fn is_zero(&self) -> bool {
@@ -51,25 +66,24 @@ impl Length {
 
 /// The times that a feature sees.
 #[derive(Debug)]
-pub(super) struct Reach {
+pub(crate) struct Reach {
     pub window: Option<Length>,
     pub delay: Option<Length>,
     pub is_inclusive: bool,
 }
 
 impl Reach {
-    /// The same for `7d` and `168h`.
     pub fn signature(&self) -> String {
-        let spelled = |length: &Length| format!("{} {:x}", length.billionths, length.real.to_bits());
         let delay = self.delay.as_ref().filter(|delay| !delay.is_zero());
-        let [window, delay] = [self.window.as_ref(), delay].map(|length| length.map_or("none".to_owned(), spelled));
+        let [window, delay] =
+            [self.window.as_ref(), delay].map(|length| length.map_or("none".to_owned(), Length::signature));
         format!("{window} {delay} {}", self.is_inclusive)
     }
 }
 
 /// What a column of times counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Clock {
+pub(crate) enum Clock {
     /// The column has had no value yet.
     Unknown,
     /// Steps of so many nanoseconds.
@@ -95,7 +109,6 @@ impl Clock {
                 return Err(at
                     .error(format!("`time` must be timestamps, dates or numbers, but column `{name}` is {found}"))
                     .about_type_of(name)
-                    .with_step(STEP)
                     .with_remedy("give its type in its input's `csv.types`, or for the rows, convert it with `derive` and `strptime`"));
             }
         })
@@ -157,6 +170,17 @@ impl Clock {
         })
     }
 
+    /// Likewise for the longest gap within a session.
+    pub fn gap(self, length: &Length, time: &str) -> Result<Gap> {
+        self.check(length, time)?;
+        let tick = match self {
+            Self::Real => return Ok(Gap::Real(length.real)),
+            Self::Ticks(nanoseconds) => nanoseconds.into(),
+            Self::Whole | Self::Unknown => BILLION,
+        };
+        Ok(Gap::Whole(u64::try_from(length.billionths / tick).unwrap_or(u64::MAX)))
+    }
+
     fn check(self, length: &Length, time: &str) -> Result<()> {
         let key = &length.key;
         let (problem, remedy) = match self {
@@ -170,6 +194,6 @@ impl Clock {
             ),
             _ => return Ok(()),
         };
-        Err(length.origin.error(problem).about_type_of(time).with_step(STEP).with_remedy(remedy))
+        Err(length.origin.error(problem).about_type_of(time).with_remedy(remedy))
     }
 }
