@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from shapes import DENSE, SHAPES, SPARSE
-from timing import HERE, SHARDMILL, Command, measure, race
+from timing import HERE, SHARDMILL, Command, built, measure, race
 
 ROWS_PER_FILE = 1_000_000
 
@@ -38,9 +38,7 @@ def mebibytes(shards: Path) -> float:
 
 
 def floor(folder: Path, rounds: int) -> float:
-    build = ["cargo", "bench", "--locked", "--quiet", "--no-run", "--bench=floor", "--message-format=json"]
-    messages = map(json.loads, subprocess.check_output(build, cwd=HERE.parent).splitlines())
-    program = next(message["executable"] for message in messages if message.get("target", {}).get("name") == "floor")
+    program = built("floor")
     times = [subprocess.check_output([program, "data", "shardmill", "floor"], cwd=folder) for _ in range(rounds)]
     return statistics.median(map(float, times))
 

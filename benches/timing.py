@@ -1,5 +1,6 @@
 """What the benchmarks share: the binary, and timing whole processes in turn."""
 
+import json
 import os
 import shutil
 import statistics
@@ -18,6 +19,13 @@ Command = list[str | Path]
 class Cost:
     seconds: float
     mebibytes: float
+
+
+def built(bench: str) -> str:
+    """The program of one of the benchmarks in Rust."""
+    build = ["cargo", "bench", "--locked", "--quiet", "--no-run", f"--bench={bench}", "--message-format=json"]
+    messages = map(json.loads, subprocess.check_output(build, cwd=HERE.parent).splitlines())
+    return str(next(message["executable"] for message in messages if message.get("target", {}).get("name") == bench))
 
 
 def measure(command: Command, folder: Path) -> Cost:

@@ -86,6 +86,45 @@ pub fn dictionary_in_range<T: Copy + Into<u64>>(
     Some((distinct, values.iter().map(|&value| table[place(value)]).collect()))
 }
 
+/// The same with wider indices, for up to 2²⁴ distinct values.
+#[doc(hidden)]
+pub fn wide_dictionary_in_range<T: Copy + Default + Into<u64>>(
+    values: &[T],
+    low: T,
+    high: T,
+    limit: usize,
+) -> Option<(Vec<T>, Vec<u32>)> {
+    let place = |value: T| (value.into() - low.into()) as usize;
+    // A bit for each value, and a count for each word of them, stay in the cache where an index for each would not.
+    let mut is_used = vec![0u64; place(high) / 64 + 1];
+    values.iter().for_each(|&value| is_used[place(value) / 64] |= 1 << (place(value) % 64));
+    let mut count = 0;
+    let mut words = Vec::with_capacity(is_used.len());
+    for bits in is_used {
+        words.push((bits, count as u32));
+        count += bits.count_ones() as usize;
+    }
+    if count > limit.min(1 << 24) {
+        return None;
+    }
+    let indices = ranks(values, low.into(), &words);
+    let mut distinct = vec![T::default(); count];
+    indices.iter().zip(values).for_each(|(&index, &value)| distinct[index as usize] = value);
+    Some((distinct, indices))
+}
+
+/// For each value, how many bits are set before its own. Each word has the count of those in the words before it.
+#[multiversion(targets = "simd")]
+fn ranks<T: Copy + Into<u64>>(values: &[T], low: u64, words: &[(u64, u32)]) -> Vec<u32> {
+    let mut ranks = vec![0; values.len()];
+    for (rank, &value) in ranks.iter_mut().zip(values) {
+        let place = value.into() - low;
+        let (bits, before) = words[(place / 64) as usize];
+        *rank = before + (bits & ((1 << (place % 64)) - 1)).count_ones();
+    }
+    ranks
+}
+
 /// Appends the low `width` bits of each value, least significant first, padded with zeros to a multiple of 8 values.
 /// `width` is at most 16, and every value fits it.
 pub fn pack_bits(values: &[u16], width: u32, packed: &mut Vec<u8>) {
@@ -167,11 +206,13 @@ mod tests {
         }
 
         #[test]
-        fn a_range_gives_the_values_back(offsets in vec(0..50u64, 1..60), top in any::<bool>(), limit in 0..50usize) {
+        fn a_range_gives_the_values_back(offsets in vec(0..200u64, 1..60), top in any::<bool>(), limit in 0..50usize) {
             let values: Vec<u64> = offsets.iter().map(|&offset| if top { u64::MAX - offset } else { offset }).collect();
             let twin: Vec<u64> = values.iter().copied().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
             let indices = values.iter().map(|value| twin.binary_search(value).unwrap() as u16).collect();
             let found = dictionary_in_range(&values, twin[0], twin[twin.len() - 1], limit);
+            let wide = wide_dictionary_in_range(&values, twin[0], twin[twin.len() - 1], limit);
+            prop_assert_eq!(&wide, &found.clone().map(|(all, own)| (all, own.into_iter().map(u32::from).collect())));
             prop_assert_eq!(found, (twin.len() <= limit).then_some((twin, indices)));
         }
 

@@ -79,6 +79,19 @@ def test_a_chain_that_falls_one_link_at_a_time_and_comes_back_whole(project):
     assert project.records() == []
 
 
+def test_a_key_with_very_many_events_leaves_the_core_as_a_whole(project):
+    count = 150_000
+    project.write("data/0", {"user": [1] * count + [2], "time": range(count + 1), "item": [7, 8, 9] * 50_000 + [5]})
+    with pytest.warns(UserWarning, match="leaves nothing"):
+        project.run([sequence(core={"user": count + 1, "item": 2}, max_length=2)], memory_limit="1MiB")
+    project.write("data/1", {"user": [1], "time": [count], "item": [5]})
+    with pytest.warns(UserWarning, match="leaves nothing"):
+        project.run()
+    project.write("data/2", {"user": [1], "time": [count + 1], "item": [5]})
+    project.run()
+    assert lists(project) == {1: [5, 5]}
+
+
 def test_a_min_length_that_leaves_nothing_says_so(project):
     project.write("data/0", {"user": [1, 1, None], "time": [1, 2, 3], "item": [4, 5, 6]})
     with pytest.warns(UserWarning) as warnings:

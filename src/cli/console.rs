@@ -234,12 +234,14 @@ fn describe(folder: &Path, summary: &Summary) -> String {
         _ if !summary.committed => return format!("{folder}: version {version} is up to date{skipped}"),
         _ => {}
     }
+    let rows_removed = counted(summary.rows_removed, "row");
+    let removed = match summary.files_removed {
+        0 => format!("took out {rows_removed}"),
+        files => format!("removed {} ({rows_removed})", counted(files, "file")),
+    };
     let parts = [
         (summary.files_added, format!("added {}", counted(summary.files_added, "file"))),
-        (
-            summary.files_removed + summary.rows_removed,
-            format!("removed {} ({})", counted(summary.files_removed, "file"), counted(summary.rows_removed, "row")),
-        ),
+        (summary.files_removed + summary.rows_removed, removed),
         (1, format!("read {}", counted(summary.rows_read, "row"))),
         (summary.shards_written, format!("wrote {}", counted(summary.shards_written, "shard"))),
         (summary.new_ids, format!("gave out {}", counted(summary.new_ids, "id"))),

@@ -211,6 +211,18 @@ fn a_commit_that_changes_a_history() {
     assert!(["2-events-", "2-tails-"].iter().all(|kind| after.iter().any(|name| name.starts_with(kind))), "{after:?}");
 }
 
+#[test]
+fn a_commit_that_changes_sequences() {
+    fn prepare(folder: &Path) {
+        let steps = "[sequence: {key: c, time: row, core: {x: 1}}, derive: {row: 'row[-1]'}]";
+        let output = "{path: out, retain: 0s, columns: row}";
+        put(&folder.join("pipeline.yaml"), format!("inputs: {{train: data/}}\nsteps: {steps}\noutput: {output}"));
+        a_commit_and_changes(folder);
+    }
+    let after = fail_each_operation("", prepare, Options::default());
+    assert!(after.iter().any(|name| name.starts_with("2-origins-kept-")), "{after:?}");
+}
+
 /// Three commits leave three runs, which the next one merges.
 #[test]
 fn a_commit_that_merges_runs() {

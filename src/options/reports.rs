@@ -47,7 +47,7 @@ pub struct Summary {
     pub rows_duplicate: u64,
     /// Rows that were encoded and written to shards.
     pub rows_written: u64,
-    /// Rows of removed files that left the shards.
+    /// Rows that left the shards: those of removed files, or of sequences that have changed.
     pub rows_removed: u64,
     /// Shards that were written.
     pub shards_written: u64,

@@ -8,7 +8,7 @@ use shardmill_kernels::Keys;
 
 use super::events::{EventOrder, Events, Grouped, bytes_in, concat_columns, range_of, take_columns};
 use super::rows::{Sequences, id_of};
-use super::sources::{AFTER, BEFORE, BOTH};
+use super::sources::{AFTER, BEFORE, BOTH, views_where};
 use super::spec::Spec;
 use crate::runs::Failure;
 
@@ -136,8 +136,8 @@ impl Cutter {
             self.split = split;
         }
         if let Some(gap) = self.spec.gap {
-            let has_ended = |open: Open| u8::from(open.length > 0 && gap.is_exceeded(open.last_time, time));
-            let ended = has_ended(self.before) * BEFORE + has_ended(self.after) * AFTER;
+            let has_ended = |open: Open| open.length > 0 && gap.is_exceeded(open.last_time, time);
+            let ended = views_where([self.before, self.after].map(has_ended));
             if ended != 0 {
                 self.close(ended);
             }

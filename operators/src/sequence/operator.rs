@@ -260,7 +260,7 @@ fn find_core<'scope, T: Epoch>(
             if let Some(((merge, graph), work)) = building.as_mut().zip(work.as_ref())
                 && let Some(batch) = merge.next()
             {
-                graph.push(&batch?, &work.order.sources);
+                graph.push(&batch?, &work.order.sources)?;
                 return Ok(None);
             }
             let mut messages = Vec::new();

@@ -6,6 +6,18 @@ pub const BEFORE: u8 = 1;
 pub const AFTER: u8 = 2;
 pub(super) const BOTH: u8 = BEFORE | AFTER;
 
+/// 1 for each view that is among `views`, and else 0.
+#[inline(always)]
+pub(super) fn by_view(views: u8) -> [u8; 2] {
+    [BEFORE, AFTER].map(|view| u8::from(views & view != 0))
+}
+
+/// The other way round.
+#[inline(always)]
+pub(super) fn views_where([before, after]: [bool; 2]) -> u8 {
+    u8::from(before) * BEFORE + u8::from(after) * AFTER
+}
+
 /// Tables by the number of a source. One that is not listed is in neither view.
 #[derive(Debug, Default)]
 pub struct Sources {

@@ -10,12 +10,11 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use shardmill_base::error::{Error, Result};
 
 use super::merlin;
-use crate::model::lists::arrow_error;
 use crate::model::type_name::type_name;
 use crate::sink::parquet::{Format, Joiner, suits};
 use crate::sink::{CommitFiles, FileKind, OutputRows, OutputSpec, Parts, ShardWriter, Sink, Traits, damaged_shard};
+use crate::source::Found;
 use crate::source::formats::parquet::footer_of;
-use crate::source::{Found, InputFile, Wanted};
 
 pub(crate) const NAME: &str = "parquet";
 
@@ -58,24 +57,8 @@ impl Sink for Parquet {
         Ok(Box::new(self.format.create(file)?))
     }
 
-    /// A row group at a time, in today's types.
     fn retain(&self, _kind: usize, old: &Found, keep: BooleanArray) -> Result<Parts> {
-        let file = InputFile::parquet(old)?;
-        if file.rows() != keep.len() as u64 {
-            return Err(old.bad("it has other rows than were written"));
-        }
-        let format = self.format.clone();
-        let wanted: Vec<Wanted> = format.schema.fields().iter().cloned().map(Wanted::plain).collect();
-        Ok(Box::new(file.chunks(1)?.into_iter().map(move |chunk| {
-            let keep = keep.slice(chunk.first_row() as usize, chunk.rows() as usize);
-            let batches = file.read(&chunk, None, wanted.clone())?.collect::<Result<Vec<_>>>()?;
-            let kept = |column: usize| {
-                let parts: Vec<_> = batches.iter().map(|(_, columns)| columns[column].as_ref()).collect();
-                let whole = arrow_select::concat::concat(&parts).map_err(arrow_error)?;
-                arrow_select::filter::filter(&whole, &keep).map_err(arrow_error)
-            };
-            format.encode((0..wanted.len()).map(kept))
-        })))
+        Ok(Box::new(self.format.retain(old, keep)?))
     }
 
     fn publish(&self, commit: &mut CommitFiles) -> Result<()> {

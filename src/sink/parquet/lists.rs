@@ -9,7 +9,8 @@ use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::Compression;
-use super::numbers::{self, Leaf, push_packed_levels};
+use super::numbers::{self, Leaf};
+use super::pages::push_packed_levels;
 
 /// Parquet's definition levels of a list and an item that may both be null. An item with a value has 3.
 const NULL_LIST: u8 = 0;
@@ -78,7 +79,7 @@ mod tests {
     #[test]
     fn the_parquet_crate_reads_back_every_shape() {
         type Shape = fn(i64) -> Option<Vec<Option<i64>>>;
-        let shapes: [Shape; 6] = [
+        let shapes: [Shape; 7] = [
             |_| None,
             |_| Some(vec![]),
             |_| Some(vec![None]),
@@ -86,6 +87,8 @@ mod tests {
             |row| Some((0..row % 20).map(|item| Some((row * 31 + item) % 50)).collect()),
             // With many rows, these need a dictionary of more than 16 bits.
             |row| Some((0..200).map(|item| Some((row * 7919 + item * 104_729) % 70_001)).collect()),
+            // These leave most of their range unused.
+            |row| Some((0..200).map(|item| Some((row * 7919 + item * 104_729) % 70_001 * 9)).collect()),
         ];
         for (shape, rows) in shapes.iter().flat_map(|shape| [1, 8, 505, 3000].map(|rows| (shape, rows))) {
             let lists = ListArray::from_iter_primitive::<Int64Type, _, _>((0..rows + 3).map(shape));

@@ -4,6 +4,8 @@ mod annotations;
 mod earlier;
 mod lists;
 mod numbers;
+mod pages;
+mod retain;
 pub(crate) mod summary;
 
 use std::io::Write;
@@ -23,6 +25,7 @@ use parquet::file::writer::SerializedFileWriter;
 use shardmill_base::error::{Error, Result};
 
 pub(crate) use self::earlier::Earlier;
+use self::pages::Pages;
 use crate::model::schema::item_type;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,9 +75,20 @@ pub(crate) struct Format {
     pub repeats: bool,
 }
 
+/// A column of a new row group.
+enum NewColumn {
+    Array(ArrayRef),
+    /// It is encoded already.
+    Pages(Pages),
+}
+
 impl Format {
     /// Encodes one row group. Each column is written before the next is asked for.
     pub fn encode(&self, columns: impl Iterator<Item = Result<ArrayRef>>) -> Result<Vec<u8>> {
+        self.encode_columns(columns.map(|column| column.map(NewColumn::Array)))
+    }
+
+    fn encode_columns(&self, columns: impl Iterator<Item = Result<NewColumn>>) -> Result<Vec<u8>> {
         let refused = |error: ParquetError| {
             Error::input(format!("it cannot be written as Parquet ({error})"))
                 .with_remedy("leave it out of `output.columns`")
@@ -82,9 +96,16 @@ impl Format {
         let (mut file, _) = self.start(Vec::new(), false).map_err(Error::internal)?;
         let mut leaves = file.schema_descr().columns().to_vec().into_iter();
         let mut group = file.next_row_group().map_err(Error::internal)?;
-        for (field, array) in self.schema.fields().iter().zip(columns) {
-            let write = |array: ArrayRef| -> Result<(), ParquetError> {
+        for (field, column) in self.schema.fields().iter().zip(columns) {
+            let write = |column: NewColumn| -> Result<(), ParquetError> {
                 let too_many = || ParquetError::General("it has more parts than its type".into());
+                let array = match column {
+                    NewColumn::Array(array) => array,
+                    NewColumn::Pages(pages) => {
+                        let (chunk, closed) = pages.write(leaves.next().ok_or_else(too_many)?, self.compression)?;
+                        return group.append_column(&chunk, closed);
+                    }
+                };
                 if numbers::suits(field) {
                     let (chunk, closed) =
                         numbers::encode(&array, leaves.next().ok_or_else(too_many)?, self.compression)?;
@@ -104,7 +125,7 @@ impl Format {
                 }
                 Ok(())
             };
-            array
+            column
                 .map(write)
                 .and_then(|written| written.map_err(refused))
                 .map_err(|error| error.in_column(field.name()))?;

@@ -8,19 +8,15 @@ use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{ArrowNativeType, ToByteSlice};
 use arrow_schema::{DataType, Field};
 use bytes::Bytes;
-use parquet::basic::{Encoding, PageType};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
-use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{ColumnChunkMetaData, PageEncodingStats};
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
-use shardmill_kernels::packing::{bounds, dictionary, dictionary_in_range, pack_bits, pack_wide_bits};
+use shardmill_kernels::packing::{
+    bounds, dictionary, dictionary_in_range, pack_bits, pack_wide_bits, wide_dictionary_in_range,
+};
 
-use super::{Compression, closed};
-
-/// The longest bit-packed run whose header is one byte, as the reference writer makes them.
-const RUN: usize = 63 * 8;
+use super::Compression;
+use super::pages::{Dictionary, Pages, RUN, compress, push_packed_levels};
 
 pub(super) fn suits(field: &Field) -> bool {
     use DataType::*;
@@ -67,48 +63,13 @@ pub(super) fn write(leaf: Leaf, column: ColumnDescPtr, compression: Compression)
         Some(4) => encode_values(&present.buffer::<u32>(0)[..rows], is_integer, &mut page),
         _ => encode_values(&present.buffer::<u64>(0)[..rows], is_integer, &mut page),
     };
-
-    let mut chunk = TrackedWrite::new(Vec::new());
-    let mut writer = SerializedPageWriter::new(&mut chunk);
-    let mut uncompressed = 0;
-    let mut data_page_offset = 0;
-    let encoding = if entries.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
-    let mut metadata =
-        ColumnChunkMetaData::builder(column).set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding]);
-    let mut pages = vec![PageEncodingStats { page_type: PageType::DATA_PAGE, encoding, count: 1 }];
-    if let Some((count, bytes)) = entries {
-        let size = bytes.len();
-        let buf = compress(bytes, compression)?;
-        let page = Page::DictionaryPage { buf, num_values: count as u32, encoding: Encoding::PLAIN, is_sorted: false };
-        let written = writer.write_page(CompressedPage::new(page, size))?;
-        uncompressed = written.uncompressed_size;
-        data_page_offset = written.bytes_written;
-        metadata = metadata.set_dictionary_page_offset(Some(0));
-        pages
-            .insert(0, PageEncodingStats { page_type: PageType::DICTIONARY_PAGE, encoding: Encoding::PLAIN, count: 1 });
-    }
-    let size = page.len();
-    let buf = compress(page, compression)?;
-    let levels = Encoding::RLE;
-    let page = Page::DataPage {
-        buf,
-        num_values: leaf.entries as u32,
-        encoding,
-        def_level_encoding: levels,
-        rep_level_encoding: levels,
-        statistics: None,
+    let dictionary = match entries {
+        Some((count, bytes)) => {
+            Some(Dictionary { count, size: bytes.len(), compressed: compress(bytes, compression)? })
+        }
+        None => None,
     };
-    uncompressed += writer.write_page(CompressedPage::new(page, size))?.uncompressed_size;
-
-    let chunk = chunk.into_inner()?;
-    let metadata = metadata
-        .set_compression(compression.codec())
-        .set_page_encoding_stats(pages)
-        .set_num_values(leaf.entries as i64)
-        .set_data_page_offset(data_page_offset as i64)
-        .set_total_compressed_size(chunk.len() as i64)
-        .set_total_uncompressed_size(uncompressed as i64);
-    Ok((chunk.into(), closed(metadata.build()?, leaf.rows as u64)))
+    Pages { dictionary, data: page, entries: leaf.entries, rows: leaf.rows }.write(column, compression)
 }
 
 /// Which rows have a value: a length, then one repeated run or the validity bits as they are.
@@ -133,16 +94,6 @@ fn definition_levels(array: &ArrayRef) -> Vec<u8> {
     page
 }
 
-/// Appends their length, and then levels of `width` bits that are packed in whole groups of eight.
-pub(super) fn push_packed_levels(page: &mut Vec<u8>, levels: &[u8], width: usize) {
-    let runs = levels.chunks(RUN / 8 * width);
-    page.extend(((levels.len() + runs.len()) as u32).to_le_bytes());
-    for run in runs {
-        page.push(((run.len() / width) as u8) << 1 | 1);
-        page.extend_from_slice(run);
-    }
-}
-
 /// Appends the values to `page`. If they go as indices, returns the dictionary's length and its bytes.
 fn encode_values<W: ArrowNativeType + Ord + Into<u64>>(
     values: &[W],
@@ -162,8 +113,17 @@ fn encode_values<W: ArrowNativeType + Ord + Into<u64>>(
             Some((low, high, span)) if span < (values.len() as u64 / 8).min(1 << 24) && span >= 1 << 16 => {
                 return Some(encode_in_wide_range(values, low.into()..=high.into(), page));
             }
-            Some((low, high, span)) if span < 4 * values.len() as u64 => dictionary_in_range(values, low, high, limit)
-                .map(|(entries, indices)| (entries.into_iter().map(word).collect(), indices)),
+            Some((low, high, span)) if span < 4 * values.len() as u64 => {
+                // Only the items of lists are so many that a dictionary of more than 16 bits pays.
+                if limit.min(span as usize) > usize::from(u16::MAX)
+                    && let Some((entries, indices)) = wide_dictionary_in_range(values, low, high, limit)
+                {
+                    push_wide_indices(&indices, 0, entries.len(), page);
+                    return Some((entries.len(), entries.to_byte_slice().to_vec()));
+                }
+                dictionary_in_range(values, low, high, limit)
+                    .map(|(entries, indices)| (entries.into_iter().map(word).collect(), indices))
+            }
             _ => dictionary(values, limit),
         };
     if values.is_empty() {
@@ -191,25 +151,19 @@ fn encode_in_wide_range<W: ArrowNativeType + Into<u64>>(
 ) -> (usize, Vec<u8>) {
     let low = *range.start();
     let entries: Vec<W> = range.map(|value| W::usize_as(value as usize)).collect();
-    let width = entries.len().next_power_of_two().ilog2();
+    push_wide_indices(values, low, entries.len(), page);
+    (entries.len(), entries.to_byte_slice().to_vec())
+}
+
+/// Each value less `low` is an index into a dictionary of so many entries.
+fn push_wide_indices<W: Copy + Into<u64>>(values: &[W], low: u64, entries: usize, page: &mut Vec<u8>) {
+    let width = entries.next_power_of_two().ilog2().max(1);
     page.reserve(values.len() * width as usize / 8 + values.len() / RUN + 64);
     page.push(width as u8);
     for run in values.chunks(RUN) {
         page.push((run.len().div_ceil(8) as u8) << 1 | 1);
         pack_wide_bits(run, low, width, page);
     }
-    (entries.len(), entries.to_byte_slice().to_vec())
-}
-
-fn compress(page: Vec<u8>, compression: Compression) -> Result<Bytes> {
-    let compressed = match compression {
-        Compression::Snappy => {
-            snap::raw::Encoder::new().compress_vec(&page).map_err(|error| ParquetError::External(error.into()))?
-        }
-        Compression::Zstd => zstd::bulk::compress(&page, 1)?,
-        Compression::None => page,
-    };
-    Ok(compressed.into())
 }
 
 #[cfg(test)]

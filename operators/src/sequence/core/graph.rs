@@ -1,207 +1,94 @@
-//! One worker's events as a core sees them: each is a key, some values, and the views that still have it.
+//! One worker's events while a core is being found. They wait in chunks, which may go to disk.
 
-use std::sync::Arc;
+use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-use shardmill_kernels::{Interner, Keys};
+use arrow_array::ArrayRef;
+use shardmill_kernels::Keys;
 
-use super::totals::{ByView, VALUE_BYTES};
-use super::values::keys_of;
+use super::chunk::Chunk;
+use super::slots::Slots;
+use super::totals::ByView;
 use crate::Held;
 use crate::memory::{Charge, room_for_tables};
-use crate::sequence::events::{Grouped, range_of};
-use crate::sequence::sources::{AFTER, BEFORE, Sources};
-use crate::sequence::spec::Spec;
+use crate::runs::Failure;
+use crate::sequence::sources::views_where;
 
-const CHUNK_EVENTS: usize = 1 << 16;
 /// Real data settles in fewer passes over all events. After so many, an index of the values' events pays.
 const SCANS_BEFORE_INDEX: usize = 24;
 
-/// The values of one column that this worker's events have, by slot.
-#[derive(Default)]
-struct Values {
-    distinct: Interner,
-    /// The views in which each has fallen short.
-    dropped: Vec<u8>,
-    /// What has not been told to their owners yet, and the slots where there is any.
-    changes: Vec<ByView>,
-    changed: Vec<u32>,
-    /// Each event that is left as its slot, its chunk and its place there, in order. It is empty until it is needed.
-    index: Vec<[u32; 3]>,
-}
-
-fn by_view(views: u8) -> [u8; 2] {
-    [BEFORE, AFTER].map(|view| u8::from(views & view != 0))
-}
-
-impl Values {
-    #[inline(always)]
-    fn change(&mut self, slot: u32, views: u8, by: i64) {
-        let change = &mut self.changes[slot as usize];
-        if *change == ByView::default() && views != 0 {
-            self.changed.push(slot);
-        }
-        let [before, after] = by_view(views).map(i64::from);
-        *change = [change[0] + by * before, change[1] + by * after];
-    }
-}
-
-/// All events of some keys.
-#[derive(Default, Serialize, Deserialize)]
-struct Chunk {
-    /// For each key, where its events end, and how many of them each view has.
-    #[serde(with = "shardmill_kernels::as_bytes")]
-    ends: Vec<u32>,
-    #[serde(with = "shardmill_kernels::as_bytes")]
-    counts: Vec<[u32; 2]>,
-    #[serde(with = "serde_bytes")]
-    views: Vec<u8>,
-    /// For each event, a slot for each column.
-    #[serde(with = "shardmill_kernels::as_bytes")]
-    slots: Vec<u32>,
-}
-
-impl Chunk {
-    fn hold(self) -> Held<Self> {
-        let bytes = 12 * self.ends.len() + self.views.len() + 4 * self.slots.len();
-        Held::new(self, bytes)
-    }
-
-    /// Takes an event out of some views, and then the others of its key where too few are left.
-    fn drop_event(&mut self, event: usize, views: u8, values: &mut [Values], key_core: u32) {
-        let key = self.ends.partition_point(|&end| end as usize <= event);
-        self.take_out(key, event, views, values);
-        let short = self.short_views(key, key_core);
-        if short != 0 {
-            range_of(&self.ends, key).for_each(|event| self.take_out(key, event, short, values));
-        }
-    }
-
-    fn short_views(&self, key: usize, key_core: u32) -> u8 {
-        let [before, after] = self.counts[key].map(|count| u8::from((1..key_core).contains(&count)));
-        before * BEFORE + after * AFTER
-    }
-
-    fn take_out(&mut self, key: usize, event: usize, views: u8, values: &mut [Values]) {
-        let lost = self.views[event] & views;
-        self.views[event] ^= lost;
-        self.counts[key].iter_mut().zip(by_view(lost)).for_each(|(count, lost)| *count -= u32::from(lost));
-        let slots = &self.slots[event * values.len()..];
-        values.iter_mut().zip(slots).for_each(|(values, &slot)| values.change(slot, lost, -1));
-    }
-}
+/// An event's slot in one column, its chunk, and its place there.
+type IndexEntry = [u32; 3];
 
 pub(super) struct Graph {
     key_core: u32,
-    values: Vec<Values>,
+    columns: Vec<Slots>,
     /// One is `None` only while it is worked on.
     chunks: Vec<Option<Held<Chunk>>>,
+    /// For each chunk, the counts of its first key.
+    first_counts: Vec<[u32; 2]>,
+    /// The chunks of each key that has some of its own.
+    long_keys: Vec<Range<usize>>,
     events: usize,
     scans: usize,
-    has_index: bool,
+    /// For each column, in order.
+    index: Option<Vec<Vec<IndexEntry>>>,
     charge: Charge,
 }
 
-/// Takes events in the order of their keys.
-pub(in crate::sequence) struct GraphBuilder {
-    spec: Arc<Spec>,
-    graph: Graph,
-    chunk: Chunk,
-    last_key: Vec<u8>,
-}
-
-impl GraphBuilder {
-    pub fn new(spec: Arc<Spec>) -> Self {
-        let graph = Graph {
-            key_core: spec.key_core,
-            values: spec.core.iter().map(|_| Values::default()).collect(),
+impl Graph {
+    pub fn new(key_core: u32, columns: usize) -> Self {
+        Self {
+            key_core,
+            columns: (0..columns).map(|_| Slots::default()).collect(),
             chunks: Vec::new(),
+            first_counts: Vec::new(),
+            long_keys: Vec::new(),
             events: 0,
             scans: 0,
-            has_index: false,
+            index: None,
             charge: Charge::default(),
-        };
-        Self { spec, graph, chunk: Chunk::default(), last_key: Vec::new() }
+        }
     }
 
-    pub fn push(&mut self, batch: &Grouped, sources: &Sources) {
-        let views = batch.views(sources);
-        let columns = self.spec.core.len();
-        let mut slots = vec![0; views.len() * columns];
-        for (place, (values, &(column, _))) in self.graph.values.iter_mut().zip(&self.spec.core).enumerate() {
-            let by_event = values.distinct.intern(&keys_of(&batch.events.columns[column]));
-            let own = slots[place..].iter_mut().step_by(columns);
-            own.zip(&batch.indices).for_each(|(slot, &event)| *slot = by_event[event as usize]);
-            values.dropped.resize(values.distinct.keys().len(), 0);
-            values.changes.resize(values.dropped.len(), ByView::default());
-        }
-        self.graph.charge.set(self.graph.values.iter().map(|values| values.dropped.len() * VALUE_BYTES).sum());
-
-        for (key, bytes) in batch.keys.iter().flatten().enumerate() {
-            if key == 0 && bytes == self.last_key {
-                self.chunk.ends.pop();
-            } else if self.chunk.views.len() >= CHUNK_EVENTS {
-                self.end_chunk();
-            }
-            let events = range_of(&batch.ends, key);
-            self.chunk.slots.extend_from_slice(&slots[events.start * columns..events.end * columns]);
-            self.chunk.views.extend_from_slice(&views[events]);
-            self.chunk.ends.push(self.chunk.views.len() as u32);
-        }
-        batch.keys.get(batch.keys.len() - 1).unwrap_or_default().clone_into(&mut self.last_key);
+    /// The slots of some values of the column at this place.
+    pub fn add_values(&mut self, column: usize, values: &ArrayRef) -> Result<Vec<u32>, Failure> {
+        let slots = self.columns[column].add(values)?;
+        self.charge.set(self.columns.iter().map(Slots::bytes).sum());
+        Ok(slots)
     }
 
-    /// Drops the keys that have too few events from the start, and counts the values of the others.
-    fn end_chunk(&mut self) {
-        let mut chunk = std::mem::take(&mut self.chunk);
-        let Graph { key_core, values, chunks, events, .. } = &mut self.graph;
-        for key in 0..chunk.ends.len() {
-            let own = range_of(&chunk.ends, key);
-            let count = |view: u8| chunk.views[own.clone()].iter().map(|views| u32::from(views & view != 0)).sum();
-            chunk.counts.push([count(BEFORE), count(AFTER)]);
-            let short = chunk.short_views(key, *key_core);
-            if short != 0 {
-                chunk.views[own].iter_mut().for_each(|views| *views &= !short);
-                chunk.counts[key].iter_mut().filter(|count| **count < *key_core).for_each(|count| *count = 0);
-            }
+    pub fn add_keys(&mut self, chunk: Chunk) {
+        self.add(Chunk { key_core: self.key_core, ..chunk });
+    }
+
+    pub fn add_part_of_key(&mut self, chunk: Chunk, is_first: bool) {
+        let place = self.chunks.len();
+        match self.long_keys.last_mut() {
+            Some(chunks) if !is_first => chunks.end = place + 1,
+            _ => self.long_keys.push(place..place + 1),
         }
-        let columns = values.len();
-        for (place, values) in values.iter_mut().enumerate() {
-            let slots = chunk.slots.iter().skip(place).step_by(columns);
-            slots.zip(&chunk.views).for_each(|(&slot, &views)| values.change(slot, views, 1));
-        }
-        *events += chunk.views.len();
+        self.add(chunk);
+    }
+
+    fn add(&mut self, mut chunk: Chunk) {
+        chunk.count(&mut self.columns);
         chunk.slots.shrink_to_fit();
         chunk.views.shrink_to_fit();
-        chunks.push(Some(chunk.hold()));
+        self.events += chunk.views.len();
+        self.first_counts.push(chunk.counts.first().copied().unwrap_or_default());
+        self.chunks.push(Some(chunk.hold()));
     }
 
-    pub(super) fn finish(mut self) -> Graph {
-        self.end_chunk();
-        self.graph
-    }
-}
-
-impl Graph {
     /// The values of a column whose counts have changed since the last call, and by how much.
     pub fn take_changes(&mut self, column: usize) -> (Keys, Vec<ByView>) {
-        let values = &mut self.values[column];
-        let slots = std::mem::take(&mut values.changed);
-        let changes = slots.iter().map(|&slot| std::mem::take(&mut values.changes[slot as usize])).collect();
-        (values.distinct.keys().take(&slots), changes)
+        self.columns[column].take_changes()
     }
 
     /// Drops the events that have some values: for each column's place, the values and their views.
     pub fn drop_values(&mut self, short: Vec<(usize, Keys, Vec<u8>)>) {
         let mut dropped = Vec::new();
-        for (column, keys, views) in short {
-            let values = &mut self.values[column];
-            for (slot, views) in values.distinct.find(&keys).into_iter().zip(views) {
-                if slot != Interner::ABSENT {
-                    values.dropped[slot as usize] |= views;
-                    dropped.push((column, slot));
-                }
-            }
+        for (column, values, views) in short {
+            dropped.extend(self.columns[column].mark_short(&values, &views).into_iter().map(|slot| (column, slot)));
         }
         if dropped.is_empty() {
             return;
@@ -210,68 +97,70 @@ impl Graph {
         if self.scans == SCANS_BEFORE_INDEX {
             self.build_index();
         }
-        if self.has_index { self.drop_indexed(&dropped) } else { self.drop_scanning() }
+        match self.events_with(&dropped) {
+            Some(lost) => {
+                for own in lost.chunk_by(|own, other| own.0 == other.0) {
+                    self.with_chunk(own[0].0, |chunk, columns| {
+                        own.iter().for_each(|&(_, event, views)| chunk.drop_event(event, views, columns));
+                    });
+                }
+            }
+            None => (0..self.chunks.len()).for_each(|chunk| self.with_chunk(chunk, Chunk::drop_short_values)),
+        }
+        self.drop_long_keys();
     }
 
-    fn with_chunk(&mut self, chunk: usize, work: impl FnOnce(&mut Chunk, &mut [Values])) {
-        if let Some(mut own) = self.chunks[chunk].take().map(Held::take) {
-            work(&mut own, &mut self.values);
-            self.chunks[chunk] = Some(own.hold());
+    /// A chunk drops its short keys itself, but for those of which it has only a part.
+    pub fn drop_long_keys(&mut self) {
+        for chunks in self.long_keys.clone() {
+            let total = |view: usize| self.first_counts[chunks.clone()].iter().map(|own| u64::from(own[view])).sum();
+            let short = views_where([0, 1].map(|view| (1..u64::from(self.key_core)).contains(&total(view))));
+            if short != 0 {
+                chunks.for_each(|chunk| self.with_chunk(chunk, |chunk, columns| chunk.drop_key(0, short, columns)));
+            }
         }
     }
 
-    fn drop_scanning(&mut self) {
-        let key_core = self.key_core;
-        let columns = self.values.len();
-        for chunk in 0..self.chunks.len() {
-            self.with_chunk(chunk, |chunk, values| {
-                for column in 0..columns {
-                    let dropped = &values[column].dropped;
-                    let events = chunk.slots.iter().skip(column).step_by(columns).zip(&chunk.views);
-                    let lost = events.map(|(&slot, views)| views & dropped[slot as usize]).enumerate();
-                    for (event, views) in lost.filter(|(_, views)| *views != 0).collect::<Vec<_>>() {
-                        chunk.drop_event(event, views, values, key_core);
-                    }
-                }
-            });
+    fn with_chunk(&mut self, place: usize, work: impl FnOnce(&mut Chunk, &mut [Slots])) {
+        if let Some(mut chunk) = self.chunks[place].take().map(Held::take) {
+            work(&mut chunk, &mut self.columns);
+            self.first_counts[place] = chunk.counts.first().copied().unwrap_or_default();
+            self.chunks[place] = Some(chunk.hold());
         }
     }
 
     /// Where each event that goes takes just one more along, a scan for each would take the square of their number.
     fn build_index(&mut self) {
-        let columns = self.values.len();
-        let bytes = self.events * columns * size_of::<[u32; 3]>();
+        let width = self.columns.len();
+        let bytes = self.events * width * size_of::<IndexEntry>();
         if bytes > room_for_tables() {
             return;
         }
-        for number in 0..self.chunks.len() {
-            self.with_chunk(number, |chunk, values| {
-                for (event, slots) in chunk.slots.chunks(columns).enumerate().filter(|(at, _)| chunk.views[*at] != 0) {
-                    let entry = |slot: u32| [slot, number as u32, event as u32];
-                    values.iter_mut().zip(slots).for_each(|(values, &slot)| values.index.push(entry(slot)));
+        let mut index = vec![Vec::new(); width];
+        for place in 0..self.chunks.len() {
+            self.with_chunk(place, |chunk, _| {
+                for (event, slots) in chunk.slots.chunks(width).enumerate().filter(|(at, _)| chunk.views[*at] != 0) {
+                    index.iter_mut().zip(slots).for_each(|(own, &slot)| own.push([slot, place as u32, event as u32]));
                 }
             });
         }
-        self.values.iter_mut().for_each(|values| values.index.sort_unstable());
+        index.iter_mut().for_each(|own| own.sort_unstable());
         self.charge.add(bytes);
-        self.has_index = true;
+        self.index = Some(index);
     }
 
-    fn drop_indexed(&mut self, dropped: &[(usize, u32)]) {
-        let mut lost = Vec::new();
+    /// In order, each event's chunk and place, and the views that drop it. `None` if there is no index.
+    fn events_with(&self, dropped: &[(usize, u32)]) -> Option<Vec<(usize, usize, u8)>> {
+        let mut events = Vec::new();
         for &(column, slot) in dropped {
-            let Values { index, dropped, .. } = &self.values[column];
+            let index = &self.index.as_ref()?[column];
+            let views = self.columns[column].dropped[slot as usize];
             let own = index[index.partition_point(|entry| entry[0] < slot)..].iter();
             let own = own.take_while(|entry| entry[0] == slot);
-            lost.extend(own.map(|&[_, chunk, event]| (chunk as usize, event as usize, dropped[slot as usize])));
+            events.extend(own.map(|&[_, chunk, event]| (chunk as usize, event as usize, views)));
         }
-        lost.sort_unstable();
-        let key_core = self.key_core;
-        for own in lost.chunk_by(|own, other| own.0 == other.0) {
-            self.with_chunk(own[0].0, |chunk, values| {
-                own.iter().for_each(|&(_, event, views)| chunk.drop_event(event, views, values, key_core));
-            });
-        }
+        events.sort_unstable();
+        Some(events)
     }
 
     /// Also returns how many events this epoch's core has.
@@ -283,14 +172,16 @@ impl Graph {
             let bytes = views.len();
             chunks.push(Held::new(views.into(), bytes));
         }
-        (Views { chunks: chunks.into_iter(), rest: Vec::new().into_iter() }, in_core)
+        (Views { chunks: chunks.into_iter(), chunk: Vec::new(), taken: 0 }, in_core)
     }
 }
 
 /// For each event, in the order in which the graph got them, the views whose core has it.
 pub(in crate::sequence) struct Views {
     chunks: std::vec::IntoIter<Held<serde_bytes::ByteBuf>>,
-    rest: std::vec::IntoIter<u8>,
+    /// The one at hand, and how many of its events have been taken.
+    chunk: Vec<u8>,
+    taken: usize,
 }
 
 impl Views {
@@ -298,11 +189,14 @@ impl Views {
     pub fn take(&mut self, count: usize) -> Vec<u8> {
         let mut views = Vec::with_capacity(count);
         loop {
-            views.extend(self.rest.by_ref().take(count - views.len()));
+            let own = &self.chunk[self.taken..self.chunk.len().min(self.taken + count - views.len())];
+            views.extend_from_slice(own);
+            self.taken += own.len();
             if views.len() == count {
                 return views;
             }
-            self.rest = self.chunks.next().expect("both passes see the same events").take().into_vec().into_iter();
+            self.chunk = self.chunks.next().expect("both passes see the same events").take().into_vec();
+            self.taken = 0;
         }
     }
 }

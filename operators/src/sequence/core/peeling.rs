@@ -5,7 +5,8 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::Keys;
 
-use super::graph::{Graph, GraphBuilder, Views};
+use super::builder::GraphBuilder;
+use super::graph::{Graph, Views};
 use super::totals::{ByView, Totals, VALUE_BYTES};
 use crate::memory::{Charge, make_room};
 use crate::runs::{Failure, Piece, RunFiles};

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use shardmill_kernels::{Interner, Keys};
 
 use crate::runs::{Count, Failure, Order, Piece, RunFiles, RunWriter};
-use crate::sequence::sources::{AFTER, BEFORE};
+use crate::sequence::sources::views_where;
 
 /// A number for each view.
 pub(super) type ByView = [i64; 2];
@@ -49,9 +49,8 @@ impl Totals {
         let mut slots = Vec::new();
         let mut all_views = Vec::new();
         for slot in std::mem::take(&mut self.changed) {
-            let [before, after] =
-                self.counts[slot as usize].map(|count| u8::from((1..self.threshold).contains(&count)));
-            let views = (before * BEFORE + after * AFTER) & !self.dropped[slot as usize];
+            let is_short = self.counts[slot as usize].map(|count| (1..self.threshold).contains(&count));
+            let views = views_where(is_short) & !self.dropped[slot as usize];
             if views != 0 {
                 self.dropped[slot as usize] |= views;
                 slots.push(slot);

@@ -374,5 +374,9 @@ fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
 }
 
 pub(crate) fn footer_of(path: &std::path::Path) -> Result<Arc<ParquetMetaData>> {
-    ParquetFile::open(&Found::at(path)?)?.metadata().cloned()
+    footer_in(&Found::at(path)?)
+}
+
+pub(crate) fn footer_in(file: &Found) -> Result<Arc<ParquetMetaData>> {
+    ParquetFile::open(file)?.metadata().cloned()
 }
