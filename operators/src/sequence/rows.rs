@@ -109,6 +109,6 @@ impl Sequences {
 mod tests {
     #[test]
     fn the_id_stays() {
-        assert_eq!(super::id_of(b"ann", 1, -2), [0; 12]);
+        assert_eq!(super::id_of(b"ann", 1, -2), [83, 171, 83, 143, 212, 203, 237, 205, 30, 148, 26, 141]);
     }
 }

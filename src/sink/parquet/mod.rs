@@ -6,6 +6,7 @@ mod lists;
 mod numbers;
 mod pages;
 mod retain;
+mod snappy;
 pub(crate) mod summary;
 
 use std::io::Write;

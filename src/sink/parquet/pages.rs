@@ -10,7 +10,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, PageEncodingStats};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::{Compression, closed};
+use super::{Compression, closed, snappy};
 
 /// The longest bit-packed run whose header is one byte, as the reference writer makes them.
 pub(super) const RUN: usize = 63 * 8;
@@ -110,9 +110,7 @@ pub(super) fn packed_levels(page: &mut &[u8], width: usize) -> Option<Vec<u8>> {
 
 pub(super) fn compress(page: Vec<u8>, compression: Compression) -> Result<Bytes> {
     let compressed = match compression {
-        Compression::Snappy => {
-            snap::raw::Encoder::new().compress_vec(&page).map_err(|error| ParquetError::External(error.into()))?
-        }
+        Compression::Snappy => snappy::compress(&page).map_err(|error| ParquetError::External(error.into()))?,
         Compression::Zstd => zstd::bulk::compress(&page, 1)?,
         Compression::None => page,
     };
