@@ -13,7 +13,7 @@ use shardmill_base::remote::is_url;
 use super::discover::compare::lister;
 use super::discover::growing::Growing;
 use super::leader::{Leader, Mode};
-use crate::exec::executor::{Executor, together};
+use crate::exec::executor::{Executor, together_until_stopped};
 use crate::model::state::State;
 use crate::options::{Options, Summary};
 use crate::pipeline::Pipeline;
@@ -37,7 +37,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// Runs the pipeline whenever its inputs change, until the options' [`Stop`](crate::Stop) is requested.
 ///
 /// Commits are at least `interval` apart, and `on_commit` hears of each. An I/O error is reported as a warning and tried
-/// again; any other error ends the watch.
+/// again, and a cluster that loses a peer waits for it. Any other error ends the watch.
 pub fn watch(
     pipeline: &Pipeline,
     options: &Options,
@@ -56,15 +56,15 @@ pub(crate) fn watch_rounds(
     pipeline: &Pipeline,
     options: &Options,
     interval: Duration,
-    on_round: impl FnMut(&Summary, Option<&State>),
+    mut on_round: impl FnMut(&Summary, Option<&State>),
 ) -> Result<()> {
     if options.dry_run {
         return Err(Error::usage("a watch cannot be a dry run"));
     }
     let lead = |pipeline: &Pipeline, options: &Options, executor: Executor| {
-        keep_up(pipeline, options, executor, interval, on_round).map(|()| Summary::default())
+        keep_up(pipeline, options, executor, interval, &mut on_round).map(|()| Summary::default())
     };
-    match together(pipeline, options, Mode::Watch.name(), lead) {
+    match together_until_stopped(pipeline, options, Mode::Watch.name(), lead) {
         Err(error) if error.kind() != ErrorKind::Stopped => Err(error),
         _ => Ok(()),
     }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use shardmill_base::error::{IoContext, Result};
+use shardmill_base::error::{ErrorKind, IoContext, Result};
 use shardmill_base::signature::signature;
 use tracing::info;
 
@@ -17,6 +18,11 @@ use crate::model::state::State;
 use crate::options::{Options, Summary};
 use crate::pipeline::{Pipeline, Plan};
 use crate::store::Storage;
+
+/// How long a cluster that has failed waits before it forms again.
+const PAUSE: Duration = Duration::from_millis(300);
+/// The same failure is reported this often at most.
+const REMINDER: Duration = Duration::from_secs(60);
 
 /// The default has only this process.
 #[derive(Clone, Default)]
@@ -63,6 +69,40 @@ pub(crate) fn together(
     work: impl FnOnce(&Pipeline, &Options, Executor) -> Result<Summary>,
 ) -> Result<Summary> {
     Budget::prepare(options)?;
+    take_part(pipeline, options, command, work, &mut false)
+}
+
+/// Like [`together`], but a cluster that has once formed waits for a peer that is lost, and then starts `work` anew.
+pub(crate) fn together_until_stopped(
+    pipeline: &Pipeline,
+    options: &Options,
+    command: &str,
+    mut work: impl FnMut(&Pipeline, &Options, Executor) -> Result<Summary>,
+) -> Result<Summary> {
+    Budget::prepare(options)?;
+    let mut fits = false;
+    let mut reported: Option<(String, Instant)> = None;
+    loop {
+        let problem = match take_part(pipeline, options, command, &mut work, &mut fits) {
+            Err(error) if fits && error.kind() == ErrorKind::Cluster => error.to_string(),
+            outcome => return outcome,
+        };
+        if reported.as_ref().is_none_or(|(earlier, when)| *earlier != problem || when.elapsed() >= REMINDER) {
+            options.warn(format!("waiting for the cluster to form again: {problem}"));
+            reported = Some((problem, Instant::now()));
+        }
+        std::thread::sleep(PAUSE);
+    }
+}
+
+/// `fits` is set once the cluster has formed with this process in it.
+fn take_part(
+    pipeline: &Pipeline,
+    options: &Options,
+    command: &str,
+    work: impl FnOnce(&Pipeline, &Options, Executor) -> Result<Summary>,
+    fits: &mut bool,
+) -> Result<Summary> {
     let Some(cluster) = options.cluster.as_ref().filter(|cluster| cluster.hosts.len() > 1) else {
         return work(pipeline, options, Executor::default());
     };
@@ -70,7 +110,7 @@ pub(crate) fn together(
     let text = pipeline.text.lines().map(str::trim_end).filter(|line| !line.is_empty());
     let rendezvous = Rendezvous::open(cluster, command, signature(text), options.worker_count())?;
     if cluster.process > 0 {
-        return follow(rendezvous, pipeline, options);
+        return follow(rendezvous, pipeline, options, fits);
     }
     // Followers may have been started in other folders.
     let mut pipeline = pipeline.clone();
@@ -79,6 +119,7 @@ pub(crate) fn together(
     }
     let options = options.clone().stop(options.stop.with_own_failure());
     let followers = Arc::new(Followers::gather(rendezvous, &options)?);
+    *fits = true;
     let options = options.workers(followers.workers);
     let outcome = work(&pipeline, &options, Executor { followers: Some(followers.clone()) });
     followers.end(&outcome);

@@ -7,7 +7,7 @@ use shardmill_base::error::{Error, ErrorKind, Result};
 
 const MOST_PROCESSES: usize = 256;
 
-/// This process's place among several that run the same pipeline. They share storage, and their traffic is not encrypted.
+/// This process's place among several that run the same pipeline. They share storage, and their traffic is encrypted.
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) hosts: Vec<String>,
@@ -58,9 +58,10 @@ impl Cluster {
             std::io::ErrorKind::WouldBlock | std::io::ErrorKind::TimedOut => {
                 format!("has been silent for {}", humantime::format_duration(self.timeout))
             }
+            std::io::ErrorKind::InvalidData => "sent a message that was changed on its way".to_owned(),
             _ => "has ended, or its connection is lost".to_owned(),
         };
-        self.blame(process, how).with_remedy("start all processes again, and they will go on from the last commit")
+        self.blame(process, how).with_remedy("start each process that has ended again, and they will go on from the last commit")
     }
 }
 

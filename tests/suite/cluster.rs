@@ -1,13 +1,14 @@
 //! Real processes on loopback.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use crate::memory::{busy_project, write_day};
-use crate::project::{Project, assert_mentions};
+use crate::project::{CATEGORIFY, Project, assert_mentions};
 use crate::readers::ALL_FORMATS;
+use crate::relay::Relay;
 use crate::tables::{assert_tidy, published};
 use crate::watch::Watch;
 
@@ -119,12 +120,17 @@ fn strays_and_a_wrong_key_are_turned_away() {
     let connect = || std::iter::repeat_with(|| TcpStream::connect(&cluster.hosts[0])).flatten().next().unwrap();
     let _silent = connect();
     connect().write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
-    connect().write_all(&[b"shardmill/1\n".as_slice(), &[0xff; 100]].concat()).unwrap();
+    let mut earlier_release = connect();
+    earlier_release.write_all(b"shardmill/1\n").unwrap();
+    let mut answer = Vec::new();
+    earlier_release.read_to_end(&mut answer).unwrap();
+    assert!(answer.is_empty());
+    connect().write_all(&[b"shardmill/2\n".as_slice(), &[0xff; 100]].concat()).unwrap();
     let other = cluster.command(1, "run pipeline.yaml").env("SHARDMILL_CLUSTER_KEY", "another").spawn().unwrap();
     ends(other, 1, &[&cluster.hosts[0], "SHARDMILL_CLUSTER_KEY"]);
     assert!(!cluster.project.path("out").exists());
     ends(cluster.start(1, "run pipeline.yaml"), 0, &[]);
-    ends(leader, 0, &["another key"]);
+    ends(leader, 0, &["another key", "does not encrypt"]);
     cluster.assert_a_run_finishes(3);
 }
 
@@ -164,24 +170,87 @@ fn a_bad_file_ends_all_alike_or_is_skipped() {
 }
 
 #[test]
-fn a_killed_or_frozen_peer_ends_the_others_and_the_next_run_finishes() {
+fn a_watch_waits_for_a_killed_or_frozen_peer_and_forms_again() {
     for (victim, signal) in [(2, "KILL"), (1, "STOP"), (0, "KILL"), (0, "STOP")] {
         let cluster = Cluster::new(3, "");
         let start = |process| Watch::start(&cluster.project, &format!("--peer-timeout 5s {}", cluster.flags(process)));
         let mut processes: Vec<Watch> = (0..3).map(start).collect();
         processes[0].commit();
         let before = published(&cluster.project.path("out"));
-        let victim_process = processes.remove(victim);
-        victim_process.signal(signal);
+        processes[victim].signal(signal);
         // A frozen peer is then missed in the middle of a commit.
         write_day(&cluster.project, 3, 300);
-        for process in processes {
-            process.message_with(&format!("process {victim} ({}) has", cluster.hosts[victim]));
-            process.ends_with(1);
+        for other in (0..3).filter(|&process| process != victim) {
+            let said = processes[other].message_with("form again");
+            assert_mentions(&said, &[&format!("process {victim} ({}) has", cluster.hosts[victim])]);
         }
         assert!(published(&cluster.project.path("out")) == before);
-        drop(victim_process);
+        match (victim, signal) {
+            (1, _) => processes[victim].signal("CONT"),
+            _ => {
+                drop(processes.remove(victim));
+                processes.insert(victim, start(victim));
+            }
+        }
+        assert_eq!(processes[0].commit()["rows_read"], 300);
+        processes.remove(0).end("TERM");
+        processes.into_iter().for_each(|process| process.ends_with(0));
         cluster.assert_a_run_finishes(4);
+    }
+}
+
+#[test]
+fn a_watch_that_waits_for_a_peer_can_be_stopped() {
+    for victim in [0, 1] {
+        let cluster = Cluster::new(2, "");
+        let start = |process| Watch::start(&cluster.project, &format!("--peer-timeout 3s {}", cluster.flags(process)));
+        let mut processes: Vec<Watch> = (0..2).map(start).collect();
+        processes[0].commit();
+        drop(processes.remove(victim));
+        processes[0].message_with("did not come");
+        processes.remove(0).end("TERM");
+    }
+}
+
+/// A run of two processes, of which the second reaches the first through the relay.
+fn run_through(relay: impl FnOnce(&str) -> Relay) -> (Project, Relay, [Child; 2]) {
+    let mut project = Project::with_steps(CATEGORIFY);
+    project.set_variable("SHARDMILL_CLUSTER_KEY", "a secret");
+    for file in 0..4 {
+        let words: Vec<String> = (0..2000).map(|word| format!("private{word}")).collect();
+        project.write_words(&format!("data/{file}"), file * 2000, &words.join(" "));
+    }
+    let mut cluster = Cluster { project, hosts: vec![free_address(), free_address()] };
+    let relay = relay(&cluster.hosts[0]);
+    let leader = cluster.start(0, "run pipeline.yaml");
+    cluster.hosts[0] = relay.address.clone();
+    let follower = cluster.start(1, "run pipeline.yaml");
+    (cluster.project, relay, [leader, follower])
+}
+
+#[test]
+fn a_relay_sees_no_value() {
+    let (project, relay, processes) = run_through(|leader| Relay::start(leader, None));
+    processes.into_iter().for_each(|process| ends(process, 0, &[]));
+    assert!(project.vocabulary("c").contains("private1999:4"));
+    let seen = relay.seen();
+    assert!(seen.len() > 2000 * "private".len());
+    for word in ["private", "a secret", "parquet", "version"] {
+        assert!(!seen.windows(word.len()).any(|bytes| bytes == word.as_bytes()), "{word}");
+    }
+}
+
+#[test]
+fn a_byte_that_a_relay_changes_ends_the_run_with_nothing_committed() {
+    // The first connection carries the leader's orders, and the second the workers' data. Their handshakes and hellos are shorter
+    // than 300 bytes.
+    for change in [(0, false, 400), (1, false, 300), (1, true, 300), (1, false, 5000), (1, true, 5000)] {
+        let (project, _relay, [leader, follower]) = run_through(|leader| Relay::start(leader, Some(change)));
+        let reader = if change.1 { [leader, follower] } else { [follower, leader] };
+        for (process, words) in reader.into_iter().zip([&["was changed on its way"][..], &[]]) {
+            ends(process, 1, words);
+        }
+        assert!(!project.path("out/manifest.json").exists(), "{change:?}");
     }
 }
 

@@ -32,6 +32,7 @@ mod partitions;
 mod progress;
 mod project;
 mod readers;
+mod relay;
 mod released;
 mod retraction;
 mod sampling;

@@ -19,7 +19,8 @@ use crate::published::tables::from_ipc;
 use crate::steps::NamedTable;
 use crate::store::Disk;
 
-pub(crate) fn follow(rendezvous: Rendezvous, pipeline: &Pipeline, options: &Options) -> Result<Summary> {
+/// `fits` is set once the cluster has formed with this process, and cleared if it cannot start its workers.
+pub(crate) fn follow(rendezvous: Rendezvous, pipeline: &Pipeline, options: &Options, fits: &mut bool) -> Result<Summary> {
     let cluster = rendezvous.cluster.clone();
     let (sender, orders) = unbounded();
     let over = Stop::default();
@@ -47,12 +48,16 @@ pub(crate) fn follow(rendezvous: Rendezvous, pipeline: &Pipeline, options: &Opti
         let reports = workers.as_ref().map_or(never(), |workers| workers.reports.clone());
         select! {
             recv(orders) -> order => match order.map_err(Error::internal)? {
+                Message::Formed => *fits = true,
                 Message::Start(start) => {
                     workers = None;
                     round = start.round;
                     match start_workers(&rendezvous, *start, pipeline, &connecting) {
                         Ok(started) => workers = Some(started),
-                        Err(error) => channel.send(&Message::Failed(round, error.with_kind(ErrorKind::Cluster))),
+                        Err(error) => {
+                            *fits = matches!(error.kind(), ErrorKind::Cluster | ErrorKind::Stopped);
+                            channel.send(&Message::Failed(round, error.with_kind(ErrorKind::Cluster)));
+                        }
                     }
                 }
                 Message::Dismiss => workers = None,

@@ -78,6 +78,7 @@ impl Followers {
             Ok(())
         });
         gathered.inspect_err(|error| end(&channels, Err(error.clone())))?;
+        channels.iter().for_each(|channel| channel.send(&Message::Formed));
         Ok(Self { rendezvous, channels: Arc::new(channels), workers, rounds: AtomicU64::new(0), current })
     }
 

@@ -2,7 +2,7 @@
 //! frozen or cut off.
 
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,11 +13,14 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use shardmill_base::error::Error;
 
+use super::connection::Connection;
 use crate::model::state::Vocabulary;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Message {
     Beat,
+    /// All processes have come.
+    Formed,
     Start(Box<Start>),
     Dismiss,
     /// With the leader's summary as JSON.
@@ -44,37 +47,37 @@ pub(crate) struct Start {
 }
 
 pub(crate) struct ControlChannel {
-    writer: Arc<Mutex<TcpStream>>,
-    stream: TcpStream,
+    writer: Arc<Mutex<Connection>>,
+    connection: Connection,
     /// It closes when the reader has ended.
     reading: Receiver<()>,
 }
 
-fn send(writer: &Mutex<TcpStream>, message: &Message) -> io::Result<()> {
+fn send(writer: &Mutex<Connection>, message: &Message) -> io::Result<()> {
     let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    let mut stream = writer.lock().unwrap_or_else(PoisonError::into_inner);
-    stream.write_all(&(bytes.len() as u64).to_le_bytes()).and_then(|()| stream.write_all(&bytes))
+    let mut connection = writer.lock().unwrap_or_else(PoisonError::into_inner);
+    connection.write_all(&(bytes.len() as u64).to_le_bytes()).and_then(|()| connection.write_all(&bytes))
 }
 
-fn receive(stream: &mut TcpStream) -> io::Result<Message> {
+fn receive(connection: &mut Connection) -> io::Result<Message> {
     let mut length = [0; 8];
     let mut bytes = Vec::new();
-    stream.read_exact(&mut length)?;
-    stream.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
+    connection.read_exact(&mut length)?;
+    connection.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
     postcard::from_bytes(&bytes).map_err(io::Error::other)
 }
 
 impl ControlChannel {
     /// `hear` gets each message on another thread, and last the error that ends the control channel.
     pub fn open(
-        stream: TcpStream,
+        connection: Connection,
         timeout: Duration,
         mut hear: impl FnMut(io::Result<Message>) + Send + 'static,
     ) -> io::Result<Self> {
-        stream.set_read_timeout(Some(timeout))?;
-        stream.set_write_timeout(Some(timeout))?;
-        let mut reader = stream.try_clone()?;
-        let writer = Arc::new(Mutex::new(stream.try_clone()?));
+        connection.socket().set_read_timeout(Some(timeout))?;
+        connection.socket().set_write_timeout(Some(timeout))?;
+        let mut reader = connection.clone();
+        let writer = Arc::new(Mutex::new(connection.clone()));
         let (alive, reading) = bounded::<()>(0);
         std::thread::Builder::new().spawn(move || {
             let _alive = alive;
@@ -93,7 +96,7 @@ impl ControlChannel {
             {
             }
         })?;
-        Ok(Self { writer, stream, reading })
+        Ok(Self { writer, connection, reading })
     }
 
     /// A control channel that is broken says so to its reader.
@@ -109,6 +112,6 @@ impl ControlChannel {
 
 impl Drop for ControlChannel {
     fn drop(&mut self) {
-        _ = self.stream.shutdown(Shutdown::Both);
+        _ = self.connection.socket().shutdown(Shutdown::Both);
     }
 }

@@ -1,8 +1,8 @@
 //! The connections that one round of workers exchange their data on.
 
 use std::any::Any;
-use std::io::{self, BufReader, Cursor, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::io::{self, Cursor, Read, Write};
+use std::net::Shutdown;
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
@@ -12,6 +12,7 @@ use timely::communication::allocator::zero_copy::initialize::initialize_networki
 use timely::communication::allocator::zero_copy::stream::Stream;
 use timely::communication::{AllocatorBuilder, Hooks};
 
+use super::connection::Connection;
 use super::rendezvous::Rendezvous;
 use crate::exec::job::messages::Report;
 use crate::options::{Cluster, Options};
@@ -26,7 +27,7 @@ type Attend = Box<dyn Fn(Option<&Sender<Report>>) + Send>;
 pub(crate) struct Mesh {
     cluster: Cluster,
     /// By process.
-    streams: Vec<Option<TcpStream>>,
+    streams: Vec<Option<Connection>>,
     /// Is told of the workers' reports when they start, and with `None`, that they end.
     pub(crate) attend: Attend,
 }
@@ -45,7 +46,7 @@ impl Mesh {
         })?;
         // Two followers can be cut off from each other while both still reach the leader.
         let probes = socket2::TcpKeepalive::new().with_time(cluster.timeout / 3).with_interval(cluster.timeout / 9);
-        for socket in streams.iter().flatten().map(socket2::SockRef::from) {
+        for socket in streams.iter().flatten().map(|stream| socket2::SockRef::from(stream.socket())) {
             _ = socket.set_tcp_keepalive(&probes);
             #[cfg(target_os = "linux")]
             let _ = socket.set_tcp_user_timeout(Some(cluster.timeout));
@@ -60,7 +61,7 @@ impl Mesh {
         reports: &Sender<Report>,
     ) -> Result<(Vec<AllocatorBuilder>, Box<dyn Any + Send>), String> {
         (self.attend)(Some(reports));
-        let link = |process: usize, stream: &TcpStream| {
+        let link = |process: usize, stream: &Connection| {
             let cluster = self.cluster.clone();
             let reports = reports.clone();
             Link::new(stream, Arc::new(move |cause| _ = reports.send(cluster.lost(process, cause).into())))
@@ -69,12 +70,10 @@ impl Mesh {
             .streams
             .iter()
             .enumerate()
-            .map(|(process, stream)| stream.as_ref().map(|stream| link(process, stream)).transpose());
+            .map(|(process, stream)| stream.as_ref().map(|stream| link(process, stream)));
         let hooks = Hooks::default();
         let local = ProcessBuilder::new_typed_vector(threads, hooks.refill.clone(), hooks.spill.clone());
-        let built = links
-            .collect::<io::Result<_>>()
-            .and_then(|links| initialize_networking_from_sockets(local, links, self.cluster.process, threads, hooks));
+        let built = initialize_networking_from_sockets(local, links.collect(), self.cluster.process, threads, hooks);
         let (builders, guard) = built.map_err(|error| error.to_string())?;
         Ok((builders.into_iter().map(AllocatorBuilder::Tcp).collect(), Box::new(guard)))
     }
@@ -83,7 +82,7 @@ impl Mesh {
 impl Drop for Mesh {
     fn drop(&mut self) {
         (self.attend)(None);
-        self.streams.iter().flatten().for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+        self.streams.iter().flatten().for_each(|stream| _ = stream.socket().shutdown(Shutdown::Both));
     }
 }
 
@@ -92,15 +91,15 @@ type OnBreak = Arc<dyn Fn(&io::Error) + Send + Sync>;
 /// timely panics on any fault of a socket. This one reports the fault instead, and shows timely a clean end: it passes on
 /// only whole messages, and takes whatever is written.
 struct Link {
-    stream: BufReader<TcpStream>,
+    stream: Connection,
     on_break: OnBreak,
     message: Cursor<Vec<u8>>,
     has_ended: bool,
 }
 
 impl Link {
-    fn new(stream: &TcpStream, on_break: OnBreak) -> io::Result<Self> {
-        Ok(Self { stream: BufReader::new(stream.try_clone()?), on_break, message: Cursor::default(), has_ended: false })
+    fn new(stream: &Connection, on_break: OnBreak) -> Self {
+        Self { stream: stream.clone(), on_break, message: Cursor::default(), has_ended: false }
     }
 
     fn next_message(&mut self) -> io::Result<()> {
@@ -109,8 +108,8 @@ impl Link {
         self.stream.read_exact(message)?;
         let length = message[LENGTH_AT..].first_chunk().map_or(0, |word| u64::from_be_bytes(*word));
         self.has_ended = length == 0;
-        let is_whole = (&mut self.stream).take(length).read_to_end(message)? as u64 == length;
-        if is_whole { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        message.resize(HEADER + length as usize, 0);
+        self.stream.read_exact(&mut message[HEADER..])
     }
 
     fn give_up(&mut self, cause: &io::Error) {
@@ -135,7 +134,7 @@ impl Read for Link {
 impl Write for Link {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !self.has_ended
-            && let Err(cause) = self.stream.get_mut().write_all(bytes)
+            && let Err(cause) = self.stream.write_all(bytes)
         {
             self.give_up(&cause);
         }
@@ -149,15 +148,15 @@ impl Write for Link {
 
 impl Stream for Link {
     fn try_clone(&self) -> io::Result<Self> {
-        Self::new(self.stream.get_ref(), self.on_break.clone())
+        Ok(Self::new(&self.stream, self.on_break.clone()))
     }
 
     fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {
-        self.stream.get_ref().set_nonblocking(nonblocking)
+        self.stream.socket().set_nonblocking(nonblocking)
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        _ = self.stream.get_ref().shutdown(how);
+        _ = self.stream.socket().shutdown(how);
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_base::stop::{STOP_CHECK, Stop};
 
+use super::connection::Connection;
 use super::handshake::{Hello, Refusal, shake};
 use crate::options::{Cluster, Options};
 
@@ -19,9 +20,17 @@ use crate::options::{Cluster, Options};
 const MOST_HANDSHAKES: usize = 512;
 const CALL: Duration = Duration::from_secs(2);
 const WRONG_KEY: &str = "give every process the same `SHARDMILL_CLUSTER_KEY`";
+const SAME_RELEASE: &str = "install the same release everywhere";
 
-/// A peer that has proven itself, or the address of a caller with another key.
-type Arrival = Result<(Hello, TcpStream), IpAddr>;
+/// A peer that has proven itself, or a caller that could not.
+type Arrival = Result<(Hello, Connection), TurnedAway>;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct TurnedAway {
+    from: IpAddr,
+    has: &'static str,
+    remedy: &'static str,
+}
 
 pub(crate) struct Rendezvous {
     pub cluster: Cluster,
@@ -56,10 +65,17 @@ fn admit(listener: &TcpListener, key: &[u8], hello: &Hello, arrivals: &Sender<Ar
             continue;
         }
         let shared = shared.clone();
-        _ = std::thread::Builder::new().spawn(move || match shake(&stream, &shared.0, &shared.1, false) {
-            Ok(hello) => _ = shared.2.send(Ok((hello, stream))),
-            Err(Refusal::WrongKey) if shared.2.is_empty() => _ = shared.2.try_send(Err(from.ip())),
-            Err(_) => {}
+        _ = std::thread::Builder::new().spawn(move || {
+            let (key, hello, arrivals) = &*shared;
+            let (has, remedy) = match shake(stream, key, hello, false) {
+                Ok(peer) => return _ = arrivals.send(Ok(peer)),
+                Err(Refusal::Stranger(_)) => return,
+                Err(Refusal::WrongKey) => ("another key", WRONG_KEY),
+                Err(Refusal::Unencrypted) => ("a release that does not encrypt", SAME_RELEASE),
+            };
+            if arrivals.is_empty() {
+                _ = arrivals.try_send(Err(TurnedAway { from: from.ip(), has, remedy }));
+            }
         });
     }
 }
@@ -100,7 +116,7 @@ impl Rendezvous {
             .with_remedy("start it, check `--hosts` and the firewall, or raise `--peer-timeout`")
     }
 
-    pub fn call(&self, process: usize, round: u64, stop: &Stop) -> Result<TcpStream> {
+    pub fn call(&self, process: usize, round: u64, stop: &Stop) -> Result<Connection> {
         let started = Instant::now();
         let own = Hello { round, ..self.hello.clone() };
         let attempt = || {
@@ -109,7 +125,7 @@ impl Rendezvous {
                 .map(|address| TcpStream::connect_timeout(&address, CALL));
             let first = attempts.next().unwrap_or(Err(io::ErrorKind::NotFound.into()));
             let stream = first.or_else(|error| attempts.flatten().next().ok_or(error))?;
-            shake(&stream, &self.cluster.key, &own, true).map(|hello| (hello, stream))
+            shake(stream, &self.cluster.key, &own, true)
         };
         loop {
             stop.check()?;
@@ -127,6 +143,9 @@ impl Rendezvous {
                 Err(Refusal::WrongKey) => {
                     return Err(self.cluster.blame(process, "has another key").with_remedy(WRONG_KEY));
                 }
+                Err(Refusal::Unencrypted) => {
+                    return Err(self.cluster.blame(process, "does not encrypt").with_remedy(SAME_RELEASE));
+                }
                 Err(Refusal::Stranger(cause)) if started.elapsed() >= self.cluster.timeout => {
                     return Err(self.absent(process, &format!(" ({cause})")));
                 }
@@ -142,11 +161,11 @@ impl Rendezvous {
         &self,
         round: u64,
         options: &Options,
-        mut welcome: impl FnMut(Hello, TcpStream) -> Result<()>,
+        mut welcome: impl FnMut(Hello, Connection) -> Result<()>,
     ) -> Result<()> {
         let started = Instant::now();
         let mut missing: BTreeSet<usize> = (self.hello.process + 1..self.hello.processes).collect();
-        let mut wrong_keys = BTreeSet::new();
+        let mut turned_away = BTreeSet::<TurnedAway>::new();
         let mut early = self.early.lock().unwrap_or_else(PoisonError::into_inner);
         let mut waiting = std::mem::take(&mut *early);
         while let Some(&first) = missing.first() {
@@ -157,10 +176,10 @@ impl Rendezvous {
                     .skip(1)
                     .map(|&process| format!(", nor did {}", self.cluster.name(process)))
                     .collect();
-                let callers: String = wrong_keys
+                let callers: String = turned_away
                     .iter()
                     .take(3)
-                    .map(|from| format!(", though a caller from {from} had another key"))
+                    .map(|caller| format!(", though a caller from {} had {}", caller.from, caller.has))
                     .collect();
                 return Err(self.absent(first, &(others + &callers)));
             }
@@ -181,8 +200,8 @@ impl Rendezvous {
                     welcome(hello, stream)?;
                 }
                 // It has proven nothing, so it must not be able to end the work.
-                Ok(Err(from)) if wrong_keys.insert(from) => {
-                    options.warn(format!("turned away a caller from {from}, which has another key; {WRONG_KEY}"))
+                Ok(Err(caller @ TurnedAway { from, has, remedy })) if turned_away.insert(caller) => {
+                    options.warn(format!("turned away a caller from {from}, which has {has}; {remedy}"))
                 }
                 _ => {}
             }
