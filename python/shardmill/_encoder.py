@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, TypeVar, cast
 
 from shardmill import _native
 from shardmill._errors import GenerationError, InputError, count
-from shardmill._events import encode_sequence, with_events
+from shardmill._events import encode_sequence, is_many, with_events
 from shardmill._steps import Steps, native_steps
 
 Table = TypeVar("Table")
@@ -42,13 +42,14 @@ class Encoder:
         """A raw record's row. An absent field is null, and steps that drop rows are skipped.
 
         With a `sequence` step, `record` is all raw events of one key, as a list of records or a table. The row has its
-        whole sequence, or its latest session, less the events that training would not see.
+        whole sequence, or its latest session, less the events that training would not see. A field that all events
+        lack is an error, as in `transform`.
 
         `events` are raw events that this version does not have yet, for `history` steps to see as well: a list of
         records or a table. Where the steps have different inputs, it is a dict of those by the name of a feature.
         """
         native = self._native if events is None else with_events(self._native, events)
-        if not isinstance(record, dict | Mapping) and native.has_sequence():
+        if native.has_sequence() and is_many(record):
             return encode_sequence(native, record)
         if not hasattr(record, "keys"):
             raise TypeError(f"a {type(record).__name__} is no record; give one dict, or a table to `transform`")

@@ -18,6 +18,13 @@ def with_events(encoder: _native.Encoder, events: Any) -> _native.Encoder:
     return encoder
 
 
+def is_many(events: Any) -> bool:
+    """Whether they are anything but one record. That has a time, so a dict with only lists is a table."""
+    if not isinstance(events, Mapping):
+        return True
+    return bool(events) and all(_is_list(cells) for cells in events.values())
+
+
 def encode_sequence(encoder: _native.Encoder, events: Any) -> dict[str, Any]:
     """The row for one key's events, which are records or a table."""
     known = encoder.inputs()
@@ -61,7 +68,11 @@ def _columns_of(events: Any, known: list[str]) -> dict[str, list[Any]] | None:
     return columns
 
 
+def _is_list(cells: Any) -> bool:
+    return isinstance(cells, Iterable) and not isinstance(cells, str | bytes)
+
+
 def _cells(name: str, cells: Any) -> list[Any]:
-    if isinstance(cells, str | bytes) or not isinstance(cells, Iterable):
+    if not _is_list(cells):
         raise InputError(f"column `{name}` of the events is one value and not a list; put a single event in a list")
     return list(cells)

@@ -1,11 +1,12 @@
 """Lists as rectangles."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from shardmill import _native
-from shardmill._errors import UsageError, count
+from shardmill._errors import UsageError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -68,6 +69,6 @@ def padding(plan: str, batch_size: int, pad: int | Mapping[str, int] | None, pad
 
 def _width(pad: int, batch_size: int) -> int:
     most = MOST_CELLS // batch_size
-    if isinstance(pad, bool) or not 1 <= count("pad", pad) <= most:
+    if isinstance(pad, bool) or not isinstance(pad, SupportsIndex) or not 1 <= operator.index(pad) <= most:
         raise UsageError(f"`pad` is {pad!r}; make it a width from 1 to {most:,}, the limit for this `batch_size`")
-    return count("pad", pad)
+    return operator.index(pad)

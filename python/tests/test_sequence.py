@@ -99,6 +99,9 @@ def test_a_min_length_that_leaves_nothing_says_so(project):
     said = " ".join(str(warning.message) for warning in warnings)
     assert "`min_length: 3` of `sequence` leaves nothing of 2 events" in said
     assert "passed over 1 row whose key or time is null" in said
+    with pytest.warns(UserWarning) as warnings:
+        project.run([sequence(min_length=2), {"filter": {"where": "user > 1"}}])
+    assert any("or a step after it" in str(warning.message) for warning in warnings)
 
 
 def test_a_day_reads_only_itself_and_status_says_what_it_rewrote(project):
@@ -255,6 +258,8 @@ def test_every_format_with_lists_loses_a_changed_row(project):
     [
         ({"steps": [sequence(), {"categorify": {"columns": "item"}}]}, "`categorify` is fitted.*move it before"),
         ({"steps": [sequence(), {"normalize": {"columns": "user"}}]}, "`normalize` is fitted"),
+        ({"steps": [sequence(), {"filter": {"where": "text = 'a'"}}]}, "`sequence` leaves `text` out"),
+        ({"steps": [sequence()], "output": {"path": "out", "labels": "text"}}, "`sequence` leaves `text` out"),
         ({"steps": [sequence(), sequence()]}, "only one `sequence`"),
         (
             {"inputs": {"train": "data/", "test": "data/"}, "steps": [sequence(leave_last=["test"])]},
@@ -303,6 +308,68 @@ def test_every_way_of_serving_gives_the_rows_of_the_test_split(project):
         encoder.encode(events)
     with pytest.raises(shardmill.InputError, match="no column `time`"):
         encoder.encode([{"user": 1, "item": 1}])
+
+
+@pytest.mark.parametrize("key", [["user", "visit"], "copy"])
+def test_a_core_on_a_part_or_a_copy_of_the_key_serves_new_users_and_exports_none(project, key):
+    project.write("data/0", {"user": ["secret"] * 2 + ["rare"], "visit": [1, 2, 3], "time": [1, 2, 3], "item": [4] * 3})
+    project.run([{"derive": {"copy": "user"}}, sequence(key=key, core={"user": 2, "item": 2})])
+    assert sum(len(row["item"]) for row in project.records()) == 2
+    shardmill.export("out", "export")
+    assert not any(b"secret" in path.read_bytes() for path in Path("export").rglob("*") if path.is_file())
+    events = {"user": ["new"] * 2, "visit": [1, 1], "time": [1, 2], "item": [4, 5]}
+    assert shardmill.Encoder("export").encode(events)["item"] == [4]
+
+
+def test_a_label_may_be_absent_from_the_events(project):
+    events = {"user": [1, 1], "time": [1, 2], "item": [4, 5]}
+    project.write("data/0", events | {"rating": [1.0, 2.0]})
+    later = {"filter": {"where": "rating[1] > 0"}}
+    project.run([sequence(columns=["item", "rating"]), later], {"labels": "rating"})
+    encoder = shardmill.Encoder("out")
+    assert encoder.transform(pa.table(events))["item"].to_pylist() == [[4, 5]]
+    assert encoder.encode(events) == {"user": 1, "item": [4, 5], "rating": [None, None]}
+    with pytest.raises(shardmill.InputError, match="the events have no column `item`"):
+        encoder.encode([{"user": 1, "time": 1, "rating": 1}])
+
+
+def test_an_edit_moves_no_later_hash(project):
+    project.write("data/0", {"user": [1] * 3, "time": [1, 2, 3], "item": [4, 5, 6]})
+    hashed = {"hash_bucket": {"columns": ["item", "user"], "num_buckets": 1000}}
+    project.run([sequence(), hashed])
+    ((user, items),) = lists(project).items()
+    project.run([sequence(max_length=2), hashed])
+    assert lists(project) == {user: items[1:]}
+    with pytest.raises(shardmill.UsageError, match="published ids"):
+        project.run([{"derive": {"item": "item + 1"}}, sequence(max_length=2), hashed])
+
+
+@pytest.mark.parametrize(
+    ("value", "later", "output"),
+    [(1000, [{"cast": {"columns": "item", "dtype": "int8"}}], {}), (None, [], {"format": "tfrecord"})],
+)
+def test_a_row_that_fails_later_is_named_by_its_key(project, value, later, output):
+    project.write("data/0", {"user": range(50), "time": range(50), "item": range(50)})
+    project.run([sequence(), *later], output)
+    project.write("data/1", {"user": range(50), "time": [60] * 50, "item": [1] * 37 + [value] + [1] * 12})
+    with pytest.raises(shardmill.InputError, match="the sequence whose `user` is `37`.*`item`.*before `sequence`"):
+        project.run()
+    assert project.manifest()["version"] == 1
+
+
+def test_the_statistics_count_rows_and_not_events(project):
+    project.write("data/0", {"user": [1, 1, 1, 2], "time": [1, 2, 3, 4], "item": [4, 5, 6, 7]})
+    project.run([sequence(leave_last=["test"])])
+    splits = json.loads(Path("out/stats.json").read_text())["splits"]
+    assert {name: split["rows"] for name, split in splits.items()} == {"train": 2, "test": 1}
+
+
+def test_a_core_that_outgrows_the_limit_warns(project):
+    count = 400_000
+    project.write("data/0", {"user": np.arange(count) % 100, "time": np.arange(count), "item": np.arange(count)})
+    with pytest.warns(UserWarning) as warnings:
+        project.run([sequence(core={"item": 2})], memory_limit="32MiB")
+    assert any("over the memory limit" in str(warning.message) for warning in warnings)
 
 
 def test_batches_pad_lists_on_either_side(project):

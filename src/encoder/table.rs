@@ -45,7 +45,8 @@ impl Encoding {
                     .iter()
                     .map(|own| own.name().as_str())
                     .filter(|own| self.inputs().index_of(own).is_err());
-                return Err(Error::input(format!("the table has no column `{name}`, which a step needs"))
+                let lacks = if self.has_sequence() { "the events have" } else { "the table has" };
+                return Err(Error::input(format!("{lacks} no column `{name}`, which a step needs"))
                     .suggesting(name, unknown)
                     .with_column(name));
             }
@@ -75,10 +76,15 @@ impl Encoding {
         let program = &self.plan.program;
         let mut is_made = vec![false; self.plan.program.slots];
         is_made[input] = true;
-        program
-            .nodes
-            .iter()
-            .for_each(|node| is_made[node.writes] = node.reads_to_apply().iter().any(|&slot| is_made[slot]));
+        let lists = program.sequence_lists();
+        for node in &program.nodes {
+            let mut reads = match (&node.action, &program.sequence) {
+                (Action::Sequence, Some(sequence)) => sequence.deciding_among(&node.reads),
+                _ => node.reads_to_apply().to_vec(),
+            };
+            reads.extend(lists.iter().filter(|(list, _)| *list == node.writes).map(|(_, events)| events));
+            is_made[node.writes] = reads.iter().any(|&slot| is_made[slot]);
+        }
         let mut made =
             self.plan.slots.iter().zip(&self.plan.sinks.spec.columns).filter(|(slot, _)| is_made[**slot]).peekable();
         // The weights of a sample serve only in training, as labels do.
@@ -143,9 +149,15 @@ impl Rows {
     pub fn apply(&mut self, encoding: &Encoding, node: &Node, freed: &[Slot]) -> Result<()> {
         let inputs = node.reads_to_apply().iter().map(|&slot| self.column(slot)).collect::<Result<Vec<_>>>()?;
         freed.iter().for_each(|&slot| self.slots[slot] = None);
-        self.is_absent[node.writes] = node.reads_to_apply().iter().any(|&slot| self.is_absent[slot]);
+        self.is_absent[node.writes] |= node.reads_to_apply().iter().any(|&slot| self.is_absent[slot]);
         if matches!(node.action, Action::Sequence) {
-            *self = Self::of_sequences(&encoding.plan.program, node, encoding.apply(node, self.count, &inputs)?);
+            let program = &encoding.plan.program;
+            let mut rows = Self::of_sequences(program, node, encoding.apply(node, self.count, &inputs)?);
+            program
+                .sequence_lists()
+                .into_iter()
+                .for_each(|(list, events)| rows.is_absent[list] = self.is_absent[events]);
+            *self = rows;
         } else if !matches!(node.action, Action::Filter) {
             self.slots[node.writes] = Some(encoding.apply(node, self.count, &inputs)?);
         } else if !self.is_absent[node.writes] {

@@ -362,7 +362,8 @@ impl<'a> Leader<'a> {
         warnings.extend(checks::row_warnings(commit_plan, &outcome, &settled.state));
         warnings.extend(histories::warnings(&outcome, &settled.state));
         if commit_plan.kind.makes_version() {
-            warnings.extend(sequence::warnings(&outcome, &settled.state));
+            let memory = self.options.memory().saturating_mul(self.executor.processes() as u64);
+            warnings.extend(sequence::warnings(&outcome, &settled.state, memory));
         }
         // The ranges of a shared table close with their first fit.
         let has_shared_table = commit_plan.plan.program.vocabularies.iter().any(|own| own.shared_table.is_some());

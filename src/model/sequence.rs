@@ -19,6 +19,9 @@ pub(crate) struct StoredSequence {
     pub core_values: CoreValues,
     pub events_in_core: u64,
     pub min_length: u64,
+    /// A step after it can drop rows.
+    #[serde(default)]
+    pub has_later_filter: bool,
     /// By the name of each split that `leave_last` adds, the one that its events are taken of.
     pub held_out: BTreeMap<String, String>,
     /// `fit` has changed the events since the shards were written.
@@ -75,10 +78,13 @@ impl StoredSequence {
             Some(core) if self.events_in_core == 0 => {
                 Some(format!("`core: {core}` of `sequence` leaves nothing of {all}, so there is no row"))
             }
-            _ if rows == 0 && self.min_length > 1 && !self.shards_lag => Some(format!(
-                "`min_length: {}` of `sequence` leaves nothing of {all}, so there is no row",
-                self.min_length
-            )),
+            _ if rows == 0 && self.min_length > 1 && !self.shards_lag => {
+                let or_later = if self.has_later_filter { ", or a step after it," } else { "" };
+                let length = self.min_length;
+                Some(format!(
+                    "`min_length: {length}` of `sequence`{or_later} leaves nothing of {all}, so there is no row"
+                ))
+            }
             _ => None,
         }
     }

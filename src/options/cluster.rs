@@ -61,7 +61,8 @@ impl Cluster {
             std::io::ErrorKind::InvalidData => "sent a message that was changed on its way".to_owned(),
             _ => "has ended, or its connection is lost".to_owned(),
         };
-        self.blame(process, how).with_remedy("start each process that has ended again, and they will go on from the last commit")
+        self.blame(process, how)
+            .with_remedy("start each process that has ended again, and they will go on from the last commit")
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_schema::{FieldRef, Schema, SchemaRef};
 use shardmill_base::config::{Node, Setting};
-use shardmill_base::error::Result;
+use shardmill_base::error::{Error, Result};
 use shardmill_base::signature::signature;
 use shardmill_operators::sequence::HeldOut;
 
@@ -85,7 +85,8 @@ impl Plan {
         let mut key_uses: Vec<KeyUse> = selections.iter().flat_map(|(_, own)| own.key_uses.clone()).collect();
         key_uses
             .extend(key.zip(output.key.as_ref()).map(|(key, at)| KeyUse::by_value("key", &builder.columns()[key], at)));
-        pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder))?;
+        let compiled = pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder));
+        compiled.map_err(|error| explain(builder.program(), error))?;
         let (mut program, all) = builder.finish();
         if let Some(sequence) = &mut program.sequence {
             refuse_key(output.key.as_ref())?;
@@ -94,7 +95,7 @@ impl Plan {
         key_uses.extend(keyed_forms(&program, &input));
         key_uses.append(&mut program.key_uses);
         let written = match &pipeline.output.columns {
-            Some(selector) => match selector.columns(&all)? {
+            Some(selector) => match selector.columns(&all).map_err(|error| explain(&program, error))? {
                 none if none.is_empty() => {
                     return Err(selector.origin.error("`columns` is empty").with_remedy("name some, or leave it out"));
                 }
@@ -102,7 +103,7 @@ impl Plan {
             },
             None => all,
         };
-        let sinks = super::sinks::sinks(pipeline, &program, &written)?;
+        let sinks = super::sinks::sinks(pipeline, &program, &written).map_err(|error| explain(&program, error))?;
         let ordering = if output.orders_by_key { key } else { None };
         let counted_as = counted_as(pipeline, &selections, &program);
         let slots: Vec<Slot> = written.iter().map(|column| column.slot).collect();
@@ -226,6 +227,13 @@ fn refuse_key(key: Option<&Node>) -> Result<()> {
 }
 
 /// The last events are taken of `train`, or if the inputs have no such split, of their first.
+fn explain(program: &Program, error: Error) -> Error {
+    match &program.sequence {
+        Some(sequence) => sequence.explain(error),
+        None => error,
+    }
+}
+
 fn held_out(pipeline: &Pipeline, leave_last: &[String]) -> HeldOut {
     let place_of = |name: &str| pipeline.splits.iter().position(|split| split.name == name).map(|place| place as u16);
     let splits: Vec<u16> = leave_last.iter().filter_map(|name| place_of(name)).collect();

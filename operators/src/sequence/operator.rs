@@ -75,6 +75,8 @@ pub struct Written {
     pub core_values: Vec<Vec<Piece>>,
     /// How many events the core has, if the spec has one.
     pub in_core: Option<u64>,
+    /// About how much memory the values that it counts have taken.
+    pub core_bytes: u64,
 }
 
 /// How an epoch's rows differ from the last one's.
@@ -285,7 +287,8 @@ fn find_core<'scope, T: Epoch>(
     let peeled = work.join_epochs(settled, "FinishCore", move |time, work, _| {
         let mut written = Written::default();
         let views = peelings.borrow_mut().remove(time).map(|peeling| {
-            written.core_values = or_raise(peeling.write_values(&store.create()));
+            written.core_values = or_raise(peeling.write_values(&store.spec(), &store.create()));
+            written.core_bytes = peeling.value_bytes();
             let (views, in_core) = peeling.into_views();
             written.in_core = Some(in_core);
             views

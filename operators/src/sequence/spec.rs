@@ -18,6 +18,8 @@ pub struct Spec {
     pub key_core: u32,
     /// Likewise the values of some columns, which are `Int32`, `Int64`, `Utf8` or `LargeBinary`.
     pub core: Vec<(usize, u32)>,
+    /// Those of them that are parts of the key. Their values are not stored, and any counts as being in a stored core.
+    pub core_of_key: Vec<usize>,
     /// A longer one starts a new sequence.
     pub gap: Option<Gap>,
     /// A shorter sequence has no row.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shardmill_base::wording::counted;
+use shardmill_base::wording::{counted, grouped};
 use shardmill_operators::runs::{Piece, Run, due_for_merging};
 use shardmill_operators::sequence::{AFTER, BEFORE, CoreValues};
 
@@ -33,6 +33,7 @@ impl Sequence {
         stored.key.clone_from(&plan.key_name);
         stored.core.clone_from(&plan.core);
         stored.min_length = plan.spec.min_length;
+        stored.has_later_filter = commit_plan.plan.program.filters_sequences();
         stored.held_out = plan.leave_last.iter().map(|split| (split.clone(), first_split.clone())).collect();
         if !commit_plan.kind.makes_version() {
             return Some(Self { stored, read: Vec::new(), order: None });
@@ -142,15 +143,31 @@ fn due_for_rewriting<'a>(runs: impl Iterator<Item = &'a SequenceRun>) -> Vec<Vec
     groups
 }
 
-/// What the user is told of the sequence after a commit that has made a version.
-pub(crate) fn warnings(outcome: &Outcome, state: &State) -> Vec<String> {
+/// What the user is told of the sequence after a commit that has made a version. `memory` is the limit of all processes.
+pub(crate) fn warnings(outcome: &Outcome, state: &State, memory: u64) -> Vec<String> {
     let mut warnings = Vec::new();
     let unusable: u64 = outcome.sequence.unusable.values().sum();
     if unusable > 0 {
         warnings.push(format!("`sequence` passed over {} whose key or time is null", counted(unusable, "row")));
     }
-    if let Some(problem) = state.sequence.as_ref().and_then(|sequence| sequence.why_empty(state.rows())) {
-        warnings.push(format!("{problem}; lower it, or add more events, since these are kept"));
+    let core_bytes = outcome.sequence.written.core_bytes;
+    if core_bytes > memory {
+        warnings.push(format!(
+            "the values that `core` counts took about {} MiB, which is over the memory limit, since they cannot go to \
+             disk; raise `--memory-limit`, or count a column with fewer different values",
+            grouped(core_bytes >> 20)
+        ));
+    }
+    if let Some(sequence) = &state.sequence
+        && let Some(problem) = sequence.why_empty(state.rows())
+    {
+        let mut cells = sequence.files.values().flat_map(|file| file.out_of_vocabulary.values());
+        let or_reshuffle = if cells.any(|own| !own.is_empty()) {
+            ", or pass `--reshuffle` if values have got their ids since they were read"
+        } else {
+            ""
+        };
+        warnings.push(format!("{problem}; lower it, or add more events, since these are kept{or_reshuffle}"));
     }
     warnings
 }

@@ -20,7 +20,12 @@ use crate::steps::NamedTable;
 use crate::store::Disk;
 
 /// `fits` is set once the cluster has formed with this process, and cleared if it cannot start its workers.
-pub(crate) fn follow(rendezvous: Rendezvous, pipeline: &Pipeline, options: &Options, fits: &mut bool) -> Result<Summary> {
+pub(crate) fn follow(
+    rendezvous: Rendezvous,
+    pipeline: &Pipeline,
+    options: &Options,
+    fits: &mut bool,
+) -> Result<Summary> {
     let cluster = rendezvous.cluster.clone();
     let (sender, orders) = unbounded();
     let over = Stop::default();

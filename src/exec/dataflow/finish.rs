@@ -10,7 +10,7 @@ use shardmill_operators::{Census, Column, Rows};
 use super::context::{Context, failure};
 use super::frame::Frame;
 use super::rows::{Finished, inspect};
-use super::{Flow, Wiring, key_order};
+use super::{Flow, Wiring, faulty_key, key_order};
 use crate::exec::job::messages::{Report, ShardSetKey};
 use crate::sink::{fixed_width, plain_size};
 
@@ -52,7 +52,11 @@ fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Re
     let job = context.job();
     let part = frame.part;
     if !frame.slots.is_empty() {
-        frame.map(context, plan.program.last_stage())?;
+        let before = plan.program.sequence.is_some().then(|| frame.clone());
+        frame.map(context, plan.program.last_stage()).map_err(|error| match &before {
+            Some(before) => faulty_key::of_steps(context, before, error),
+            None => error,
+        })?;
     }
     let reading = job.files.get(part.file);
     let rows = frame.rows;
@@ -76,7 +80,8 @@ fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Re
 
 fn allot(context: &Context, finished: Finished, reports: &mut Vec<Report>) -> Result<Vec<Rows<ShardSetKey>>> {
     let sinks = &context.plan().sinks;
-    let measured = inspect(sinks, &finished, reports)?;
+    let measured =
+        inspect(sinks, &finished, reports).map_err(|error| faulty_key::of_formats(context, &finished, error))?;
     let Finished { number: order, part, rows, columns, keys: sequence_ids, ranks, .. } = finished;
     let mut shard_sets = Vec::new();
     let mut add = |folder: Option<String>, size: Census, mut columns: Vec<Column>, ranks, ids: Option<Column>| {

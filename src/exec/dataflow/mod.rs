@@ -2,6 +2,7 @@
 
 pub(crate) mod context;
 mod cut;
+mod faulty_key;
 mod finish;
 mod frame;
 mod groups;

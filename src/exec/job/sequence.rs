@@ -44,12 +44,13 @@ pub(crate) struct SequenceOutcome {
 
 impl SequenceOutcome {
     /// Adds what one worker has stored.
-    pub fn add(&mut self, Written { new, counts, rewritten, core_values, in_core }: Written) {
+    pub fn add(&mut self, Written { new, counts, rewritten, core_values, in_core, core_bytes }: Written) {
         let all = &mut self.written;
         all.new.extend(new);
         counts.into_iter().for_each(|(file, events)| *all.counts.entry(file).or_default() += events);
         add_pieces(&mut all.rewritten, rewritten);
         add_pieces(&mut all.core_values, core_values);
+        all.core_bytes += core_bytes;
         if let Some(events) = in_core {
             *all.in_core.get_or_insert(0) += events;
         }

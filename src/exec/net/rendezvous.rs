@@ -68,7 +68,10 @@ fn admit(listener: &TcpListener, key: &[u8], hello: &Hello, arrivals: &Sender<Ar
         _ = std::thread::Builder::new().spawn(move || {
             let (key, hello, arrivals) = &*shared;
             let (has, remedy) = match shake(stream, key, hello, false) {
-                Ok(peer) => return _ = arrivals.send(Ok(peer)),
+                Ok(peer) => {
+                    _ = arrivals.send(Ok(peer));
+                    return;
+                }
                 Err(Refusal::Stranger(_)) => return,
                 Err(Refusal::WrongKey) => ("another key", WRONG_KEY),
                 Err(Refusal::Unencrypted) => ("a release that does not encrypt", SAME_RELEASE),

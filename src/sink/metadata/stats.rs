@@ -9,7 +9,9 @@ pub(crate) const PATH: &str = "stats.json";
 
 pub(crate) fn file(state: &State) -> Vec<u8> {
     let split = |split: &Split| {
-        (split.name.clone(), json!({"rows": split.running.rows, "fit": split.fit, "columns": columns(state, split)}))
+        // What is counted before a sequence are its events.
+        let rows = if state.sequence.is_some() { state.rows_of(&split.name) } else { split.running.rows };
+        (split.name.clone(), json!({"rows": rows, "fit": split.fit, "columns": columns(state, split)}))
     };
     let splits: Map<_, _> = state.splits.iter().map(split).collect();
     json_bytes(&json!({"generation": state.generation, "version": state.version, "splits": splits}))

@@ -226,6 +226,19 @@ impl Program {
         Some((self.sequence.as_ref()?, self.nodes.iter().find(|node| matches!(node.action, Action::Sequence))?))
     }
 
+    /// Whether a step after its sequence can drop rows.
+    pub fn filters_sequences(&self) -> bool {
+        self.sequence.is_some()
+            && self.nodes_at(self.last_stage()).any(|(_, node)| matches!(node.action, Action::Filter))
+    }
+
+    /// For each list that its sequence makes, the list's slot and that of the events' column.
+    pub fn sequence_lists(&self) -> Vec<(Slot, Slot)> {
+        let Some((plan, node)) = self.sequence_node() else { return Vec::new() };
+        let lists = self.readers(node.writes).skip(plan.key_columns.len()).map(|reader| reader.writes);
+        lists.zip(plan.spec.lists.iter().map(|&column| node.reads[2 + column])).collect()
+    }
+
     /// Those of its `forms` whose columns lead to one of these slots.
     pub fn forms_behind(&self, slots: impl IntoIterator<Item = Slot>) -> impl Iterator<Item = &KeyUse> {
         let mut is_behind = vec![false; self.slots];

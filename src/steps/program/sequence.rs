@@ -24,6 +24,9 @@ pub(crate) struct SequencePlan {
     /// That of the values that events are grouped by. For a column of ids, it has those that they stand for.
     pub key: KeyShape,
     pub key_name: String,
+    pub key_columns: Vec<String>,
+    /// The names of the events' columns that its rows do not have.
+    pub left_out: Vec<String>,
     /// The thresholds of its core as a pipeline file spells them, if it has one.
     pub core: Option<String>,
     /// The names of the splits that it adds.
@@ -86,6 +89,24 @@ impl SequencePlan {
             self.spec.lists.iter().map(empty).collect(),
             latest.iter().map(value).collect::<Result<_>>()?,
         )
+    }
+
+    /// Those that decide which events a row has, among what its node reads.
+    pub fn deciding_among<T: Clone>(&self, inputs: &[T]) -> Vec<T> {
+        let counted = self.spec.core.iter().map(|(column, _)| column);
+        let columns = self.spec.order.iter().chain(&self.spec.latest).chain(counted);
+        inputs[..2].iter().chain(columns.map(|&column| &inputs[2 + column])).cloned().collect()
+    }
+
+    /// Adds the remedy to an error of a later step or of the output, if it is about a column that the rows have lost.
+    pub fn explain(&self, error: Error) -> Error {
+        match error.column().filter(|name| self.left_out.iter().any(|own| own == name)) {
+            Some(name) => {
+                let remedy = format!("`sequence` leaves `{name}` out, unless its `columns` has it");
+                error.with_remedy(remedy)
+            }
+            None => error,
+        }
     }
 
     /// Those of the spec's `latest`, among what its node reads.

@@ -53,8 +53,12 @@ impl Graph {
     /// The slots of some values of the column at this place.
     pub fn add_values(&mut self, column: usize, values: &ArrayRef) -> Result<Vec<u32>, Failure> {
         let slots = self.columns[column].add(values)?;
-        self.charge.set(self.columns.iter().map(Slots::bytes).sum());
+        self.charge.set(self.value_bytes());
         Ok(slots)
+    }
+
+    pub fn value_bytes(&self) -> usize {
+        self.columns.iter().map(Slots::bytes).sum()
     }
 
     pub fn add_keys(&mut self, chunk: Chunk) {

@@ -65,8 +65,16 @@ impl Peeling {
     }
 
     /// Writes this worker's part of each column's values in the core.
-    pub fn write_values(&self, files: &Rc<dyn RunFiles>) -> Result<Vec<Vec<Piece>>, Failure> {
-        self.totals.iter().map(|totals| totals.write(files.clone())).collect()
+    pub fn write_values(&self, spec: &Spec, files: &Rc<dyn RunFiles>) -> Result<Vec<Vec<Piece>>, Failure> {
+        let write = |(totals, (column, _)): (&Totals, &(usize, u32))| {
+            if spec.core_of_key.contains(column) { Ok(Vec::new()) } else { totals.write(files.clone()) }
+        };
+        self.totals.iter().zip(&spec.core).map(write).collect()
+    }
+
+    /// About how much memory the values take, which cannot go to disk.
+    pub fn value_bytes(&self) -> u64 {
+        (self.graph.value_bytes() + self.totals.iter().map(Totals::len).sum::<usize>() * VALUE_BYTES) as u64
     }
 
     /// Also returns how many of this worker's events the core has.

@@ -10,8 +10,8 @@ use crate::sequence::sources::views_where;
 /// A number for each view.
 pub(super) type ByView = [i64; 2];
 
-/// About what a value takes in a table, if it is short.
-pub(super) const VALUE_BYTES: usize = 56;
+/// About what a short value takes in one table, with the room to grow and its messages.
+pub(super) const VALUE_BYTES: usize = 100;
 
 pub(super) struct Totals {
     threshold: i64,

@@ -41,6 +41,9 @@ pub fn is_in_core(
 ) -> Result<Vec<bool>, Failure> {
     let mut is_in = vec![true; columns[0].len()];
     for (&(column, _), run) in spec.core.iter().zip(&core.0) {
+        if spec.core_of_key.contains(&column) {
+            continue;
+        }
         let mut distinct = Interner::default();
         let slots = distinct.intern(&keys_of(&columns[column]));
         let sorted = Order::Hash.sort(distinct.keys());

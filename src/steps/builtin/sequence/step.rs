@@ -82,15 +82,24 @@ impl Step for Options {
         let types = [type_name(&time.data_type)].into_iter().chain(shape.type_names());
         let types: Vec<String> = types.chain(spec.types.iter().map(type_name)).collect();
         let lineage = self.lineage(&inputs, &spec);
+        let is_kept = |name: &String| key.iter().chain(&listed).any(|own| own.name == *name);
         let plan = SequencePlan {
             spec,
             key: shape,
             key_name: joined_names(&key, ", "),
+            key_columns: key.iter().map(|part| part.name.clone()).collect(),
+            left_out: builder
+                .columns()
+                .iter()
+                .map(|column| column.name.clone())
+                .filter(|name| !is_kept(name))
+                .collect(),
             core: self.spelled_core(),
             leave_last: self.leave_last.iter().filter_map(|name| name.text().map(str::to_owned)).collect(),
         };
         let counted_as = signature(inputs.iter().map(|input| &input.lineage).chain(&types).chain([&lineage]));
-        let rows = Column { lineage, ..builder.add_sequence(&inputs, plan, counted_as) };
+        // An edit of the step changes which events a row has, and not what they mean, so no later hash moves with it.
+        let rows = Column { lineage: STEP.to_owned(), ..builder.add_sequence(&inputs, plan, counted_as) };
         add_outputs(builder, &rows, &key, &listed)
     }
 }
@@ -141,16 +150,20 @@ impl Options {
             match key {
                 [only] if only.name == column.name => spec.key_core = *threshold,
                 _ if *threshold == 0 => {}
-                _ if matches!(column.carried, DataType::Int32 | DataType::Int64 | DataType::Utf8) => {
-                    spec.core.push((columns.add(&column), *threshold));
+                _ => {
+                    let index = match column.carried {
+                        DataType::Int32 | DataType::Int64 | DataType::Utf8 => columns.add(&column),
+                        _ => columns.add_as_keys(builder, &column),
+                    };
+                    spec.core.push((index, *threshold));
+                    spec.core_of_key.extend(key.iter().any(|part| has_same_values(part, &column)).then_some(index));
                 }
-                _ => spec.core.push((columns.add_as_keys(builder, &column), *threshold)),
             }
         }
         Ok(())
     }
 
-    /// A signature of what decides the events of each row. A list does not depend on which others the row has.
+    /// A signature of what decides the events of each row.
     fn lineage(&self, inputs: &[Column], spec: &Spec) -> String {
         let of_column = |column: usize| &inputs[2 + column].lineage;
         let mut core: Vec<String> =
@@ -165,6 +178,12 @@ impl Options {
             format!("{} {} {}", spec.key_core, spec.min_length, spec.max_length.unwrap_or(0)),
         ])
     }
+}
+
+/// Whether both are the same column, or come from the same one through copies and ids.
+fn has_same_values(one: &Column, other: &Column) -> bool {
+    let [one, other] = [one, other].map(|column| column.encodes.as_deref().unwrap_or(column));
+    one.slot == other.slot || (one.source.is_some() && one.source == other.source)
 }
 
 /// Takes the columns out of what the sequence's node writes.
