@@ -174,10 +174,15 @@ fn the_state_of_a_window_does_not_grow() {
     let files_after = |day: i64| {
         project.write_words(&format!("data/{day}"), day, "a b c d");
         project.run("--workers 2");
-        tree(&project.path("out/_state")).len()
+        // How many records follow a checkpoint goes by its size, which grows until it has all the commits that `status` shows.
+        let (records, others): (Vec<_>, Vec<_>) =
+            tree(&project.path("out/_state")).into_iter().partition(|(path, _)| path.starts_with("commit-"));
+        let sizes = records.iter().map(|(_, bytes)| bytes.len());
+        assert!(sizes.clone().sum::<usize>() < 3 * sizes.max().unwrap());
+        others.len()
     };
     let files: Vec<usize> = (0..24).map(files_after).collect();
-    assert!(files[12..].iter().max() <= files[..12].iter().max(), "{files:?}");
+    assert!(files[1..].iter().all(|&count| count == files[1]), "{files:?}");
 }
 
 #[test]
