@@ -1,7 +1,7 @@
 //! Names the key of the row that has failed after a sequence. Such a row may have events of many files, so none is to blame.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_cast::display::array_value_to_string;
 use shardmill_base::error::{Error, Result};
 use shardmill_operators::Column;
@@ -16,8 +16,8 @@ pub(super) fn of_steps(context: &Context, frame: &Frame, error: Error) -> Error 
     let program = &context.plan().program;
     let Some(rows) = program.sequence_node().and_then(|(_, node)| frame.array(node.writes).ok()) else { return error };
     let attempt = |first: usize, rows: usize| {
-        let slice = |column: &Column| Column::Array(column.to_array().slice(first, rows));
-        let slots = frame.slots.iter().map(|slot| slot.as_ref().map(slice)).collect();
+        let take = |column: &Column| Column::Array(take_rows(column, first, rows));
+        let slots = frame.slots.iter().map(|slot| slot.as_ref().map(take)).collect();
         Frame { rows, slots, ..frame.clone() }.map(context, program.last_stage())
     };
     name_key(context, error, rows.as_struct().columns(), attempt)
@@ -30,10 +30,15 @@ pub(super) fn of_formats(context: &Context, finished: &Finished, error: Error) -
     let names = context.plan().program.sequence.iter().flat_map(|sequence| &sequence.key_columns);
     let key: Vec<ArrayRef> = names.map(column).collect::<Option<_>>().unwrap_or_default();
     let attempt = |first: usize, rows: usize| {
-        let gather = |column: usize| Ok(finished.columns[column].to_array().slice(first, rows));
+        let gather = |column: usize| Ok(take_rows(&finished.columns[column], first, rows));
         sinks.inspect(&OutputRows::new(&sinks.spec.schema, rows, &gather)).map(drop)
     };
     name_key(context, error, &key, attempt)
+}
+
+/// A slice of lists would keep the items of the other rows, and a step would fail on those too.
+fn take_rows(column: &Column, first: usize, rows: usize) -> ArrayRef {
+    column.take(&UInt32Array::from_iter_values(first as u32..(first + rows) as u32))
 }
 
 /// `columns` start with those of the key. `attempt` takes the first of some rows, and their number.
