@@ -38,7 +38,7 @@ cases! {
     normalize: "normalize: {columns: x}, normalize_min_max: {columns: n}",
     given_statistics: "normalize: {columns: x, fitted: {mean: 1, std: 2}}, fill_median: {columns: n, fitted: 3}",
     sample: "sample: {fraction: 0.5, where: y = 0, key: row, weight: w}, normalize: {columns: x}",
-    sequence: "categorify: {columns: tags}, sequence: {key: row, time: y, columns: [c, tags, x], core: {c: 4, n: 6}}",
+    sequence: "categorify: {columns: tags}, sequence: {key: row, time: y, columns: [c, tags, x], core: {c: 2, n: 4}}",
     split_text: "split_text: {columns: words, separator: '|'}",
     target_encode: "target_encode: {columns: c, target: y, kfold: 3}",
     value_count: "value_count: {columns: tags}",
