@@ -1,5 +1,6 @@
 //! Inputs at URLs.
 
+mod profiles;
 mod servers;
 
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The client for a bucket, set up from the usual environment variables.
+//! The client for a bucket, set up from the usual environment variables and AWS's profiles.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig, path}
 
 use super::network::{CLIENT_SETTINGS, Network};
 use super::patience::{Patience, Trouble, send};
+use super::profile::{variable, with_profile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::bare_url;
 
@@ -21,16 +22,15 @@ pub(super) fn store(url: &str) -> Result<Arc<dyn ObjectStore>> {
     Network::get()?.store(url, || {
         let parsed = url::Url::parse(url)
             .map_err(|error| Error::usage(format!("this is no valid URL ({error})")).in_file(bare_url(url)))?;
-        connect(parsed).map_err(|error| describe(&error, "set up a client").in_file(bare_url(url)))
+        connect(parsed).map_err(|error| error.in_file(bare_url(url)))
     })
 }
 
-fn connect(url: url::Url) -> object_store::Result<Arc<dyn ObjectStore>> {
+fn connect(url: url::Url) -> Result<Arc<dyn ObjectStore>> {
     // Requests are repeated by `PatientClient`. This only says how often a download that was cut is resumed.
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(2), ..BackoffConfig::default() };
     let retry = RetryConfig { backoff, max_retries: 10, retry_timeout: Duration::from_secs(3600) };
     let bare = bare_url(url.as_str());
-    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     macro_rules! build {
         ($builder:expr, $key:expr) => {
             Arc::new(
@@ -38,15 +38,15 @@ fn connect(url: url::Url) -> object_store::Result<Arc<dyn ObjectStore>> {
                     .iter()
                     .fold($builder.with_retry(retry), |builder, &(key, value)| builder.with_config($key(key), value))
                     .with_http_connector(PatientConnector)
-                    .build()?,
+                    .build()
+                    .map_err(|error| describe(&error, "set up a client"))?,
             )
         };
     }
     Ok(match url.scheme() {
         "s3" | "s3a" => {
-            let mut builder = AmazonS3Builder::from_env().with_url(bare);
+            let mut builder = with_profile(AmazonS3Builder::from_env().with_url(bare))?;
             let has_no_source = [
-                "AWS_ACCESS_KEY_ID",
                 "AWS_WEB_IDENTITY_TOKEN_FILE",
                 "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
                 "AWS_CONTAINER_CREDENTIALS_FULL_URI",
@@ -54,7 +54,9 @@ fn connect(url: url::Url) -> object_store::Result<Arc<dyn ObjectStore>> {
             .map(variable)
             .iter()
             .all(Option::is_none);
+            let has_no_key = builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId).is_none_or(|key| key.is_empty());
             if has_no_source
+                && has_no_key
                 && variable("AWS_EC2_METADATA_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
             {
                 builder = builder.with_skip_signature(true);

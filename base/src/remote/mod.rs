@@ -5,6 +5,7 @@ mod client;
 mod headers;
 mod network;
 mod patience;
+mod profile;
 mod web;
 mod written;
 

@@ -131,6 +131,8 @@ pub struct Request {
     pub target: String,
     /// The first and the last byte that it asks for.
     pub range: Option<(usize, usize)>,
+    /// Its lines up to the body.
+    pub head: String,
 }
 
 /// Sends the bytes that `answer` gives for each request, and closes the connection. Returns its URL.
@@ -141,7 +143,7 @@ pub fn scripted(answer: impl Fn(&Request) -> Vec<u8> + Send + Sync + 'static) ->
         let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return };
         let range = head.iter().find_map(|line| line.strip_prefix("range: bytes=")?.split_once('-'));
         let range = range.map(|(first, last)| (first.parse().unwrap(), last.parse().unwrap()));
-        _ = client.write_all(&answer(&Request { target: target.to_owned(), range }));
+        _ = client.write_all(&answer(&Request { target: target.to_owned(), range, head: head.join("\n") }));
     });
     format!("http://{address}")
 }
