@@ -177,12 +177,14 @@ def test_a_time_is_served_alike_in_each_of_its_types(project):
 
 
 def test_every_step_is_tried(project):
+    """Those that drop or join up rows give no row for each record, and have tests of their own."""
     with pytest.raises(shardmill.UsageError) as refusal:
         project.run([{"?": {}}])
     assert set(re.findall(r"`([a-z_]+)`", str(refusal.value))) == {name.split()[0] for name in STEPS} | {
         "filter",
         "dropna",
         "sample",
+        "sequence",
     }
 
 

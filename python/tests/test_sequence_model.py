@@ -100,10 +100,11 @@ def counted(rows):
 
 
 def check_serving(encoder, step, files, rows):
-    """A table's events all count as of one split. The core's values are the dataset's."""
+    """A table's events all count as of one split. The core's values are the dataset's, but it keeps no part of a key."""
     core = core_of(step, files.all())
     thresholds = dict(step.get("core", {}))
-    key_core = thresholds.pop("user", 0) if step["key"] == "user" else 0
+    of_user = thresholds.pop("user", 0)
+    key_core = of_user if step["key"] == "user" else 0
     in_core = {name: {event[name] for event in core} for name in thresholds}
     events = [row for row in rows if key_of(step, row) and all(row[name] in in_core[name] for name in in_core)]
     lengths = Counter(key_of(step, event) for event in events)
