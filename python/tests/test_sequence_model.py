@@ -100,7 +100,7 @@ def counted(rows):
 
 
 def check_serving(encoder, step, files, rows):
-    """A table's events all count as of one split. The core's values are the dataset's, but it keeps no part of a key."""
+    """A table's events all count as of one split. The core's values are the dataset's, less those of a key."""
     core = core_of(step, files.all())
     thresholds = dict(step.get("core", {}))
     of_user = thresholds.pop("user", 0)
