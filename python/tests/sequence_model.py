@@ -2,15 +2,7 @@
 
 from collections import Counter
 
-
-def names(option):
-    return [option] if isinstance(option, str) else list(option)
-
-
-def key_of(step, event):
-    """`None` if the row is no event."""
-    key = tuple(event[name] for name in names(step["key"]))
-    return None if None in key or event[step["time"]] is None else key
+from history_model import key_of, listed
 
 
 def core_of(step, rows):
@@ -32,7 +24,9 @@ def sessions_of(step, events):
         by_key.setdefault(key_of(step, event), []).append(event)
     sessions = []
     for own in by_key.values():
-        own.sort(key=lambda event: [event[time], *((event[n] is None, event[n]) for n in names(step.get("order", [])))])
+        own.sort(
+            key=lambda event: [event[time], *((event[n] is None, event[n]) for n in listed(step.get("order", [])))]
+        )
         for before, event in zip([None, *own], own, strict=False):
             if before is None or event[time] - before[time] > step.get("session_gap", float("inf")):
                 sessions.append([])
@@ -43,7 +37,7 @@ def sessions_of(step, events):
 def row_of(step, events):
     events = events[-step.get("max_length", len(events)) :]
     lists = {name: [event[name] for event in events] for name in step["columns"]}
-    return {name: events[0][name] for name in names(step["key"])} | lists
+    return {name: events[0][name] for name in listed(step["key"])} | lists
 
 
 def rows_by_split(step, rows):

@@ -2,11 +2,11 @@
 
 import os
 import random
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from history_model import CONDITIONS, features_of, key_of
+from random_files import change_files
 
 import shardmill
 
@@ -77,19 +77,7 @@ class Files:
         self.project.write(f"{folder}/{number}", self.table(self.folders[folder][number]))
 
     def change(self, folder, turn):
-        """Mostly the next day comes. Its times may tie with the last day's."""
-        files, draw = self.folders[folder], self.draw
-        kind = draw.choice(["next", "next", "next", "late", "replace", "remove"]) if len(files) > 1 else "next"
-        if kind == "next":
-            self.put(folder, 100 + turn, 10 * turn + draw.choice([0, 1]))
-        elif kind == "late":
-            self.put(folder, draw.randrange(100), draw.randrange(10 * turn))
-        elif kind == "replace":
-            self.put(folder, draw.choice(list(files)), draw.randrange(10 * turn))
-        else:
-            number = draw.choice(list(files))
-            del files[number]
-            Path(f"{folder}/{number}.parquet").unlink()
+        change_files(self.draw, folder, self.folders[folder], turn, self.put)
 
     def all(self, folder):
         return [row for _, rows in sorted(self.folders[folder].items()) for row in rows]

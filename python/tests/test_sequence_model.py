@@ -3,11 +3,12 @@
 import os
 import random
 from collections import Counter
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from sequence_model import core_of, key_of, names, row_of, rows_by_split, sessions_of
+from history_model import key_of, listed
+from random_files import change_files
+from sequence_model import core_of, row_of, rows_by_split, sessions_of
 
 import shardmill
 
@@ -77,19 +78,7 @@ class Files:
         self.project.write(f"{split}/{number}", self.table(rows))
 
     def change(self, split, turn):
-        """Mostly the next day comes. Its times may tie with the last day's."""
-        files, draw = self.splits[split], self.draw
-        kind = draw.choice(["next", "next", "next", "late", "replace", "remove"]) if len(files) > 1 else "next"
-        if kind == "next":
-            self.put(split, 100 + turn, 10 * turn + draw.choice([0, 1]))
-        elif kind == "late":
-            self.put(split, draw.randrange(100), draw.randrange(10 * turn))
-        elif kind == "replace":
-            self.put(split, draw.choice(list(files)), draw.randrange(10 * turn))
-        else:
-            number = draw.choice(list(files))
-            del files[number]
-            Path(f"{split}/{number}.parquet").unlink()
+        change_files(self.draw, split, self.splits[split], turn, self.put)
 
     def all(self):
         return [row for files in self.splits.values() for _, rows in sorted(files.items()) for row in rows]
@@ -116,7 +105,7 @@ def check_serving(encoder, step, files, rows):
 
     latest = {key_of(step, session[0]): session for session in sessions}
     for key in list({key_of(step, row): None for row in rows if key_of(step, row)})[:5]:
-        empty = dict(zip(names(step["key"]), key, strict=True)) | {name: [] for name in step["columns"]}
+        empty = dict(zip(listed(step["key"]), key, strict=True)) | {name: [] for name in step["columns"]}
         expected = row_of(step, latest[key]) if key in latest else empty
         assert encoder.encode([row for row in rows if key_of(step, row) == key]) == expected
 
