@@ -142,6 +142,12 @@ impl Error {
     }
 
     pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+        // A bucket's error has passed through a reader or a writer, and names its object and its remedy already.
+        if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Self>())
+            && matches!(own.kind, ErrorKind::Io | ErrorKind::Stopped | ErrorKind::Busy | ErrorKind::Cluster)
+        {
+            return own.clone();
+        }
         let error = Self::new(ErrorKind::Io, format!("cannot {action}: {cause}")).in_file(path.display());
         match cause.kind() {
             io::ErrorKind::NotFound => error.with_remedy("check the path"),

@@ -13,6 +13,7 @@ pub mod remote;
 pub mod secrets;
 pub mod signature;
 pub mod stop;
+pub mod stored;
 pub mod text;
 pub mod wording;
 pub mod yaml;

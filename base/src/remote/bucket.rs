@@ -33,11 +33,20 @@ pub(super) fn fetch(object: &Object, range: Option<Range<u64>>, stop: &Stop) -> 
     wait_for(stop, download)?.map_err(|error| failure(&error, "read"))
 }
 
-/// Up to `most` of the objects in a folder, by their paths from it.
-pub(super) fn list(folder: &Object, most: usize, stop: &Stop) -> Result<Vec<(String, Stamp)>, Failure> {
+/// Up to `most` of the objects in a folder, by their paths from it. They start after the path `after`.
+pub(super) fn list(
+    folder: &Object,
+    after: Option<&str>,
+    most: usize,
+    stop: &Stop,
+) -> Result<Vec<(String, Stamp)>, Failure> {
     let store = store(&folder.store)?;
     let prefix = path_of(folder)?;
-    let listing = store.list(Some(&prefix)).take(most).try_collect();
+    let listing = match after {
+        Some(name) => store.list_with_offset(Some(&prefix), &path_of(&folder.join(name))?),
+        None => store.list(Some(&prefix)),
+    };
+    let listing = listing.take(most).try_collect();
     let listed: Vec<ObjectMeta> = wait_for(stop, listing)?.map_err(|error| failure(&error, "list"))?;
     let entry = |meta: &ObjectMeta| {
         let name = meta.location.as_ref().strip_prefix(&folder.key)?.trim_start_matches('/');
@@ -46,7 +55,15 @@ pub(super) fn list(folder: &Object, most: usize, stop: &Stop) -> Result<Vec<(Str
     Ok(listed.iter().filter_map(entry).collect())
 }
 
-fn path_of(object: &Object) -> Result<Path> {
+pub(super) fn children(folder: &Object, stop: &Stop) -> Result<Vec<String>, Failure> {
+    let store = store(&folder.store)?;
+    let prefix = path_of(folder)?;
+    let listed = wait_for(stop, store.list_with_delimiter(Some(&prefix)))?.map_err(|error| failure(&error, "list"))?;
+    let paths = listed.common_prefixes.iter().chain(listed.objects.iter().map(|meta| &meta.location));
+    Ok(paths.filter(|path| **path != prefix).filter_map(|path| path.filename().map(str::to_owned)).collect())
+}
+
+pub(super) fn path_of(object: &Object) -> Result<Path> {
     Path::parse(&object.key).map_err(|error| Error::usage(format!("this is no valid key ({error})")))
 }
 

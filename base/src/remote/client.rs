@@ -12,21 +12,35 @@ use object_store::client::{
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig, path};
 
-use super::network::{CLIENT_SETTINGS, Network};
+use super::network::{CLIENT_SETTINGS, Client, Network};
 use super::patience::{Patience, Trouble, send};
 use super::profile::{variable, with_profile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::bare_url;
 
+/// The wait for an answer includes the sending of a body, or the copy that the store makes.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(300);
+/// A smaller body is sent within the usual wait, on any link.
+const LARGE_BODY: usize = 256 << 10;
+
+/// Has requests to the bucket at `url` go to another store. Tests use it to make them fail.
+pub fn serve_from(url: &str, store: Arc<dyn ObjectStore>) -> Result<()> {
+    Network::get().map(|network| network.replace_client(url, Client { store, signer: None }))
+}
+
 pub(super) fn store(url: &str) -> Result<Arc<dyn ObjectStore>> {
-    Network::get()?.store(url, || {
+    client(url).map(|client| client.store)
+}
+
+pub(super) fn client(url: &str) -> Result<Client> {
+    Network::get()?.client(url, || {
         let parsed = url::Url::parse(url)
             .map_err(|error| Error::usage(format!("this is no valid URL ({error})")).in_file(bare_url(url)))?;
         connect(parsed).map_err(|error| error.in_file(bare_url(url)))
     })
 }
 
-fn connect(url: url::Url) -> Result<Arc<dyn ObjectStore>> {
+fn connect(url: url::Url) -> Result<Client> {
     // Requests are repeated by `PatientClient`. This only says how often a download that was cut is resumed.
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(2), ..BackoffConfig::default() };
     let retry = RetryConfig { backoff, max_retries: 10, retry_timeout: Duration::from_secs(3600) };
@@ -61,7 +75,10 @@ fn connect(url: url::Url) -> Result<Arc<dyn ObjectStore>> {
             {
                 builder = builder.with_skip_signature(true);
             }
-            build!(builder, AmazonS3ConfigKey::Client)
+            let is_signed =
+                builder.get_config_value(&AmazonS3ConfigKey::SkipSignature).is_none_or(|skip| skip == "false");
+            let store = build!(builder, AmazonS3ConfigKey::Client);
+            Client { signer: is_signed.then(|| store.clone() as _), store }
         }
         "gs" => {
             let mut builder = GoogleCloudStorageBuilder::from_env().with_url(bare);
@@ -69,14 +86,14 @@ fn connect(url: url::Url) -> Result<Arc<dyn ObjectStore>> {
                 let base = if host.contains("://") { host } else { format!("http://{host}") };
                 builder = builder.with_base_url(&base).with_skip_signature(true);
             }
-            build!(builder, GoogleConfigKey::Client)
+            Client { store: build!(builder, GoogleConfigKey::Client), signer: None }
         }
         _ => {
             let mut builder = MicrosoftAzureBuilder::from_env().with_url(bare);
             if let Some(signature) = url.query() {
                 builder = builder.with_config(AzureConfigKey::SasKey, signature);
             }
-            build!(builder, AzureConfigKey::Client)
+            Client { store: build!(builder, AzureConfigKey::Client), signer: None }
         }
     })
 }
@@ -87,17 +104,30 @@ struct PatientConnector;
 impl HttpConnector for PatientConnector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let plain = ReqwestConnector::default().connect(options)?;
-        Ok(HttpClient::new(PatientClient(plain)))
+        let options = options.clone().with_read_timeout(WRITE_TIMEOUT);
+        Ok(HttpClient::new(PatientClient { plain, for_writes: ReqwestConnector::default().connect(&options)? }))
     }
+}
+
+/// For requests that are signed already.
+pub(super) fn patient_client() -> Result<HttpClient> {
+    let plain = Network::get()?.web()?;
+    Ok(HttpClient::new(PatientClient { for_writes: plain.clone(), plain }))
 }
 
 /// Repeats a request as is done for web servers. `object_store` by itself does not heed `Retry-After`.
 #[derive(Debug)]
-struct PatientClient(HttpClient);
+struct PatientClient {
+    plain: HttpClient,
+    for_writes: HttpClient,
+}
 
 impl PatientClient {
     async fn try_once(&self, request: &HttpRequest) -> Result<HttpResponse, Trouble> {
-        let (mut head, body) = send(&self.0, request.clone()).await?.into_parts();
+        let is_copy = request.headers().keys().any(|name| name.as_str().ends_with("-copy-source"));
+        let is_slow = is_copy || request.body().content_length() > LARGE_BODY;
+        let client = if is_slow { &self.for_writes } else { &self.plain };
+        let (mut head, body) = send(client, request.clone()).await?.into_parts();
         // `object_store` fails on a header that is not ASCII, such as a file's name in `Content-Disposition`.
         let not_ascii = head.headers.iter().filter(|(_, value)| value.to_str().is_err());
         let unusable: Vec<_> = not_ascii.map(|(name, _)| name.clone()).collect();
@@ -129,7 +159,7 @@ impl HttpService for PatientClient {
 }
 
 /// A server's answer may repeat the request's credentials, so only its status and its error code are passed on.
-pub(super) fn describe(error: &object_store::Error, action: &str) -> Error {
+pub fn describe(error: &object_store::Error, action: &str) -> Error {
     let is_secret = |name: &str| {
         ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|start| name.starts_with(start))
             && ["KEY", "SECRET", "TOKEN", "SAS"].iter().any(|word| name.contains(word))
@@ -173,11 +203,24 @@ fn problem_of(error: &object_store::Error) -> Error {
         return failed(cause, "check the network, the endpoint and the credentials");
     };
     let code = whole.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
-    let code = code.map(|(code, _)| format!(" ({code})")).unwrap_or_default();
-    let remedy = if status.starts_with("404") {
-        "check the bucket and the path"
-    } else {
-        "check the credentials, the region and the endpoint"
-    };
-    failed(format!("the server answered {}{code}", status.trim()), remedy)
+    let code = code.map(|(code, _)| code);
+    let shown = code.map(|code| format!(" ({code})")).unwrap_or_default();
+    failed(format!("the server answered {}{shown}", status.trim()), remedy_for(status, code.unwrap_or_default()))
+}
+
+/// By the error codes of S3, Google Cloud Storage and Azure.
+fn remedy_for(status: &str, code: &str) -> &'static str {
+    match code {
+        "NoSuchBucket" | "ContainerNotFound" => "check the bucket and the path; shardmill creates no bucket",
+        "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "AuthenticationFailed" => {
+            "check the credentials, which the store does not accept, and the endpoint"
+        }
+        "ExpiredToken" | "TokenRefreshRequired" => "renew the credentials, which have expired",
+        "RequestTimeTooSkewed" => "set this machine's clock",
+        "AccessDenied" | "AuthorizationPermissionMismatch" => {
+            "check the credentials: an input needs the rights to list and read, and an output also to write and delete"
+        }
+        _ if status.starts_with("404") => "check the bucket and the path",
+        _ => "check the credentials, the region and the endpoint",
+    }
 }

@@ -1,25 +1,38 @@
 //! Objects in S3, Google Cloud Storage and Azure, and files on web servers.
 
 mod bucket;
+mod change;
 mod client;
 mod headers;
 mod network;
 mod patience;
 mod profile;
+mod unfinished;
+mod upload;
 mod web;
 mod written;
 
 use std::fmt;
 use std::ops::Range;
+use std::path::Path;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub use self::change::{copy, delete_all, move_all};
+pub use self::client::{describe, serve_from};
+pub use self::network::runtime;
+pub use self::upload::Streams;
 pub use self::written::{Url, is_url};
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::Stamp;
 use crate::secrets::bare_url;
 use crate::stop::Stop;
+
+/// How many objects one request lists.
+pub const PAGE: usize = 1000;
+/// How many requests that carry few bytes are made side by side.
+pub const REQUESTS_AT_ONCE: usize = 16;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Object {
@@ -65,8 +78,35 @@ impl From<Error> for Failure {
 }
 
 impl Object {
+    /// The object or the folder in a bucket that a path names. `None` if the path is on a disk.
+    pub fn at(path: &Path) -> Result<Option<Self>> {
+        path.to_str().filter(|written| is_url(written)).map(written::in_bucket).transpose()
+    }
+
     pub fn is_on_web(&self) -> bool {
         self.store.starts_with("http")
+    }
+
+    /// The client of its bucket, for a library that makes requests of its own.
+    pub fn store(&self) -> Result<std::sync::Arc<dyn object_store::ObjectStore>> {
+        client::store(&self.store)
+    }
+
+    fn is_in_s3(&self) -> bool {
+        self.store.starts_with("s3")
+    }
+
+    fn is_in_azure(&self) -> bool {
+        ["az", "abfs"].iter().any(|scheme| self.store.starts_with(scheme))
+    }
+
+    /// Whether it is `folder`, or lies below it.
+    pub fn lies_in(&self, folder: &Self) -> bool {
+        let bucket = |object: &Self| {
+            let name = bare_url(&object.store).split_once("://").map(|(_, name)| name.to_owned());
+            (object.is_in_s3(), object.is_in_azure(), object.is_on_web(), name)
+        };
+        bucket(self) == bucket(folder) && Path::new(&self.key).starts_with(&folder.key)
     }
 
     /// `None` if there is no such object.
@@ -117,14 +157,22 @@ impl Object {
 
     /// The objects that have it as their folder, by their paths from it. The folder's own object has an empty one.
     pub fn list(&self, stop: &Stop) -> Result<Vec<(String, Stamp)>> {
-        self.required(bucket::list(self, usize::MAX, stop))
+        self.required(bucket::list(self, None, usize::MAX, stop))
+    }
+
+    /// As many of those as one request brings, from the start or from after a path.
+    pub fn page(&self, after: Option<&str>, stop: &Stop) -> Result<Vec<(String, Stamp)>> {
+        self.required(bucket::list(self, after, PAGE, stop))
+    }
+
+    /// The names of the objects and the folders that lie directly in it.
+    pub fn children(&self, stop: &Stop) -> Result<Vec<String>> {
+        self.required(bucket::children(self, stop))
     }
 
     /// The first of those paths, for a look outside an input. A folder that cannot be listed counts as empty.
     pub fn first_names(&self, stop: &Stop) -> Result<Vec<String>> {
-        /// As many as one request brings.
-        const PAGE: usize = 1000;
-        let listed = match bucket::list(self, PAGE, stop) {
+        let listed = match bucket::list(self, None, PAGE, stop) {
             Err(Failure::Unlistable(_)) => None,
             outcome => self.unless_hidden(outcome)?,
         };

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
+use object_store::signer::Signer;
 use object_store::{ClientConfigKey, ClientOptions, ObjectStore};
 use tokio::runtime::Runtime;
 
@@ -21,9 +22,17 @@ const STOP_CHECK: Duration = Duration::from_millis(100);
 /// How many processes, each forked from the last, may use the network.
 const MOST_FORKS: usize = 64;
 
+/// The way to one bucket.
+#[derive(Clone)]
+pub(super) struct Client {
+    pub store: Arc<dyn ObjectStore>,
+    /// Signs the requests to S3 that `object_store` does not make itself.
+    pub signer: Option<Arc<dyn Signer>>,
+}
+
 pub(super) struct Network {
     runtime: Runtime,
-    stores: Mutex<BTreeMap<String, Arc<dyn ObjectStore>>>,
+    stores: Mutex<BTreeMap<String, Client>>,
     web: OnceLock<Result<HttpClient>>,
     /// When a request to each server was last given up.
     pub given_up: Mutex<BTreeMap<String, Instant>>,
@@ -67,11 +76,7 @@ impl Network {
     }
 
     /// The client for a bucket, which `connect` makes the first time.
-    pub fn store(
-        &self,
-        url: &str,
-        connect: impl FnOnce() -> Result<Arc<dyn ObjectStore>>,
-    ) -> Result<Arc<dyn ObjectStore>> {
+    pub fn client(&self, url: &str, connect: impl FnOnce() -> Result<Client>) -> Result<Client> {
         let mut stores = self.stores.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(store) = stores.get(url) {
             return Ok(store.clone());
@@ -79,6 +84,10 @@ impl Network {
         let store = connect()?;
         stores.insert(url.to_owned(), store.clone());
         Ok(store)
+    }
+
+    pub fn replace_client(&self, url: &str, client: Client) {
+        self.stores.lock().unwrap_or_else(PoisonError::into_inner).insert(url.to_owned(), client);
     }
 
     /// The client for all web servers.
@@ -96,6 +105,11 @@ impl Network {
 
 fn cannot_start(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Io, format!("cannot start the network client: {cause}"))
+}
+
+/// The threads on which this process's requests run.
+pub fn runtime() -> Result<tokio::runtime::Handle> {
+    Network::get().map(|network| network.runtime.handle().clone())
 }
 
 /// Blocks until the work is done, or until `stop` is requested.

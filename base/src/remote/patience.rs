@@ -3,7 +3,7 @@
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
-use http::{StatusCode, Uri};
+use http::{Method, StatusCode, Uri};
 use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequest, HttpResponse};
 
 use super::headers::retry_after;
@@ -57,6 +57,7 @@ fn cause_of(error: &HttpError) -> String {
 
 /// One try, up to the headers of its answer.
 pub(super) async fn send(client: &HttpClient, request: HttpRequest) -> Result<HttpResponse, Trouble> {
+    let is_read = [Method::GET, Method::HEAD].contains(request.method());
     let response = client.execute(request).await.map_err(|error| match error.kind() {
         HttpErrorKind::Connect | HttpErrorKind::Timeout => Trouble::Unreached(cause_of(&error)),
         HttpErrorKind::Request | HttpErrorKind::Interrupted => Trouble::cut(error),
@@ -64,8 +65,9 @@ pub(super) async fn send(client: &HttpClient, request: HttpRequest) -> Result<Ht
         _ => Trouble::Lasting(cause_of(&error)),
     })?;
     let may_pass = match response.status() {
-        // With 202 a server says that it is still making the file.
-        StatusCode::ACCEPTED | StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => true,
+        // With 202 a server says that it is still making the file. To Azure's copies and deletions it means success.
+        StatusCode::ACCEPTED => is_read,
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => true,
         StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED => false,
         status => status.is_server_error(),
     };

@@ -3,11 +3,14 @@
 use percent_encoding::percent_decode_str;
 
 use super::Object;
+use super::bucket::path_of;
 use crate::error::{Error, Result};
 use crate::file::FileKey;
 use crate::secrets::{bare_url, query_identity, split_query};
 
 const SCHEMES: [&str; 9] = ["s3", "gs", "az", "https", "http", "s3a", "azure", "abfs", "abfss"];
+
+const LONGEST_KEY: usize = 1024;
 
 const IN_PATH: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
@@ -15,6 +18,44 @@ pub fn is_url(written: &str) -> bool {
     written
         .split_once("://")
         .is_some_and(|(scheme, _)| scheme.chars().all(|character| character.is_ascii_alphanumeric()))
+}
+
+fn split_scheme(written: &str) -> Result<(&str, &str)> {
+    let (scheme, rest) = written.split_once("://").unwrap_or_default();
+    if !SCHEMES.contains(&scheme) {
+        return Err(Error::usage(format!("`{scheme}://` is no known kind of store")).suggesting(scheme, SCHEMES));
+    }
+    Ok((scheme, rest))
+}
+
+/// The object that a URL names, letter for letter: it has no wildcards.
+pub(super) fn in_bucket(written: &str) -> Result<Object> {
+    let (scheme, rest) = split_scheme(written)?;
+    let refused = |problem: &str, remedy: &str| Error::usage(problem).with_remedy(remedy).in_file(bare_url(written));
+    if scheme.starts_with("http") {
+        let problem = "a web server cannot be listed or written to, so it cannot hold a dataset";
+        return Err(refused(problem, "give a folder, or an `s3://`, `gs://` or `az://` URL"));
+    }
+    if bare_url(written) != written {
+        return Err(refused(
+            "this URL holds credentials, which would be stored with the dataset",
+            "give them in the environment, such as a signature in `AZURE_STORAGE_SAS_KEY`",
+        ));
+    }
+    let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+    if bucket.is_empty() {
+        return Err(refused("this URL names no bucket", &format!("write it as `{scheme}://bucket/folder`")));
+    }
+    let parts: Vec<&str> = key.split('/').filter(|part| !part.is_empty()).collect();
+    let object = Object { store: format!("{scheme}://{bucket}"), key: parts.join("/") };
+    if object.key.len() > LONGEST_KEY {
+        return Err(refused(
+            "a key in a bucket can have up to 1,024 bytes",
+            "shorten the output's path, or take columns out of `partition_by`",
+        ));
+    }
+    path_of(&object).map_err(|error| error.in_file(&object))?;
+    Ok(object)
 }
 
 /// A written URL, cut where the names of its objects may begin.
@@ -27,10 +68,7 @@ pub struct Url {
 
 impl Url {
     pub fn parse(written: &str) -> Result<Self> {
-        let (scheme, rest) = written.split_once("://").unwrap_or_default();
-        if !SCHEMES.contains(&scheme) {
-            return Err(Error::usage(format!("`{scheme}://` is no known kind of store")).suggesting(scheme, SCHEMES));
-        }
+        let (scheme, rest) = split_scheme(written)?;
         let (rest, query) = split_query(scheme, rest);
         if scheme.starts_with("http") {
             if (rest.ends_with('/') && query.is_none()) || rest.contains('*') {
