@@ -10,7 +10,9 @@ use crate::sink::formats::dense::{dlrm, npy};
 use crate::sink::formats::parquet;
 use crate::sink::formats::tfds::{self, Container};
 use crate::sink::{OutputSpec, ShardFormat, Sink, Traits};
+use crate::source::TABLE_SOURCE;
 use crate::source::formats::arrow::ArrowSource;
+use crate::source::formats::delta::DeltaSource;
 use crate::source::formats::parquet::ParquetSource;
 use crate::source::formats::text::TextSource;
 use crate::source::{NamedSource, Source, Sources};
@@ -60,6 +62,7 @@ static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
         .step("target_encode", target_encode::parse)
         .step("value_count", value_count::parse)
         .source("parquet", ParquetSource)
+        .source(TABLE_SOURCE, DeltaSource)
         .source("csv", TextSource::Csv)
         .source("jsonl", TextSource::Jsonl)
         .source("arrow", ArrowSource)

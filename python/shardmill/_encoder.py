@@ -22,7 +22,8 @@ class Encoder:
 
     def __init__(self, path: str | os.PathLike[str], version: int | None = None, *, steps: Steps | None = None) -> None:
         self._steps = steps
-        self._path, self._is_pinned = os.path.abspath(path), version is not None
+        self._path = os.fspath(path) if "://" in os.fspath(path) else os.path.abspath(path)
+        self._is_pinned = version is not None
         self._open(None if version is None else count("version", version))
 
     def _open(self, version: int | None) -> None:

@@ -1,10 +1,13 @@
 import glob
 import json
+import os
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
+import boto3
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -34,7 +37,7 @@ class Project:
         Path("pipeline.json").write_text(json.dumps(self.pipeline))
         command = [sys.executable, "-m", "shardmill", "run", "pipeline.json"]
         process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-        while process.poll() is None and not glob.glob("out/_state/stage/*/*-events-*"):
+        while process.poll() is None and not glob.glob("out/_state/stage/*/*/*-events-*"):
             time.sleep(0.001)
         time.sleep(seconds)
         process.kill()
@@ -68,3 +71,52 @@ def numbered(project):
     project.write("data/1", {"row": range(601, 1001)})
     project.run(output={"shuffle": True, "shards": 7})
     return project
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    """The address of moto's S3 on loopback."""
+    log = tmp_path_factory.mktemp("moto") / "log"
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "0"]
+    with log.open("w") as file:
+        server = subprocess.Popen(command, stderr=file, env={**os.environ, "AWS_EC2_METADATA_DISABLED": "true"})
+    while "Running on " not in log.read_text():
+        assert server.poll() is None
+        time.sleep(0.05)
+    yield log.read_text().split("Running on ")[1].split()[0]
+    server.kill()
+    server.wait()
+
+
+class Bucket:
+    def __init__(self):
+        self.name = f"bucket-{uuid.uuid4().hex}"
+        self.url = f"s3://{self.name}"
+        self.client = boto3.client("s3")
+        self.client.create_bucket(Bucket=self.name)
+
+    def keys(self, prefix=""):
+        return [own["Key"] for own in self.client.list_objects_v2(Bucket=self.name, Prefix=prefix).get("Contents", [])]
+
+    def tree(self, prefix):
+        """The objects below a prefix, by their paths from it."""
+        bodies = {key: self.client.get_object(Bucket=self.name, Key=key)["Body"] for key in self.keys(prefix)}
+        return {key.removeprefix(prefix): body.read() for key, body in bodies.items()}
+
+    def upload(self, folder, prefix):
+        for path in filter(Path.is_file, Path(folder).rglob("*")):
+            self.client.put_object(Bucket=self.name, Key=f"{prefix}{path.relative_to(folder)}", Body=path.read_bytes())
+
+    def unfinished_uploads(self):
+        return [own["Key"] for own in self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])]
+
+
+@pytest.fixture
+def bucket(moto, monkeypatch):
+    """An empty one, with the environment that leads to it."""
+    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    settings = {"ENDPOINT_URL": moto, "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "open-sesame-1234"}
+    for name, value in {**settings, "REGION": "us-east-1", "EC2_METADATA_DISABLED": "true"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    return Bucket()

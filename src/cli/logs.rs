@@ -13,8 +13,11 @@ pub(super) fn start(verbosity: u8) {
     };
     // The libraries that fetch objects log their URLs, which may hold credentials.
     let own = Targets::new().with_target("shardmill", level);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .with_target(false)
+        .log_internal_errors(false);
     // A program that embeds the command line may have a subscriber of its own, which then stays.
     _ = tracing_subscriber::registry().with(lines).with(own).try_init();
 }

@@ -2,6 +2,8 @@
 
 use std::path::{MAIN_SEPARATOR, PathBuf};
 
+use shardmill_base::paths::is_remote;
+
 use crate::Error;
 
 /// The working folder at the start of a call.
@@ -16,7 +18,7 @@ pub struct WorkingFolder {
 impl WorkingFolder {
     /// Makes the paths of a pipeline, a dataset or an export absolute. Those in a pipeline start at its file's folder.
     pub fn fix(paths: Vec<&mut PathBuf>) -> Self {
-        let is_used = paths.iter().any(|path| path.is_relative());
+        let is_used = paths.iter().any(|path| path.is_relative() && !is_remote(path));
         let folder = Self { path: std::env::current_dir().unwrap_or_default(), is_used };
         paths.into_iter().for_each(|path| folder.make_absolute(path));
         folder
@@ -24,7 +26,9 @@ impl WorkingFolder {
 
     /// For the path of an option.
     pub fn make_absolute(&self, path: &mut PathBuf) {
-        *path = self.path.join(&*path);
+        if !is_remote(path) {
+            *path = self.path.join(&*path);
+        }
     }
 
     /// The message with its paths as the caller spelled them, and as the command line would print them.

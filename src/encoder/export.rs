@@ -5,9 +5,10 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use shardmill_base::error::{Error, IoContext, Result};
-use shardmill_base::paths::lies_in;
+use shardmill_base::error::{Error, Result};
+use shardmill_base::paths::{absolute, is_remote, lies_in};
 use shardmill_base::signature::signature;
+use shardmill_base::stored;
 use shardmill_operators::runs::{Count, Difference, Group, Order, Run, RunFiles, RunWriter, Tail, scan};
 use shardmill_operators::sequence::CoreValues;
 use shardmill_operators::stored::copy_events;
@@ -17,29 +18,28 @@ use super::events::ServedHistory;
 use super::excerpt::{Excerpt, excerpt};
 use super::mapped::MappedRuns;
 use super::recipe::{FILE, Recipe};
+use crate::options::Options;
 use crate::published::StoredPipeline;
 use crate::published::tables::to_ipc;
 use crate::steps::{Action, RowWriter, TableRow, batch_of};
-use crate::store::{Disk, RunFile, STATE, Staging, Storage, from_failure};
+use crate::store::{Delivery, RunFile, STATE, from_failure};
 
 impl Encoding {
     /// Writes all that it takes to encode, and nothing about the inputs, to a folder that [`Encoder::open`](super::Encoder::open)
     /// loads. An earlier export there is replaced in one step, so servers may refresh from it.
     pub fn export(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
-        let whole = std::path::absolute(Path::new(".").join(folder)).doing("find", folder)?;
-        if whole.ancestors().any(|outer| outer.join(STATE).is_dir() && lies_in(folder, outer)) {
+        if lies_in_dataset(folder)? {
             return Err(Error::usage("it lies in a dataset, whose readers it would get in the way of")
                 .with_remedy("export to another folder")
                 .in_file(folder.display()));
         }
-        let earlier = folder.join(FILE).exists().then(|| Recipe::from_file(&folder.join(FILE))).transpose()?;
-        std::fs::create_dir_all(folder).doing("create", folder)?;
-        let scratch = tempfile::Builder::new().prefix(".shardmill-").tempdir_in(folder).doing("write to", folder)?;
-        let staging = Staging::new(scratch.path().to_owned(), Arc::new(Disk));
+        let earlier = stored::size(&folder.join(FILE))?.map(|_| Recipe::from_file(&folder.join(FILE))).transpose()?;
+        let mut delivery = Delivery::to(folder, &Options::default());
+        let staging = delivery.stage()?;
         // A name of its own, since a reader may still be in the last export's segment.
         let name =
-            format!("encoder-{}-{}.pack", self.version(), signature([scratch.path().as_os_str().as_encoded_bytes()]));
+            format!("encoder-{}-{}.pack", self.version(), signature([staging.folder().as_os_str().as_encoded_bytes()]));
         let segment = RunFile::create(&staging, name.clone())?;
         let recipe = self.write_frames(&segment)?;
         staging.write(FILE, &recipe.to_file()?)?;
@@ -48,13 +48,12 @@ impl Encoding {
         let names = if is_used { vec![name, FILE.to_owned()] } else { vec![FILE.to_owned()] };
         for name in names {
             staging.sync(&name)?;
-            std::fs::rename(staging.path(&name), folder.join(&name))
-                .and_then(|()| Disk.sync(folder))
-                .doing("write to", folder)?;
+            delivery.deliver(&staging.path(&name), &name)?;
+            delivery.sync()?;
         }
         let old_segment = earlier.and_then(|old| old.extents().next());
         if let Some(name) = old_segment.as_ref().and_then(|extent| Path::new(&extent.segment).file_name()) {
-            _ = std::fs::remove_file(folder.join(name));
+            _ = stored::remove(&folder.join(name));
         }
         Ok(())
     }
@@ -131,6 +130,14 @@ impl Encoding {
         })?;
         Ok(ServedHistory { events, tails: [tails].into() })
     }
+}
+
+fn lies_in_dataset(folder: &Path) -> Result<bool> {
+    let whole = absolute(folder)?;
+    let outer = whole.ancestors().filter(|outer| is_remote(outer) == is_remote(folder));
+    // The credentials need not allow a look at the folders above it.
+    let is_dataset = |outer: &Path| stored::is_folder(&outer.join(STATE)).unwrap_or(false);
+    Ok(outer.filter(|outer| lies_in(folder, outer)).any(is_dataset))
 }
 
 /// Writes some runs as one, less what `strip` takes out of the records.

@@ -1,12 +1,13 @@
 //! Runs that a server looks keys up in where they lie. Their files are mapped, so processes share one copy.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::stored::{Content, StoredFile};
 use shardmill_kernels::{Keys, map_immutable, prefetch};
 use shardmill_operators::runs::{Count, Damaged, Group, Piece, Record, Run};
 
@@ -100,15 +101,13 @@ impl<'a> Mapper<'a> {
     }
 
     fn open(&mut self, segment: &str) -> Result<(Bytes, PathBuf)> {
-        let (mut file, path) = self.origin.open(segment)?;
-        let bytes = file.metadata().doing("read", &path)?.len();
-        if self.bytes_read + bytes > READ_AT_ONCE {
-            return Ok((Bytes::from_owner(map_immutable(&file).doing("map", &path)?), path));
+        let file = self.origin.open(segment)?;
+        let path = file.path.clone();
+        if self.bytes_read + file.size > READ_AT_ONCE {
+            return Ok((Bytes::from_owner(map_immutable(&on_disk(file)?).doing("map", &path)?), path));
         }
-        self.bytes_read += bytes;
-        let mut content = Vec::new();
-        file.read_to_end(&mut content).doing("read", &path)?;
-        Ok((content.into(), path))
+        self.bytes_read += file.size;
+        Ok((file.bytes(0..u64::MAX)?, path))
     }
 
     /// Checks the smallest of the new runs.
@@ -126,6 +125,16 @@ impl<'a> Mapper<'a> {
         }
         Ok(())
     }
+}
+
+/// An object is downloaded to a file without a name, which the system deletes once it is no longer mapped.
+fn on_disk(file: StoredFile) -> Result<File> {
+    if let Content::Local(local) = file.content {
+        return Ok(local);
+    }
+    let mut object = file.reader(0..u64::MAX)?;
+    let download = tempfile::tempfile().and_then(|mut copy| std::io::copy(&mut object, &mut copy).map(|_| copy));
+    download.doing("download a dataset's ids to", &std::env::temp_dir())
 }
 
 impl MappedRun {

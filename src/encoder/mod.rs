@@ -20,7 +20,8 @@ mod value;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use shardmill_base::error::{IoContext, Result};
+use shardmill_base::error::Result;
+use shardmill_base::paths::absolute;
 
 pub use self::encoding::Encoding;
 use self::recipe::Origin;
@@ -46,7 +47,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// Opens a pipeline's output folder, or an [export](Encoding::export). With a `version` it stays at that one, which
+    /// Opens a pipeline's output folder, or an [export](Encoding::export), on a disk or by its URL in a bucket. With a `version` it stays at that one, which
     /// must be the latest or still be within the output's `retain`.
     pub fn open(folder: impl AsRef<Path>, version: Option<u64>) -> Result<Self> {
         Self::open_with(folder, version, &Registry::default())
@@ -56,7 +57,7 @@ impl Encoder {
     pub fn open_with(folder: impl AsRef<Path>, version: Option<u64>, registry: &Registry) -> Result<Self> {
         let folder = folder.as_ref();
         // The process may change its working folder between refreshes.
-        let origin = Origin::at(std::path::absolute(Path::new(".").join(folder)).doing("find", folder)?, registry);
+        let origin = Origin::at(absolute(folder)?, registry)?;
         let current = RwLock::new(Arc::new(load::first(&origin, version)?));
         Ok(Self { origin, is_pinned: version.is_some(), current, refreshing: Mutex::new(()) })
     }

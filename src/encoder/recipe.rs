@@ -1,7 +1,6 @@
 //! What an encoder needs of a commit, and where that is kept: in a dataset's state, or in an export's `encoder.json`.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,7 +8,8 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::error::{Error, Result};
+use shardmill_base::stored::{self, StoredFile};
 use shardmill_operators::runs::{Piece, Run};
 use shardmill_operators::sequence::CoreValues;
 use xxhash_rust::xxh3::xxh3_64;
@@ -155,7 +155,8 @@ impl Recipe {
                 "it is damaged, or is not one that `shardmill export` wrote; export again, to a new folder".to_owned(),
             )
         };
-        let bytes = std::fs::read(path).doing("read", path)?;
+        let missing = || Error::io("read", path, &std::io::ErrorKind::NotFound.into());
+        let bytes = stored::read(path)?.ok_or_else(missing)?;
         let envelope: Envelope<Box<RawValue>> = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
         if envelope.format_version > FORMAT_VERSION {
             let found = envelope.format_version;
@@ -168,9 +169,10 @@ impl Recipe {
 }
 
 impl Origin {
-    pub fn at(folder: PathBuf, registry: &Registry) -> Self {
-        let is_export = folder.join(FILE).exists() && !folder.join(crate::store::STATE).exists();
-        Self { folder, is_export, registry: Arc::new(AssertUnwindSafe(registry.clone())) }
+    pub fn at(folder: PathBuf, registry: &Registry) -> Result<Self> {
+        let is_export =
+            !stored::is_folder(&folder.join(crate::store::STATE))? && stored::size(&folder.join(FILE))?.is_some();
+        Ok(Self { folder, is_export, registry: Arc::new(AssertUnwindSafe(registry.clone())) })
     }
 
     /// That of a version, or the latest.
@@ -190,7 +192,7 @@ impl Origin {
         }
     }
 
-    pub fn open(&self, segment: &str) -> Result<(File, PathBuf)> {
+    pub fn open(&self, segment: &str) -> Result<StoredFile> {
         if self.is_export { open_beside(&self.folder, segment) } else { open_segment(&self.folder, segment) }
     }
 

@@ -80,12 +80,13 @@ impl Execution<'_> {
             }
             _ => {}
         }
+        let outcome = if bad.is_empty() { collector.finish()? } else { Outcome::default() };
         if bad.is_empty() {
             let reads = commit_plan.reads.iter().enumerate();
             bad.extend(reads.filter_map(|(file, read)| Some((file, read.opened.found.check_unchanged().err()?))));
         }
         if bad.is_empty() {
-            return Ok((collector.outcome, runs));
+            return Ok((outcome, runs));
         }
         let blame =
             |(file, error): (usize, Error)| (self.input_of(file), commit_plan.reads[file].opened.found.clone(), error);

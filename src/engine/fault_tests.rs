@@ -1,9 +1,9 @@
 //! Fails each storage operation of a commit in turn.
 
 #[path = "../../tests/suite/readers.rs"]
-mod readers;
+pub(super) mod readers;
 #[path = "../../tests/suite/tables.rs"]
-mod tables;
+pub(super) mod tables;
 
 use std::io::{self, Write};
 use std::path::Path;

@@ -31,7 +31,7 @@ use crate::model::state::State;
 use crate::options::{Options, Summary};
 use crate::pipeline::{OnBadFile, Pipeline, Plan};
 use crate::sink::metadata::{manifest, stats};
-use crate::store::{STATE, Storage, Store, read_frames};
+use crate::store::{Inventory, STATE, Storage, Store, damage_apart, read_frames};
 
 /// How long a run waits before each new try at an input that gave an I/O error.
 const RETRIES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
@@ -151,7 +151,7 @@ impl<'a> Leader<'a> {
         let summary = loop {
             self.options.stop.check()?;
             self.quarantine.review(&self.options, watching)?;
-            let files = match self.attempt(export) {
+            let files = match self.attempt(export).map_err(|error| self.blame_other_writer(error)) {
                 Ok(summary) => break summary,
                 Err(CommitError::Files(files)) => files,
                 Err(CommitError::Other(error)) => return Err(error),
@@ -249,21 +249,25 @@ impl<'a> Leader<'a> {
         let is_due = commit_plan.kind.replaces_shards()
             || (commit_plan.kind.makes_version() && checks_began >= self.next_checks);
         let needs_checks = !self.checked || is_due;
-        if needs_checks {
-            checks::check_output(&pipeline.output.folder, state, &commit_plan)?;
+        let take_inventory =
+            || self.store.as_ref().map_or_else(|| Inventory::whole(&pipeline.output.folder), Store::inventory);
+        let inventory = needs_checks.then(take_inventory).transpose()?;
+        if let Some(inventory) = &inventory {
+            checks::check_output(inventory, state, &commit_plan)?;
         }
         let Some(store) = &self.store else {
             let inputs = commit_plan.reads.iter().map(|read| (read.opened.rows(), read.opened.found.stamp.bytes));
             self.forecast_spill(&commit_plan.plan, inputs.fold((0, 0), |all, own| (all.0 + own.0, all.1 + own.1)));
             return Ok(forecast(&commit_plan, state));
         };
-        if !self.checked {
+        if let Some(inventory) = inventory.as_ref().filter(|_| !self.checked) {
             [manifest::PATH, stats::PATH].into_iter().try_for_each(|path| store.check_free(path))?;
-            checks::strangers(store, pipeline, &commit_plan.plan.sinks)
+            checks::strangers(store, inventory, pipeline, &commit_plan.plan.sinks)
                 .into_iter()
                 .for_each(|warning| self.options.warn(warning));
         }
-        let (lost_categories, lost_any) = if needs_checks { checks::lost_files(store) } else { (false, false) };
+        let (lost_categories, lost_any) =
+            inventory.map_or(Ok((false, false)), |inventory| checks::lost_files(store, &inventory))?;
         if needs_checks {
             self.next_checks = checks_began + checks_began.elapsed().saturating_sub(CHEAP_CHECKS) * CHECKS_REST;
         }
@@ -277,8 +281,10 @@ impl<'a> Leader<'a> {
         let is_current = state.is_some_and(|state| state.written_as.as_ref() == Some(&commit_plan.plan.written_as));
         let copy = commit_plan.writes_all_shards() || (is_current && (export || is_cheap));
         let export = lost_categories || (lags && (export || commit_plan.kind.recounts() || ids <= CHEAP_EXPORT));
-        let is_stale =
-            lost_any || commit_plan.discovery.restamped || state.is_some_and(|state| pipeline.is_edited_since(state));
+        let is_stale = lost_any
+            || store.has_other_drafts()
+            || commit_plan.discovery.restamped
+            || state.is_some_and(|state| pipeline.is_edited_since(state));
         let catches_up = export || (copy && state.is_some_and(|state| !state.copies_lag.is_empty()));
         let summary = if commit_plan.kind.makes_version() || catches_up || is_stale {
             self.commit(&commit_plan, export, copy).inspect_err(|error| self.abandon(error))?
@@ -288,6 +294,15 @@ impl<'a> Leader<'a> {
         self.plan = Some((commit_plan.plan, commit_plan.attachments));
         self.checked = true;
         Ok(summary)
+    }
+
+    /// In a bucket, another writer's commit takes files away from under this one, which shows as any kind of error.
+    fn blame_other_writer(&self, error: CommitError) -> CommitError {
+        let (Some(store), CommitError::Other(own)) = (&self.store, &error) else { return error };
+        if !store.is_in_bucket() || matches!(own.kind(), ErrorKind::Stopped | ErrorKind::Busy) {
+            return error;
+        }
+        store.check_held().err().filter(|held| held.kind() == ErrorKind::Busy).map_or(error, CommitError::Other)
     }
 
     /// After a failure the workers hold counts that were never committed, and the folder may be half way.
@@ -313,7 +328,7 @@ impl<'a> Leader<'a> {
         let mut warm =
             self.warm.take().filter(|warm| !commit_plan.kind.recounts() && Arc::ptr_eq(&warm.plan, &commit_plan.plan));
         let (Some(store), state) = (&self.store, self.state.as_ref()) else { return Ok(Summary::default()) };
-        let remap = !commit_plan.kind.keeps_ids() && state.is_some_and(|state| self.can_read_ids(state));
+        let remap = !commit_plan.kind.keeps_ids() && state.map_or(Ok(false), |state| self.can_read_ids(state))?;
         commit_plan.log();
         let builder = JobBuilder {
             pipeline: self.pipeline,
@@ -419,11 +434,11 @@ impl<'a> Leader<'a> {
     }
 
     /// A rebuild is the way out of damaged vocabularies, so it must not depend on them.
-    fn can_read_ids(&self, state: &State) -> bool {
+    fn can_read_ids(&self, state: &State) -> Result<bool> {
         let read = |extent| read_frames(&self.pipeline.output.folder, extent)?.try_for_each(|frame| frame.map(drop));
         let extents = state.keyed_extents();
-        let problem = extents.iter().try_for_each(read).err();
-        problem.inspect(|error| self.options.warn(format!("no remap tables can be written: {error}"))).is_none()
+        let problem = damage_apart(&self.pipeline.output.folder, extents.iter().try_for_each(read))?.err();
+        Ok(problem.inspect(|error| self.options.warn(format!("no remap tables can be written: {error}"))).is_none())
     }
 }
 

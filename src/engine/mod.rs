@@ -1,5 +1,7 @@
 //! Decides what each commit does, has it executed, and publishes it.
 
+#[cfg(test)]
+mod bucket_tests;
 mod commit;
 mod discover;
 mod execute;

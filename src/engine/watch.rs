@@ -17,7 +17,7 @@ use crate::exec::executor::{Executor, together_until_stopped};
 use crate::model::state::State;
 use crate::options::{Options, Summary};
 use crate::pipeline::Pipeline;
-use crate::store::Disk;
+use crate::store::storage_for;
 
 /// How often a stop is looked for.
 const TICK: Duration = Duration::from_millis(100);
@@ -77,7 +77,8 @@ fn keep_up(
     interval: Duration,
     mut on_round: impl FnMut(&Summary, Option<&State>),
 ) -> Result<()> {
-    let mut leader = Leader::open(pipeline, options, executor, Mode::Watch, Arc::new(Disk))?;
+    let storage = storage_for(&pipeline.output.folder, options);
+    let mut leader = Leader::open(pipeline, options, executor, Mode::Watch, storage)?;
     let mut events = Events::new(leader.growing());
     let mut committed = Instant::now();
     let mut exported = Instant::now();

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use shardmill_base::error::{ErrorKind, IoContext, Result};
+use shardmill_base::error::{ErrorKind, Result};
+use shardmill_base::paths::absolute;
 use shardmill_base::signature::signature;
 use tracing::info;
 
@@ -49,7 +50,7 @@ impl Executor {
         work_folder: &Path,
         options: &Options,
     ) -> Result<Workers> {
-        let setup = Setup::new(plan.clone(), stored, storage);
+        let setup = Setup::new(plan.clone(), stored, storage, options);
         let mesh = match &self.followers {
             Some(followers) => Some(followers.start(&setup, work_folder, options)?),
             None => None,
@@ -115,7 +116,7 @@ fn take_part(
     // Followers may have been started in other folders.
     let mut pipeline = pipeline.clone();
     for folder in [&mut pipeline.folder, &mut pipeline.output.folder] {
-        *folder = std::path::absolute(Path::new(".").join(&folder)).doing("find", folder)?;
+        *folder = absolute(folder)?;
     }
     let options = options.clone().stop(options.stop.with_own_failure());
     let followers = Arc::new(Followers::gather(rendezvous, &options)?);

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
-use shardmill_base::error::{Error, ErrorKind, IoContext, Result};
+use shardmill_base::error::{Error, ErrorKind, Result};
+use shardmill_base::paths::absolute;
 use shardmill_kernels::Permutation;
 
 use self::prefetch::{Prefetch, Span};
@@ -99,7 +100,7 @@ impl Loader {
             return Err(Error::usage("`batch_size` must be at least 1, and `rank` must be from 0 to `world_size` - 1"));
         }
         // The process may change its working folder at any time.
-        let root = std::path::absolute(Path::new(".").join(dataset)).doing("find", dataset)?;
+        let root = absolute(dataset)?;
         let state = state_at(&root, request.version)?;
         let place = dataset.display();
         request.check_versions(&root).map_err(|error| error.in_file(&place))?;

@@ -1,8 +1,9 @@
-//! Decodes row groups ahead of their use, side by side and in order.
+//! Fetches and decodes row groups ahead of their use, side by side and in order.
 
+use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
@@ -10,12 +11,19 @@ use arrow_schema::{FieldRef, SchemaRef};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use shardmill_base::error::{Error, IoContext, Result, catch_panic};
+use parquet::file::reader::ChunkReader;
+use shardmill_base::error::{Error, ErrorKind, IoContext, Result, catch_panic};
+use shardmill_base::file::FileKey;
+use shardmill_base::stored::Content;
 
 use super::Shard;
 use super::shards::Shards;
 use crate::model::conform::conform;
+use crate::sink::damaged_shard;
 use crate::source::files::hive;
+use crate::source::formats::parquet::bytes::Source;
+use crate::source::formats::parquet::footer_in;
+use crate::source::{Found, Location};
 
 /// Few enough that a column is decoded within the cache.
 const PIECE_ROWS: usize = 32_768;
@@ -37,6 +45,14 @@ struct Reader {
     shards: Arc<Shards>,
     schema: SchemaRef,
     shard: Shard,
+    /// The shard as it was last seen, if it is in a bucket.
+    object: Mutex<Option<Found>>,
+}
+
+/// A shard, opened for one thread.
+enum Opened {
+    File(File),
+    Object(Found),
 }
 
 impl Prefetch {
@@ -45,7 +61,8 @@ impl Prefetch {
         let (sender, decodings) = bounded(ahead.clamp(1, 256) - 1);
         let thread = std::thread::Builder::new().spawn(move || {
             let start = |Span { shard, rows }| {
-                Reader { shards: shards.clone(), schema: schema.clone(), shard }.start(rows, &sender)
+                Reader { shards: shards.clone(), schema: schema.clone(), shard, object: Mutex::default() }
+                    .start(rows, &sender)
             };
             if let Err(Some(error)) = spans.into_iter().try_for_each(start) {
                 _ = sender.send(Err(error));
@@ -66,15 +83,43 @@ impl Prefetch {
     }
 }
 
+/// Some columns of some rows of one row group.
+struct Wanted {
+    footer: ArrowReaderMetadata,
+    projection: ProjectionMask,
+    group: usize,
+    rows: Range<usize>,
+}
+
+impl Wanted {
+    /// Where those columns lie in the file.
+    fn ranges(&self) -> Vec<Range<u64>> {
+        let columns = self.footer.metadata().row_group(self.group).columns().iter().enumerate();
+        let wanted = columns.filter(|(leaf, _)| self.projection.leaf_included(*leaf));
+        wanted.map(|(_, column)| column.byte_range()).map(|(start, length)| start..start + length).collect()
+    }
+
+    fn read_from(&self, file: impl ChunkReader + 'static) -> parquet::errors::Result<Vec<RecordBatch>> {
+        let Self { footer, projection, group, rows } = self;
+        let is_whole = rows.len() as i64 == footer.metadata().row_group(*group).num_rows();
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer.clone());
+        let builder =
+            builder.with_row_groups(vec![*group]).with_projection(projection.clone()).with_batch_size(PIECE_ROWS);
+        let builder = if is_whole { builder } else { builder.with_offset(rows.start).with_limit(rows.len()) };
+        Ok(builder.build()?.collect::<Result<_, _>>()?)
+    }
+}
+
 impl Reader {
     /// The error is `None` if nobody wants the rows any more.
     fn start(self, rows: Range<u64>, decodings: &Sender<Decoding>) -> Result<(), Option<Error>> {
-        let file = self.shards.open(&self.shard.path)?;
-        let bytes = file.metadata().doing("read", Path::new(&self.shard.path))?.len();
-        if self.shard.bytes.is_some_and(|listed| listed != bytes) {
-            return Err(Some(self.damaged("it is not as long as the manifest says")));
-        }
-        let footer = self.decoding(|| ArrowReaderMetadata::load(&file, Default::default()))?;
+        let footer = self.reading(|opened| match opened {
+            Opened::File(file) => self.decoding(|| ArrowReaderMetadata::load(&file, Default::default())),
+            Opened::Object(object) => {
+                let footer = footer_in(&object).map_err(damaged_shard)?;
+                self.decoding(|| ArrowReaderMetadata::try_new(footer, Default::default()))
+            }
+        })?;
         let counts: Vec<u64> = footer.metadata().row_groups().iter().map(|group| group.num_rows() as u64).collect();
         if counts.iter().sum::<u64>() != self.shard.rows {
             return Err(Some(self.damaged("it does not hold the rows that the manifest gives")));
@@ -94,15 +139,44 @@ impl Reader {
         Ok(())
     }
 
+    /// Handles to one open file would share their position, so a file is opened for each use. An object is looked for
+    /// again only if it cannot be read, since a commit may have retired it.
+    fn reading<T>(&self, read: impl Fn(Opened) -> Result<T>) -> Result<T> {
+        let seen = self.object.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let first = seen.map_or_else(|| self.open(), |object| Ok(Opened::Object(object)))?;
+        let is_object = matches!(first, Opened::Object(_));
+        match read(first) {
+            Err(error) if is_object && error.kind() == ErrorKind::Io => read(self.open()?),
+            outcome => outcome,
+        }
+    }
+
+    fn open(&self) -> Result<Opened> {
+        let file = self.shards.open(&self.shard.path)?;
+        if self.shard.bytes.is_some_and(|listed| listed != file.size) {
+            return Err(self.damaged("it is not as long as the manifest says"));
+        }
+        match file.content {
+            Content::Local(file) => Ok(Opened::File(file)),
+            Content::Remote(object, stamp) => {
+                let object = Found::new(FileKey::new("", &self.shard.path), Location::Remote(object), stamp);
+                *self.object.lock().unwrap_or_else(PoisonError::into_inner) = Some(object.clone());
+                Ok(Opened::Object(object))
+            }
+        }
+    }
+
     fn decode(&self, footer: ArrowReaderMetadata, group: usize, rows: Range<usize>) -> Result<Vec<RecordBatch>> {
         let roots = self.schema.fields().iter().filter_map(|field| footer.schema().index_of(field.name()).ok());
         let projection = ProjectionMask::roots(footer.parquet_schema(), roots);
-        let is_whole = rows.len() as i64 == footer.metadata().row_group(group).num_rows();
-        // Handles to one open file would share their position.
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.shards.open(&self.shard.path)?, footer);
-        let builder = builder.with_row_groups(vec![group]).with_projection(projection).with_batch_size(PIECE_ROWS);
-        let builder = if is_whole { builder } else { builder.with_offset(rows.start).with_limit(rows.len()) };
-        let pieces = self.decoding(|| Ok(builder.build()?.collect::<Result<Vec<_>, _>>()?))?;
+        let wanted = Wanted { footer, projection, group, rows: rows.clone() };
+        let pieces = self.reading(|opened| match opened {
+            Opened::File(file) => self.decoding(|| wanted.read_from(file)),
+            Opened::Object(object) => {
+                let fetched = Source::new(&object, self.decoding(|| Ok(wanted.ranges()))?)?;
+                self.decoding(|| wanted.read_from(fetched.clone())).map_err(|error| fetched.failure().unwrap_or(error))
+            }
+        })?;
         if pieces.iter().map(RecordBatch::num_rows).sum::<usize>() != rows.len() {
             return Err(self.damaged("a row group does not hold the rows that the footer gives"));
         }

@@ -63,7 +63,7 @@ impl Pipeline {
         Self::parse_named(text, "the pipeline", folder.as_ref(), registry)
     }
 
-    /// The folder that the dataset is written to.
+    /// The folder that the dataset is written to, or its URL in a bucket.
     pub fn output_folder(&self) -> &Path {
         &self.output.folder
     }

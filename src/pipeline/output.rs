@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use shardmill_base::config::{Node, Setting, Table};
 use shardmill_base::error::Result;
+use shardmill_base::remote::{Object, is_url};
 
 use super::inputs::{Split, find_split};
 use super::names::Names;
@@ -86,9 +87,11 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path, names: Na
         "retain",
     ])?;
     let path = options.require("path")?;
-    if path.text()?.is_empty() || path.text()?.contains("://") {
-        return Err(path.must_be("a folder on a disk"));
+    let written = path.text()?;
+    if written.is_empty() || (written.contains("://") && !is_url(written)) {
+        return Err(path.must_be("a folder, or a URL in a bucket"));
     }
+    let object = Object::at(Path::new(written)).map_err(|error| path.node.locate(error))?;
     let formats = parse_formats(&options, splits, names)?;
     let key = options.read("key", |key| key.text().map(|_| key.node.clone()))?;
     if let Some(duplicates) = options.get("duplicates")
@@ -125,7 +128,7 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path, names: Na
             .into_iter()
             .map(tag)
             .collect::<Result<_>>()?,
-        folder: resolve(folder, path.text()?),
+        folder: object.map_or_else(|| resolve(folder, written), |object| object.to_string().into()),
         formats,
         format_origin: options.get("format").unwrap_or(setting).node.clone(),
         name: options.read("name", name)?.unwrap_or("dataset".to_owned()),

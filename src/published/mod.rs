@@ -32,7 +32,7 @@ pub(crate) fn latest_state(dataset: &Path) -> Result<State> {
 /// That of a version, or else of the manifest, whose shards are all in place.
 pub(crate) fn state_at(dataset: &Path, version: Option<u64>) -> Result<State> {
     loop {
-        let listed = manifest::version_in(dataset);
+        let listed = manifest::version_in(dataset)?;
         let latest = latest_state(dataset)?;
         let wanted = version.or(listed).unwrap_or(latest.version);
         if wanted == latest.version {
@@ -41,7 +41,7 @@ pub(crate) fn state_at(dataset: &Path, version: Option<u64>) -> Result<State> {
         let problem = match read_earlier(dataset, wanted)? {
             Some(state) => return Ok(state),
             // A writer has gone on meanwhile.
-            None if version.is_none() && manifest::version_in(dataset) != listed => continue,
+            None if version.is_none() && manifest::version_in(dataset)? != listed => continue,
             None if version.is_none() => return Ok(latest),
             None if wanted == 0 || wanted > latest.version => format!("there is no version {wanted}"),
             None => format!("version {wanted} is no longer kept; a longer `output.retain` or an `export` keeps one"),
@@ -95,7 +95,7 @@ impl<'a> StoredPipeline<'a> {
 
 /// Going on from a state that is older than what has been published would give ids out twice.
 pub(crate) fn check_state_is_current(root: &Path, state: Option<&State>) -> Result<()> {
-    let (Some(published), known) = (manifest::version_in(root), state.map_or(0, |state| state.version)) else {
+    let (Some(published), known) = (manifest::version_in(root)?, state.map_or(0, |state| state.version)) else {
         return Ok(());
     };
     // A writer may have published since the state was read.

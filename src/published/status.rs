@@ -18,7 +18,7 @@ use crate::model::state::{
 };
 use crate::sink::formats::dense::dlrm;
 use crate::sink::metadata::categories;
-use crate::store::{check_segments, is_changing};
+use crate::store::{Inventory, check_segments, damage_apart, is_changing};
 
 /// A mean that has moved by this many standard deviations, or a spread by this share, is worth a word.
 const NOTABLE_DRIFT: f64 = 0.1;
@@ -185,10 +185,12 @@ pub fn status(dataset: impl AsRef<Path>) -> Result<Status> {
     let dataset = dataset.as_ref();
     let state = latest_state(dataset)?;
     let mut status = Status::of(&state);
-    let damage = check_shards(dataset, &state).and_then(|()| check_segments(dataset, &state.segments())).err();
+    let inventory = Inventory::whole(dataset)?;
+    let checked = check_shards(&inventory, &state).and_then(|()| check_segments(&inventory, &state.segments()));
+    let damage = damage_apart(dataset, checked)?.err();
     // A writer that has gone on since then has retired what looks lost.
     if let Some(damage) = damage
-        && !is_changing(dataset)
+        && !is_changing(dataset)?
         && latest_state(dataset).is_ok_and(|now| now.version == state.version)
     {
         status

@@ -1,12 +1,12 @@
 //! Checks a commit's files against what it recorded.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
 use shardmill_base::error::{Error, ErrorKind, IoContext, Result};
+use shardmill_base::stored::{self, StoredFile};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::latest_state;
@@ -16,7 +16,7 @@ use crate::model::state::State;
 use crate::options::Options;
 use crate::sink::metadata::{categories, manifest};
 use crate::source::parallel;
-use crate::store::{is_changing, read_frames};
+use crate::store::{Inventory, damage_apart, is_changing, read_frames};
 
 /// A writer gets so many waits to put the files of a commit in place.
 const WAITS: u32 = 40;
@@ -85,7 +85,7 @@ pub fn verify(dataset: impl AsRef<Path>, options: &Options) -> Result<Verificati
         state = settled_state(root, options)?;
     }
     for file in files_of(&state).iter().filter(|file| suspects.iter().any(|name| name == file.name())) {
-        found.damaged.extend(file.check(root).err().as_ref().map(DamagedFile::of));
+        found.damaged.extend(damage_apart(root, file.check(root))?.err().as_ref().map(DamagedFile::of));
     }
     Ok(found)
 }
@@ -99,7 +99,7 @@ fn is_record(error: &Error) -> bool {
 fn settled_state(root: &Path, options: &Options) -> Result<State> {
     for _ in 0..WAITS {
         let state = latest_state(root)?;
-        if !is_changing(root) || manifest::version_in(root) == Some(state.version) {
+        if !is_changing(root)? || manifest::version_in(root)? == Some(state.version) {
             return Ok(state);
         }
         options.stop.check()?;
@@ -139,14 +139,16 @@ impl Checked<'_> {
             Self::Segment(extent) => {
                 read_frames(root, extent)?.try_for_each(|frame| frame.map(drop)).map(|()| extent.bytes)
             }
-            Self::Manifest(state) => match std::fs::read(root.join(manifest::PATH)) {
-                Ok(bytes) if manifest::lists_shards_of(&bytes, state) => Ok(bytes.len() as u64),
+            Self::Manifest(state) => match stored::read(&root.join(manifest::PATH))? {
+                Some(bytes) if manifest::lists_shards_of(&bytes, state) => Ok(bytes.len() as u64),
                 _ => Err(lost_copy(&root.join(manifest::PATH))),
             },
-            Self::Categories(path, expected) => match checksum_at(&root.join(path)) {
-                Ok((checksum, bytes)) if checksum == *expected => Ok(bytes),
-                _ => Err(lost_copy(&root.join(path))),
-            },
+            Self::Categories(path, expected) => {
+                match StoredFile::open(&root.join(path))?.map(checksum_of).transpose()? {
+                    Some((checksum, bytes)) if checksum == *expected => Ok(bytes),
+                    _ => Err(lost_copy(&root.join(path))),
+                }
+            }
         }
     }
 }
@@ -163,12 +165,13 @@ pub(crate) fn spell_checksum(hasher: &Xxh3) -> String {
 }
 
 /// A file's checksum and its length.
-fn checksum_of(file: File) -> io::Result<(String, u64)> {
-    let mut reader = BufReader::with_capacity(256 << 10, file);
+fn checksum_of(file: StoredFile) -> Result<(String, u64)> {
+    let path = file.path.clone();
+    let mut reader = BufReader::with_capacity(256 << 10, file.reader(0..u64::MAX)?);
     let mut hasher = Xxh3::new();
     let mut bytes = 0;
     loop {
-        let read = reader.fill_buf()?;
+        let read = reader.fill_buf().doing("read", &path)?;
         if read.is_empty() {
             return Ok((spell_checksum(&hasher), bytes));
         }
@@ -180,7 +183,7 @@ fn checksum_of(file: File) -> io::Result<(String, u64)> {
 }
 
 pub(crate) fn checksum_at(path: &Path) -> Result<(String, u64)> {
-    File::open(path).and_then(checksum_of).doing("read", path)
+    checksum_of(StoredFile::open(path)?.ok_or_else(|| lost_shard(path, "missing"))?)
 }
 
 /// For a file that the state has all of.
@@ -199,23 +202,19 @@ fn lost_shard(path: &Path, how: &str) -> Error {
 /// An error unless the shard has the bytes that were written. One that has no checksum need only be as long.
 pub(crate) fn check_shard(root: &Path, shard: &ShardFile) -> Result<()> {
     let path = root.join(&shard.path);
-    let file = match File::open(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(lost_shard(&path, "missing")),
-        file => file.doing("read", &path)?,
-    };
+    let file = StoredFile::open(&path)?.ok_or_else(|| lost_shard(&path, "missing"))?;
     let is_intact = match &shard.checksum {
-        Some(expected) => checksum_of(file).doing("read", &path)?.0 == *expected,
-        None => file.metadata().doing("read", &path)?.len() == shard.bytes,
+        Some(expected) => checksum_of(file)?.0 == *expected,
+        None => file.size == shard.bytes,
     };
     if is_intact { Ok(()) } else { Err(lost_shard(&path, "damaged or has been changed")) }
 }
 
 /// An error if a shard is missing or has another length. It reads none.
-pub(crate) fn check_shards(root: &Path, state: &State) -> Result<()> {
+pub(crate) fn check_shards(inventory: &Inventory, state: &State) -> Result<()> {
     for (_, shard) in state.shard_files() {
-        let path = root.join(&shard.path);
-        if !path.metadata().is_ok_and(|now| now.len() == shard.bytes) {
-            return Err(lost_shard(&path, "missing or has been changed"));
+        if inventory.lacks(&shard.path, shard.bytes)? {
+            return Err(lost_shard(&inventory.root.join(&shard.path), "missing or has been changed"));
         }
     }
     Ok(())

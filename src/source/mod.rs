@@ -43,5 +43,5 @@ pub(crate) use self::reader::batch_bytes;
 pub use self::reader::{Hints, Reader, Source};
 pub(crate) use self::schema::{as_integer_ids, holders, settle_schema, with_text_folders};
 pub(crate) use self::shared_file::SharedFile;
-pub(crate) use self::sources::Sources;
+pub(crate) use self::sources::{Sources, TABLE_SOURCE};
 pub(crate) use self::table::TableFiles;

@@ -2,6 +2,7 @@
 
 use shardmill_base::config::Setting;
 use shardmill_base::error::{Error, Result};
+use shardmill_base::remote::REQUESTS_AT_ONCE;
 
 use super::files::list::Lister;
 use super::files::location::Found;
@@ -11,8 +12,8 @@ use super::reader::{Hints, NamedSource, Source};
 
 /// A file's ending may stand before one of these.
 const COMPRESSED: [&str; 7] = [".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2", ".zip"];
-/// Objects are mostly waited for.
-const REQUESTS_AT_ONCE: usize = 16;
+/// The source that reads the files which a table's log has named, whatever the input's `format`.
+pub(crate) const TABLE_SOURCE: &str = "delta";
 
 #[derive(Clone)]
 pub(crate) struct Sources {
@@ -95,6 +96,9 @@ impl Sources {
     }
 
     fn by_name(&self, found: &Found, options: &ReadOptions) -> &NamedSource {
+        if let Some(source) = self.get(TABLE_SOURCE).filter(|_| found.is_of_table()) {
+            return source;
+        }
         let whole = found.key.name.to_lowercase();
         let unpacked = COMPRESSED.iter().find_map(|ending| whole.strip_suffix(ending)).unwrap_or(&whole);
         let has_ending = |extension: &&str| {

@@ -1,14 +1,14 @@
 //! Reads a commit from its records: the last checkpoint before it, and the changes since.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use shardmill_base::error::{IoContext, Result};
+use shardmill_base::error::{ErrorKind, Result};
+use shardmill_base::paths::is_remote;
+use shardmill_base::stored::{self, StoredFile, names_in};
 
-use super::record::{Body, Chain, Checkpoint, Record, Stored, parse, path, unreadable};
-use super::{RETIRED, STATE, folders_in};
+use super::record::{Body, Chain, Checkpoint, Record, Stored, checksum_in, parse, path, sequence_of, unreadable};
+use super::{RETIRED, STATE};
 use crate::model::change::StateChange;
 use crate::model::state::State;
 
@@ -17,30 +17,59 @@ pub(crate) fn read_latest(root: &Path) -> Result<Option<State>> {
     Ok(read_head(root)?.map(|(_, state)| state))
 }
 
-/// The first line of the latest commit's record, if that can be read. It has the checksum, so no other commit has the same.
-pub(crate) fn latest_header(root: &Path) -> Option<Vec<u8>> {
-    let sequence = latest_sequence(root).ok()??;
-    let file = File::open(root.join(path(sequence))).ok()?;
-    BufReader::new(file).split(b'\n').next()?.ok()
+/// The number and the checksum of the latest commit's record, which no other commit has. One that is damaged has an
+/// empty checksum.
+pub(crate) fn latest_checksum(root: &Path) -> Result<Option<(u64, String)>> {
+    const LONGEST_HEADER: u64 = 256;
+    let mut tried = None;
+    loop {
+        let Some(sequence) = latest_sequence(root)? else { return Ok(None) };
+        let file = StoredFile::open(&root.join(path(sequence)));
+        match file.and_then(|file| file.map(|file| file.bytes(0..LONGEST_HEADER)).transpose()) {
+            Ok(Some(start)) => return Ok(Some((sequence, checksum_in(&start).unwrap_or_default()))),
+            // A writer may have retired it since the folder was listed.
+            _ if tried != Some(sequence) => tried = Some(sequence),
+            Ok(None) => return Ok(Some((sequence, String::new()))),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// The folders of retired files, in the order of the commits that retired them, each with that commit's number.
+fn retired_folders(root: &Path) -> Result<BTreeSet<(u64, PathBuf)>> {
+    let folder = root.join(RETIRED);
+    let numbered = |name: &String| Some((name.split('-').next()?.parse().ok()?, folder.join(name)));
+    Ok(names_in(&folder)?.iter().filter_map(numbered).collect())
 }
 
 /// The state of the last commit that is still kept and has that `version`. Versions never fall.
 pub(crate) fn read_earlier(root: &Path, version: u64) -> Result<Option<State>> {
-    let number = |path: &Path| path.file_name()?.to_str()?.split('-').next()?.parse::<u64>().ok();
     // A commit retires the files of the one before it into a folder that has its own number.
-    let kept: BTreeSet<u64> = folders_in(root, RETIRED).filter_map(|folder| number(&folder)?.checked_sub(1)).collect();
-    let sequences: Vec<u64> = kept.into_iter().filter(|&own| own > 0).chain(latest_sequence(root)?).collect();
-    let read = |sequence: u64| read_commit(root, sequence).map(|commit| commit.ok().map(|(_, state)| state));
-    let is_no_later = |&sequence: &u64| read(sequence).ok().flatten().is_none_or(|state| state.version <= version);
-    let last = sequences[..sequences.partition_point(is_no_later)].last();
-    Ok(last.map_or(Ok(None), |&sequence| read(sequence))?.filter(|state| state.version == version))
+    let kept = retired_folders(root)?.into_iter().filter(|(retirer, _)| *retirer > 1);
+    // In a bucket, the record of a slow writer may stand for a while in the place of a retired one.
+    let kept = kept.map(|(retirer, folder)| (retirer - 1, Some(folder).filter(|_| is_remote(root))));
+    let commits: Vec<_> = kept.chain(latest_sequence(root)?.map(|sequence| (sequence, None))).collect();
+    let read = |(sequence, folder): &(u64, Option<PathBuf>)| {
+        read_commit(root, *sequence, folder.clone()).map(|commit| commit.ok().map(|(_, state)| state))
+    };
+    let mut failure = None;
+    let no_later = commits.partition_point(|commit| match read(commit) {
+        Ok(state) => state.is_none_or(|state| state.version <= version),
+        Err(error) => {
+            // A damaged record hides no other, but a request that has failed says nothing of its own.
+            failure = failure.take().or((error.kind() == ErrorKind::Io).then_some(error));
+            true
+        }
+    });
+    failure.map_or(Ok(()), Err)?;
+    Ok(commits[..no_later].last().map_or(Ok(None), read)?.filter(|state| state.version == version))
 }
 
 pub(super) fn read_head(root: &Path) -> Result<Option<(Record, State)>> {
     let mut tried = None;
     loop {
         let Some(sequence) = latest_sequence(root)? else { return Ok(None) };
-        match read_commit(root, sequence)? {
+        match read_commit(root, sequence, None)? {
             Ok(commit) => return Ok(Some(commit)),
             // A writer may have made a checkpoint since the folder was listed, and removed the records before it.
             Err(_) if tried != Some(sequence) => tried = Some(sequence),
@@ -52,10 +81,10 @@ pub(super) fn read_head(root: &Path) -> Result<Option<(Record, State)>> {
 /// A record that is not there.
 struct Missing(PathBuf);
 
-fn read_commit(root: &Path, sequence: u64) -> Result<Result<(Record, State), Missing>> {
+/// `retired` is a folder to look in first.
+fn read_commit(root: &Path, sequence: u64, mut retired: Option<PathBuf>) -> Result<Result<(Record, State), Missing>> {
     let damaged = |sequence: u64| unreadable("damaged").in_file(root.join(path(sequence)).display());
     let mut later = Vec::new();
-    let mut retired = None;
     for number in (1..=sequence).rev() {
         let Some(Stored { body, checksum, format_version, bytes }) = read_record(root, number, &mut retired)? else {
             return Ok(Err(Missing(root.join(path(number)))));
@@ -86,29 +115,22 @@ fn read_commit(root: &Path, sequence: u64) -> Result<Result<(Record, State), Mis
 
 /// `retired` is the folder in which the last one was found, if it was not in its place. A chain is retired as a whole.
 fn read_record(root: &Path, sequence: u64, retired: &mut Option<PathBuf>) -> Result<Option<Stored>> {
-    let others = std::iter::once(RETIRED).flat_map(|folder| folders_in(root, folder));
-    for folder in retired.take().into_iter().chain([root.join(STATE)]).chain(others) {
+    let first = retired.take();
+    let mut look_in = |folder: PathBuf| {
         let file = folder.join(format!("commit-{sequence}"));
-        match std::fs::read(&file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            bytes => {
-                *retired = Some(folder).filter(|folder| *folder != root.join(STATE));
-                return parse(&bytes.doing("read", &file)?, sequence)
-                    .map(Some)
-                    .map_err(|error| error.in_file(file.display()));
-            }
+        let Some(bytes) = stored::read(&file)? else { return Ok(None) };
+        *retired = Some(folder).filter(|folder| *folder != root.join(STATE));
+        parse(&bytes, sequence).map(Some).map_err(|error| error.in_file(file.display()))
+    };
+    for folder in first.into_iter().chain([root.join(STATE)]) {
+        if let Some(stored) = look_in(folder)? {
+            return Ok(Some(stored));
         }
     }
-    Ok(None)
+    let later = retired_folders(root)?.into_iter().filter(|(retirer, _)| *retirer > sequence);
+    later.map(|(_, folder)| look_in(folder)).find_map(Result::transpose).transpose()
 }
 
-fn latest_sequence(root: &Path) -> Result<Option<u64>> {
-    let folder = root.join(STATE);
-    let entries = match folder.read_dir() {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).doing("list", &folder)?,
-    };
-    Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.strip_prefix("commit-")?.parse().ok()).max())
+pub(super) fn latest_sequence(root: &Path) -> Result<Option<u64>> {
+    Ok(names_in(&root.join(STATE))?.iter().filter_map(|name| sequence_of(name)).max())
 }

@@ -1,62 +1,70 @@
-//! `_state/`: one writer at a time commits files whose meaning it does not know.
+//! `_state/`: one writer at a time commits files whose meaning it does not know, on a disk or in a bucket.
 //!
 //! A commit stages and syncs its files, creates its record, which must not exist yet, and then rolls forward from that record. Recovery
 //! is the same roll forward.
 
+mod bucket;
 mod chain;
+mod claim;
+mod delivery;
+mod downloads;
+mod drafts;
+mod inventory;
 mod places;
 mod publish;
 mod record;
 mod run_file;
+mod scratch;
 mod segment;
 mod staging;
 mod storage;
+mod syncs;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use shardmill_base::error::{Error, ErrorKind, IoContext, Result};
-use shardmill_base::lock::Lock;
+use shardmill_base::paths::is_remote;
+use shardmill_base::remote::PAGE;
+use shardmill_base::stored;
 
-pub(crate) use self::chain::{latest_header, read_earlier, read_latest};
+use self::bucket::Bucket;
+pub(crate) use self::chain::{latest_checksum, read_earlier, read_latest};
+use self::claim::{Claim, another_writer};
+pub(crate) use self::delivery::Delivery;
+pub(crate) use self::downloads::Downloads;
+pub(crate) use self::inventory::Inventory;
 pub(crate) use self::publish::open_published;
 use self::record::Record;
 pub(crate) use self::run_file::RunFile;
 pub(crate) use self::segment::{
-    Frames, SegmentWriter, check_segments, damaged, damaged_piece, from_failure, open_beside, open_piece, open_segment,
-    read_frames, read_frames_beside,
+    Frames, SegmentWriter, check_segments, damage_apart, damaged, damaged_piece, from_failure, open_beside, open_piece,
+    open_segment, read_frames, read_frames_beside, read_small_extents,
 };
 pub(crate) use self::staging::{StagedFile, Staging};
 pub(crate) use self::storage::{Disk, Storage};
+pub(crate) use self::syncs::Syncs;
 use crate::model::state::State;
+use crate::options::Options;
 
 pub(crate) const STATE: &str = "_state";
 const STAGE: &str = "_state/stage";
 const SEGMENTS: &str = "_state/packs";
 const RETIRED: &str = "_state/retired";
-/// The staging folder of an attempt that was cut off, if it has a journal.
-const PROGRESS: &str = "_state/progress";
 /// The staged file in which an attempt notes what the next one can take over.
 pub(crate) const JOURNAL: &str = "journal";
-/// In the names of the segments that a journal points into.
-const FIRST_COUNTS: [&str; 2] = ["-tallies0-", "-sums0-"];
+const UNDECIDED: &str = "it is not known whether the commit was recorded; the next run finishes it or makes it again";
+
+/// The storage of the output at a path or a URL.
+pub(crate) fn storage_for(root: &Path, options: &Options) -> Arc<dyn Storage> {
+    if is_remote(root) { Arc::new(Bucket::new(options.scratch.as_deref(), options.memory())) } else { Arc::new(Disk) }
+}
 
 /// Whether a commit is under way, or was cut off.
-pub(crate) fn is_changing(root: &Path) -> bool {
-    root.join(STAGE).exists()
-}
-
-/// The folders, or the files, in one of the state's own.
-fn folders_in(root: &Path, folder: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    root.join(folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-/// The lock keeps writers apart, except on a file system that does not pass locks on.
-fn another_writer(record: &Path) -> Error {
-    Error::new(ErrorKind::Busy, "another writer has made this commit first, so this one was dropped")
-        .with_remedy("run one writer at a time")
-        .in_file(record.display())
+pub(crate) fn is_changing(root: &Path) -> Result<bool> {
+    stored::is_folder(&root.join(STAGE))
 }
 
 /// What a commit changes.
@@ -70,85 +78,86 @@ pub(crate) struct Commit {
     pub segments: BTreeMap<String, u64>,
 }
 
-/// The right to write to an output folder.
+/// The right to write to an output.
 pub(crate) struct Store {
     root: PathBuf,
     storage: Arc<dyn Storage>,
     head: Record,
-    lock: Lock,
+    /// The folder of the attempt under way, for as long as no record can point to it.
+    draft: Cell<Option<PathBuf>>,
+    /// The checksums of this writer's records of the next commit that got no answer. One may be created yet.
+    undecided: Vec<String>,
+    has_other_drafts: bool,
+    claim: Claim,
 }
 
 impl Store {
     /// Takes the lock, finishes whatever an earlier writer left, and returns the latest commit's state.
     pub fn open(root: &Path, storage: Arc<dyn Storage>) -> Result<(Self, Option<State>)> {
-        let lock = Lock::take(root, STATE)?;
-        let mut store = Self { root: root.to_owned(), storage, head: Record::default(), lock };
-        let state = store.recover()?;
+        let mut store = Self {
+            claim: Claim::take(root)?,
+            root: root.to_owned(),
+            storage,
+            head: Record::default(),
+            draft: Cell::default(),
+            undecided: Vec::new(),
+            has_other_drafts: false,
+        };
+        let state = store.catch_up()?;
         Ok((store, state))
     }
 
-    /// Brings the folder to its latest commit, whatever came in between.
+    /// Brings the output to its latest commit, after an error of this writer's.
     pub fn recover(&mut self) -> Result<Option<State>> {
         self.check_held()?;
+        self.catch_up()
+    }
+
+    fn catch_up(&mut self) -> Result<Option<State>> {
         let (head, state) = chain::read_head(&self.root)?.unzip();
         self.head = head.unwrap_or_default();
-        if state.is_some() && self.root.join(STAGE).join(self.head.sequence.to_string()).exists() {
+        if state.is_some() && self.is_unfinished()? {
             self.roll_forward()?;
         }
-        self.keep_progress();
-        self.remove_tree(&self.root.join(STAGE))?;
+        if self.is_in_bucket() {
+            self.clear_strays()?;
+        } else {
+            self.keep_progress();
+        }
+        self.clear_drafts()?;
         Ok(state)
     }
 
-    /// Where the files of the last attempt at the next commit are, if it has left any.
-    pub fn progress_folder(&self) -> PathBuf {
-        self.root.join(PROGRESS)
-    }
-
-    pub fn drop_progress(&self) -> Result<()> {
-        self.remove_tree(&self.progress_folder())
-    }
-
-    /// Sets a draft aside if it has a journal. An earlier one that is still there has not been taken over in full, and stays.
-    fn keep_progress(&self) {
-        let mut drafts = folders_in(&self.root, STAGE).filter(|folder| folder.join(JOURNAL).exists());
-        if let Some(draft) = drafts.next().filter(|_| !self.progress_folder().exists()) {
-            // Without it, the next attempt only takes longer.
-            _ = self.storage.rename(&draft, &self.progress_folder());
-            let is_needed = |path: &PathBuf| {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                name == JOURNAL || FIRST_COUNTS.iter().any(|kind| name.contains(kind))
-            };
-            for path in folders_in(&self.root, PROGRESS).filter(|path| !is_needed(path)) {
-                _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
-            }
+    /// What a commit checks of the output. In a bucket that has more files than one request lists, it starts at one that
+    /// is drawn at random. So the requests do not grow with the dataset, and over many commits each file is looked at.
+    pub fn inventory(&self) -> Result<Inventory> {
+        let count = self.head.segments.len() + self.head.published.len();
+        if !self.is_in_bucket() || count < PAGE {
+            return Inventory::page(&self.root, None);
         }
-    }
-
-    /// An error if the state has been deleted from under this writer, so that another may have taken its place.
-    pub fn check_held(&self) -> Result<()> {
-        let recorded = |sequence: u64| self.root.join(record::path(sequence)).exists();
-        if self.lock.is_held()
-            && (self.head.sequence == 0 || recorded(self.head.sequence) || recorded(self.next_sequence()))
-        {
-            return Ok(());
-        }
-        Err(Error::output("it was deleted or replaced while shardmill was writing to it")
-            .with_remedy("start again")
-            .in_file(self.root.join(STATE).display()))
+        let mut paths = self.head.segments.keys().map(record::segment_path).chain(self.head.published.iter().cloned());
+        let drawn = getrandom::u64().map_err(Error::internal)? as usize % (count + PAGE / 2);
+        Inventory::page(&self.root, drawn.checked_sub(PAGE).and_then(|index| paths.nth(index)))
     }
 
     /// The published paths that have gone, or are no longer as long as they were.
-    pub fn disturbed(&self) -> impl Iterator<Item = &String> {
-        self.head.sizes.keys().filter(|path| !self.is_intact(path))
+    pub fn disturbed(&self, inventory: &Inventory) -> Result<Vec<&String>> {
+        let mut paths = Vec::new();
+        for (path, &bytes) in &self.head.sizes {
+            paths.extend(inventory.lacks(path, bytes)?.then_some(path));
+        }
+        Ok(paths)
+    }
+
+    /// How long a published file was when it was written.
+    pub fn published_size(&self, path: &str) -> Option<u64> {
+        self.head.sizes.get(path).copied()
     }
 
     /// Whether the path is published, and still as long as it was.
-    pub fn is_intact(&self, path: &str) -> bool {
-        self.head
-            .sizes
-            .get(path)
-            .is_some_and(|&size| self.root.join(path).metadata().is_ok_and(|now| now.len() == size))
+    pub fn is_intact(&self, path: &str) -> Result<bool> {
+        let Some(bytes) = self.published_size(path) else { return Ok(false) };
+        Ok(stored::size(&self.root.join(path))? == Some(bytes))
     }
 
     pub fn root(&self) -> &Path {
@@ -165,14 +174,6 @@ impl Store {
         self.head.sequence + 1
     }
 
-    /// An empty place for the next commit's files. It has a name of its own until they are all there, so that a worker
-    /// of an earlier try, frozen on another machine, finds nothing to write to when it wakes.
-    pub fn stage(&self) -> Result<Staging> {
-        let folder = self.root.join(STAGE).join(format!("draft-{:016x}", getrandom::u64().map_err(Error::internal)?));
-        self.storage.create_folder(&folder).doing("create", &folder)?;
-        Ok(Staging::new(folder, self.storage.clone()))
-    }
-
     /// Makes the commit that leads from `before` to `state`, and leaves both as they are. Its files must be staged and
     /// synced. After an error, call [`recover`](Self::recover).
     pub fn commit(
@@ -183,48 +184,49 @@ impl Store {
         state: &mut State,
     ) -> Result<()> {
         self.check_held()?;
+        // A reader needs every record since a checkpoint, and in a bucket each is a request.
+        let before = before.filter(|_| !self.is_in_bucket());
         let (record, bytes) = self.head.followed_by(commit, staging, before, state)?;
         self.prepare_places(&record)?;
         staging.write("record", &bytes)?;
-        staging.sync("record")?;
-        // The folder of that number may have the files of another writer's commit, which is still to be finished.
-        if self.root.join(record::path(record.sequence)).exists() {
-            return Err(another_writer(&self.root.join(record::path(record.sequence))));
-        }
-        let folder = self.root.join(STAGE).join(record.sequence.to_string());
-        self.remove_tree(&folder)?;
-        self.storage.rename(staging.folder(), &folder).doing("write", &folder)?;
-        let staging = Staging::new(folder, self.storage.clone());
-        self.sync_folders([staging.folder().to_owned(), self.root.join(STAGE), self.root.join(STATE)])?;
-        let place = self.root.join(record::path(record.sequence));
-        if let Err(error) = self.storage.rename_new(&staging.path("record"), &place) {
-            // A network file system can report a rename as failed after it has made it.
-            match std::fs::read(&place) {
-                Ok(there) if there == bytes => {}
-                Ok(_) => return Err(another_writer(&place)),
-                Err(_) => return Err(Error::io("write", &place, &error)),
-            }
-        }
+        staging.sync_so_far("record")?;
+        self.sync_folders(staging.folder().ancestors().take(4).map(Path::to_owned))?;
+        self.create_record(staging, &record, &bytes)?;
         self.head = record;
-        self.roll_forward().map_err(|error| error.within("the commit is recorded, and the next run will finish it"))
+        self.undecided.clear();
+        let finished = self.roll_forward().and_then(|()| self.clear_drafts());
+        finished.map_err(|error| error.within("the commit is recorded, and the next run will finish it"))
     }
 
-    /// Gives back the room of a commit that was not recorded. What cannot be removed now, the next writer removes.
-    pub fn abandon(&self, keeps_progress: bool) {
-        let stage = self.root.join(STAGE);
-        if self.lock.is_held() && !self.root.join(record::path(self.next_sequence())).exists() {
-            if keeps_progress {
-                self.keep_progress();
+    /// The step that decides whether there is a commit.
+    fn create_record(&mut self, staging: &Staging, record: &Record, bytes: &[u8]) -> Result<()> {
+        let place = self.root.join(record::path(record.sequence));
+        let draft = self.draft.take();
+        self.undecided.push(record.chain.checksum.clone());
+        if let Err(error) = self.storage.rename_new(&staging.path("record"), &place) {
+            // A network can report a request as failed after it has been carried out.
+            match stored::read(&place).map_err(|error| error.within(UNDECIDED))? {
+                Some(there) if there == bytes => {}
+                Some(there) => {
+                    self.draft.set(draft);
+                    let is_own = record::checksum_in(&there).is_some_and(|checksum| self.undecided.contains(&checksum));
+                    let late = Error::new(ErrorKind::Io, "an earlier try at this commit has been recorded after all");
+                    return Err(if is_own { late.in_file(place.display()) } else { another_writer(&place) });
+                }
+                // A request to a bucket may still be on its way, and then the record needs its draft.
+                None if self.is_in_bucket() => return Err(Error::io("write", &place, &error).within(UNDECIDED)),
+                None => {
+                    self.draft.set(draft);
+                    return Err(Error::io("write", &place, &error));
+                }
             }
-            let folders = stage.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-            folders
-                .filter(|folder| !folder.ends_with(self.head.sequence.to_string()))
-                .for_each(|folder| _ = self.remove_tree(&folder));
-            _ = std::fs::remove_dir(stage);
         }
+        // The place may have been free only because another writer has used this number and retired its record.
+        let latest = chain::latest_sequence(&self.root).map_err(|error| error.within(UNDECIDED))?;
+        if latest > Some(record.sequence) { Err(another_writer(&place)) } else { Ok(()) }
     }
 
     fn remove_tree(&self, folder: &Path) -> Result<()> {
-        if folder.exists() { self.storage.remove_tree(folder).doing("remove", folder) } else { Ok(()) }
+        self.storage.remove_tree(folder).doing("remove", folder)
     }
 }

@@ -6,26 +6,52 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::remote::REQUESTS_AT_ONCE;
+use shardmill_base::stored;
 
+use super::bucket::object_at;
 use super::record::Record;
 use super::{SEGMENTS, STATE, Store};
+use crate::source::parallel;
 
 impl Store {
     /// An error if something that shardmill did not write is at `path`.
     pub fn check_free(&self, path: &str) -> Result<()> {
         let place = self.root.join(path);
         let is_ours = path.starts_with(SEGMENTS) || self.head.published.contains(path);
-        if place.symlink_metadata().is_ok_and(|there| there.is_dir() || !is_ours) {
-            let problem = "shardmill's state has no record of writing this, so it will not be overwritten";
-            return Err(Error::output(problem)
-                .with_remedy("move it away, or choose another `output.path`")
-                .in_file(place.display()));
+        let is_taken = if self.is_in_bucket() {
+            !is_ours && stored::size(&place)?.is_some()
+        } else {
+            place.symlink_metadata().is_ok_and(|there| there.is_dir() || !is_ours)
+        };
+        if is_taken {
+            return Err(in_the_way(&place));
         }
         Ok(())
     }
 
+    fn check_keys(&self, record: &Record) -> Result<()> {
+        let longest_retired = self.longest_retired_folder();
+        for path in record.new_paths() {
+            object_at(&Self::retired_place(&longest_retired, path))?;
+        }
+        let unknown =
+            record.new_paths().filter(|path| !path.starts_with(SEGMENTS) && !self.head.published.contains(*path));
+        let places: Vec<PathBuf> = unknown.map(|path| self.root.join(path)).collect();
+        let check = |place: &PathBuf| stored::size(place)?.map_or(Ok(()), |_| Err(in_the_way(place)));
+        parallel::map(places.len().min(REQUESTS_AT_ONCE), places.iter(), check).into_iter().collect()
+    }
+
+    /// A file that could never be retired would stop every later commit that replaces it.
+    fn longest_retired_folder(&self) -> PathBuf {
+        self.retired_folder(&Record { sequence: u64::MAX, time: u64::MAX, ..Record::default() })
+    }
+
     /// Makes the folders that the commit needs. After an error they have gone again.
     pub(super) fn prepare_places(&self, record: &Record) -> Result<()> {
+        if self.is_in_bucket() {
+            return self.check_keys(record);
+        }
         let mut folders = self.folders_of(record.new_paths());
         folders.insert(self.retired_folder(record));
         let missing: Vec<&PathBuf> = folders.iter().filter(|folder| !folder.exists()).collect();
@@ -63,8 +89,7 @@ impl Store {
     }
 
     fn check_new_paths(&self, record: &Record) -> Result<()> {
-        // A file that could never be retired would stop every later commit that replaces it.
-        let longest_retired = self.retired_folder(&Record { sequence: u64::MAX, time: u64::MAX, ..Record::default() });
+        let longest_retired = self.longest_retired_folder();
         for path in record.new_paths() {
             self.check_free(path)?;
             self.check_name(path, &self.root.join(path))?;
@@ -102,6 +127,12 @@ impl Store {
         }
         check_access(folder).doing("write to", folder)
     }
+}
+
+fn in_the_way(place: &Path) -> Error {
+    Error::output("shardmill's state has no record of writing this, so it will not be overwritten")
+        .with_remedy("move it away, or choose another `output.path`")
+        .in_file(place.display())
 }
 
 #[cfg(unix)]

@@ -1,50 +1,69 @@
 //! Moves a commit's files into place, and what it replaces out of the way.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::remote::Object;
+use shardmill_base::stop::Stop;
+use shardmill_base::stored::{self, StoredFile, names_in};
 
 use super::record::{self, Record};
-use super::{RETIRED, STAGE, STATE, Store, folders_in};
+use super::{RETIRED, STATE, Store};
 
 /// Opens a shard, even if a later commit has retired it.
-pub(crate) fn open_published(root: &Path, path: &str) -> Result<File> {
-    let retired = std::iter::once(RETIRED).flat_map(|folder| folders_in(root, folder));
-    for place in std::iter::once(root.to_owned()).chain(retired).map(|folder| folder.join(path)) {
-        match File::open(&place) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-            file => return file.doing("read", &place),
-        }
+pub(crate) fn open_published(root: &Path, path: &str) -> Result<StoredFile> {
+    if let Some(file) = StoredFile::open(&root.join(path))? {
+        return Ok(file);
     }
-    let problem = "this shard has gone";
-    Err(Error::output(problem)
-        .with_remedy("read the latest version, and make `output.retain` longer than a reader keeps to one")
-        .in_file(root.join(path).display()))
+    open_retired(root, path)?.ok_or_else(|| {
+        Error::output("this shard has gone")
+            .with_remedy("read the latest version, and make `output.retain` longer than a reader keeps to one")
+            .in_file(root.join(path).display())
+    })
+}
+
+/// Opens the file that has this path in one of the folders of retired files.
+pub(super) fn open_retired(root: &Path, path: &str) -> Result<Option<StoredFile>> {
+    let retired = root.join(RETIRED);
+    let places: Vec<String> = match Object::at(&retired)? {
+        Some(folder) => {
+            let names = folder.list(&Stop::default())?.into_iter().map(|(name, _)| name);
+            names.filter(|name| name.split_once('/').is_some_and(|(_, within)| within == path)).collect()
+        }
+        None => names_in(&retired)?.iter().map(|folder| format!("{folder}/{path}")).collect(),
+    };
+    places.iter().map(|place| StoredFile::open(&retired.join(place))).find_map(Result::transpose).transpose()
 }
 
 impl Store {
-    /// Each step can be taken again. The staging folder goes last, and its absence says that all is done.
+    /// The latest commit's draft goes last, and its absence says that all is done.
+    pub(super) fn is_unfinished(&self) -> Result<bool> {
+        stored::is_folder(&self.head.draft_folder(&self.root))
+    }
+
+    /// Each step can be taken again, and in a bucket by two writers at once.
     pub(super) fn roll_forward(&self) -> Result<()> {
-        let staged = self.root.join(STAGE).join(self.head.sequence.to_string());
+        let staged = self.head.draft_folder(&self.root);
         self.sync_folders([self.root.join(STATE)])?;
         for round in &self.head.rounds {
-            for (name, path) in round {
-                self.move_if_there(&staged.join(name), &self.root.join(path))?;
-            }
+            let moves = round.iter().map(|(name, path)| (staged.join(name), self.root.join(path)));
+            self.storage.move_all(&moves.collect::<Vec<_>>())?;
             self.sync_folders(self.folders_of(round.iter().map(|(_, path)| path)))?;
         }
-        let retired = self.retired_folder(&self.head);
-        for path in &self.head.retired {
-            self.move_if_there(&self.root.join(path), &Self::retired_place(&retired, path))?;
+        // A writer that has finished this commit meanwhile may have published one of the retired paths again.
+        if self.is_in_bucket() && !self.is_unfinished()? {
+            return self.remove_tree(&staged);
         }
+        let retired = self.retired_folder(&self.head);
+        let moves = self.head.retired.iter().map(|path| (self.root.join(path), Self::retired_place(&retired, path)));
+        self.storage.move_all(&moves.collect::<Vec<_>>())?;
         self.sync_folders(self.folders_of(self.head.retired.iter()))?;
-        self.remove_tree(&self.root.join(STAGE))?;
+        self.remove_tree(&staged)?;
         // A split that has gone leaves no folder, unless something else is in it.
         let emptied = self.folders_of(self.head.retired.iter().filter(|path| !path.starts_with(STATE)));
-        emptied.iter().rev().for_each(|folder| _ = std::fs::remove_dir(folder));
+        emptied.iter().rev().filter(|_| !self.is_in_bucket()).for_each(|folder| _ = std::fs::remove_dir(folder));
         Ok(())
     }
 
@@ -52,10 +71,10 @@ impl Store {
     pub fn prune(&self, retain: Duration) -> Result<()> {
         let folder = self.root.join(RETIRED);
         let now = record::now();
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
-            let time = entry.file_name().to_str().and_then(|name| name.split_once('-')?.1.parse::<u64>().ok());
+        for name in names_in(&folder)? {
+            let time = name.split_once('-').and_then(|(_, time)| time.parse::<u64>().ok());
             if time.is_some_and(|time| Duration::from_millis(now.saturating_sub(time)) >= retain) {
-                self.remove_tree(&entry.path())?;
+                self.remove_tree(&folder.join(name))?;
             }
         }
         Ok(())
@@ -64,7 +83,7 @@ impl Store {
     pub(super) fn sync_folders(&self, folders: impl IntoIterator<Item = PathBuf>) -> Result<()> {
         folders
             .into_iter()
-            .filter(|folder| folder.exists())
+            .filter(|folder| !self.is_in_bucket() && folder.exists())
             .try_for_each(|folder| self.storage.sync(&folder).doing("sync", &folder))
     }
 
@@ -81,15 +100,5 @@ impl Store {
     pub(super) fn folders_of<'a>(&self, paths: impl Iterator<Item = &'a String>) -> BTreeSet<PathBuf> {
         let folders: BTreeSet<&Path> = paths.flat_map(|path| Path::new(path).ancestors().skip(1)).collect();
         folders.into_iter().map(|folder| self.root.join(folder)).collect()
-    }
-
-    fn move_if_there(&self, from: &Path, to: &Path) -> Result<()> {
-        if !from.try_exists().doing("read", from)? {
-            return Ok(());
-        }
-        if let Some(folder) = to.parent().filter(|folder| !folder.exists()) {
-            self.storage.create_folder(folder).doing("create", folder)?;
-        }
-        self.storage.rename(from, to).doing("write", to)
     }
 }

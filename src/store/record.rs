@@ -4,14 +4,15 @@
 //! has only what its commit has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use shardmill_base::error::{Error, Result};
+use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_base::file::nanoseconds;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Commit, SEGMENTS, STATE, Staging};
+use super::{Commit, Inventory, SEGMENTS, STAGE, STATE, Staging};
 use crate::model::change::StateChange;
 use crate::model::state::State;
 
@@ -62,6 +63,9 @@ pub(super) struct Record {
     /// Drawn at random, so that a writer can tell its own record from another's with the same number.
     #[serde(default)]
     pub write_id: String,
+    /// The folder in `stage/N/` that has its files until they are in place. Release 0.1.0 had them in `stage/N/` itself.
+    #[serde(default)]
+    pub draft: String,
     /// Milliseconds since 1970.
     pub time: u64,
     pub rounds: Vec<Vec<(String, String)>>,
@@ -97,7 +101,7 @@ impl Chain {
     }
 }
 
-fn segment_path(segment: &String) -> String {
+pub(super) fn segment_path(segment: &String) -> String {
     format!("{SEGMENTS}/{segment}")
 }
 
@@ -123,17 +127,22 @@ impl Record {
         let mut retired: Vec<String> = self.published.difference(&published).cloned().collect();
         let mut sizes = self.sizes.clone();
         retired.iter().for_each(|path| _ = sizes.remove(path));
-        let staged = |(name, path): &(String, String)| Some((path.clone(), staging.path(name).metadata().ok()?.len()));
-        sizes.extend(rounds.iter().flatten().filter_map(staged));
+        let staged = Inventory::whole(staging.folder())?;
+        for (name, path) in rounds.iter().flatten() {
+            sizes.insert(path.clone(), staged_size(&staged, name)?);
+        }
         let changed_segments = changed(&self.segments, &segments);
         let new_segments = changed_segments.keys().filter(|segment| !self.segments.contains_key(*segment));
         rounds.insert(0, new_segments.map(|segment| (segment.clone(), segment_path(segment))).collect());
+        rounds[0].iter().try_for_each(|(name, _)| staged_size(&staged, name).map(drop))?;
         let gone = changed(&segments, &self.segments).into_keys().filter(|segment| !segments.contains_key(segment));
         retired.extend(gone.map(|segment| segment_path(&segment)));
         let sequence = self.sequence + 1;
         let write_id = format!("{:016x}", getrandom::u64().map_err(Error::internal)?);
         let chain = Chain::default();
-        let mut next = Self { sequence, write_id, time: now(), rounds, retired, published, sizes, segments, chain };
+        let draft = staging.folder().file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut next =
+            Self { sequence, write_id, draft, time: now(), rounds, retired, published, sizes, segments, chain };
 
         let Some(before) = before.filter(|_| self.chain.room > 0 && sequence - self.chain.start <= MOST_CHANGES) else {
             next.retired.extend((self.chain.start.max(1)..sequence).map(path));
@@ -143,6 +152,7 @@ impl Record {
         };
         let record = Self {
             write_id: next.write_id.clone(),
+            draft: next.draft.clone(),
             rounds: next.rounds.clone(),
             retired: next.retired.clone(),
             published: next.published.difference(&self.published).cloned().collect(),
@@ -172,10 +182,23 @@ impl Record {
         Self { published: self.published, sizes: self.sizes, segments: self.segments, chain: self.chain, ..change }
     }
 
+    pub fn draft_folder(&self, root: &Path) -> PathBuf {
+        root.join(STAGE).join(self.sequence.to_string()).join(&self.draft)
+    }
+
     /// The paths that its files are renamed to.
     pub fn new_paths(&self) -> impl Iterator<Item = &String> {
         self.rounds.iter().flatten().map(|(_, path)| path)
     }
+}
+
+/// A commit that lacked one of its files could never be finished.
+fn staged_size(staged: &Inventory, name: &str) -> Result<u64> {
+    staged.size(name)?.ok_or_else(|| {
+        Error::new(ErrorKind::Io, "this staged file has gone, so nothing was committed")
+            .with_remedy("run again, and let nothing else delete from `_state/` or the `--scratch` folder")
+            .in_file(staged.root.join(name).display())
+    })
 }
 
 pub(super) fn now() -> u64 {
@@ -184,6 +207,17 @@ pub(super) fn now() -> u64 {
 
 pub(crate) fn path(sequence: u64) -> String {
     format!("{STATE}/commit-{sequence}")
+}
+
+/// The number of a commit, by the name of its record.
+pub(super) fn sequence_of(name: &str) -> Option<u64> {
+    name.strip_prefix("commit-")?.parse().ok()
+}
+
+/// The checksum that the start of a record gives.
+pub(super) fn checksum_in(start: &[u8]) -> Option<String> {
+    let header = start.split(|&byte| byte == b'\n').next()?;
+    serde_json::from_slice::<Header>(header).ok().map(|header| header.checksum)
 }
 
 fn checksum(body: &[u8]) -> String {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use shardmill_base::error::Result;
 use shardmill_operators::runs::{Failure, Home, Piece, ReadRange, RunFiles};
 
-use super::segment::{damaged, open_piece};
+use super::segment::{damaged, open_piece_beside};
 use super::{SegmentWriter, Staging};
 use crate::model::ledger::Extent;
 
@@ -18,7 +18,7 @@ pub(crate) struct RunFile {
 
 impl RunFile {
     pub fn create(staging: &Staging, name: String) -> Result<Rc<Self>> {
-        Ok(Rc::new(Self { folder: staging.folder().to_owned(), segment: SegmentWriter::create(staging, name)?.into() }))
+        Ok(Rc::new(Self { folder: staging.local_folder()?, segment: SegmentWriter::create(staging, name)?.into() }))
     }
 
     /// Appends a frame that is no piece of a run.
@@ -34,7 +34,7 @@ impl RunFiles for RunFile {
     }
 
     fn open(&self, piece: &Piece) -> Result<ReadRange, Failure> {
-        Ok(open_piece(&self.folder, Some(&self.folder), piece)?)
+        Ok(open_piece_beside(&self.folder, piece)?)
     }
 
     fn damaged(&self, piece: &Piece) -> Failure {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use shardmill_base::error::{IoContext, Result};
+use shardmill_base::stop::Stop;
 
 use super::Storage;
 
@@ -27,6 +28,11 @@ impl Staging {
         self.folder.join(name)
     }
 
+    /// Where its files are on this machine until they are synced.
+    pub fn local_folder(&self) -> Result<PathBuf> {
+        self.storage.local_folder(&self.folder).doing("write to", &self.folder)
+    }
+
     pub fn create(&self, name: &str) -> Result<Box<dyn Write + Send>> {
         self.storage.create(&self.path(name)).doing("create", &self.path(name))
     }
@@ -45,7 +51,17 @@ impl Staging {
         self.storage.join(parts, &self.path(name)).doing("write", &self.path(name))
     }
 
+    /// Makes a complete file last: a disk syncs it, and a bucket has it uploaded.
     pub fn sync(&self, name: &str) -> Result<()> {
+        self.sync_unless(name, &Stop::default())
+    }
+
+    pub(super) fn sync_unless(&self, name: &str, stop: &Stop) -> Result<()> {
+        self.storage.finish(&self.path(name), stop).doing("write", &self.path(name))
+    }
+
+    /// Lets a disk catch up with a file, and uploads nothing.
+    pub fn sync_so_far(&self, name: &str) -> Result<()> {
         self.storage.sync(&self.path(name)).doing("write", &self.path(name))
     }
 

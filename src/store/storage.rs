@@ -1,8 +1,11 @@
-//! Every operation that changes the disk, behind one trait so that tests can fail each in turn.
+//! Every operation that changes an output, behind one trait: a bucket has its own, and tests fail each in turn.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use shardmill_base::error::{IoContext, Result};
+use shardmill_base::stop::Stop;
 
 pub(crate) trait Storage: Send + Sync {
     /// Fails if the file exists.
@@ -17,7 +20,32 @@ pub(crate) trait Storage: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Likewise, but fails if there is a file at `to`.
     fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// One that does not exist is no error.
     fn remove_tree(&self, path: &Path) -> io::Result<()>;
+
+    /// Makes a file that is complete last, and lets other machines read it.
+    fn finish(&self, path: &Path, _stop: &Stop) -> io::Result<()> {
+        self.sync(path)
+    }
+
+    /// Renames each of the files that exist.
+    fn move_all(&self, moves: &[(PathBuf, PathBuf)]) -> Result<()> {
+        for (from, to) in moves {
+            if !from.try_exists().doing("read", from)? {
+                continue;
+            }
+            if let Some(folder) = to.parent().filter(|folder| !folder.exists()) {
+                self.create_folder(folder).doing("create", folder)?;
+            }
+            self.rename(from, to).doing("write", to)?;
+        }
+        Ok(())
+    }
+
+    /// Where the files of a staging folder are on this machine until they are finished.
+    fn local_folder(&self, folder: &Path) -> io::Result<PathBuf> {
+        Ok(folder.to_owned())
+    }
 }
 
 pub(crate) struct Disk;
@@ -75,6 +103,6 @@ impl Storage for Disk {
     }
 
     fn remove_tree(&self, path: &Path) -> io::Result<()> {
-        fs::remove_dir_all(path)
+        if path.exists() { fs::remove_dir_all(path) } else { Ok(()) }
     }
 }

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
-use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::error::{Error, Result};
+use shardmill_base::stored;
 use shardmill_operators::runs::Table;
 
 use crate::exec::executor::Executor;
@@ -20,7 +21,7 @@ use crate::options::Options;
 use crate::pipeline::Plan;
 use crate::published::tables;
 use crate::source::{InputFile, batch_bytes};
-use crate::store::{Disk, Staging};
+use crate::store::{Delivery, Disk, Staging};
 
 pub(super) struct Conversion<'a> {
     pub plan: Arc<Plan>,
@@ -52,43 +53,29 @@ pub(crate) struct Converted {
 
 /// An error if the folder has files that the new ones would be mixed with, or would overwrite.
 pub(super) fn check_destination(destination: &Path, side_files: &[&str]) -> Result<()> {
-    let is_part = |path: &PathBuf| {
-        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("part-"))
-            && path.extension().is_some_and(|end| end == "parquet")
+    let is_mixed = |name: &String| {
+        let is_part = name.starts_with("part-") && name.ends_with(".parquet");
+        is_part || side_files.contains(&name.as_str())
     };
-    let parts = destination.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_part);
-    match parts.chain(side_files.iter().map(|name| destination.join(name)).filter(|path| path.exists())).next() {
-        Some(path) => Err(Error::output("it would be mixed with the new files")
+    let mut mixed = stored::names_in(destination)?.into_iter().filter(is_mixed).min();
+    for name in side_files.iter().filter(|name| name.contains('/')) {
+        mixed = mixed.or(stored::size(&destination.join(name))?.map(|_| name.to_string()));
+    }
+    match mixed {
+        Some(name) => Err(Error::output("it would be mixed with the new files")
             .with_remedy("remove it, or choose another folder")
-            .in_file(path.display())),
+            .in_file(destination.join(name).display())),
         None => Ok(()),
     }
 }
 
-/// Does work that stages files in some hidden folders of `destination`. If it fails, nothing is left.
-pub(super) fn in_scratch<T>(
-    destination: &Path,
-    folders: usize,
-    work: impl FnOnce(&[Staging]) -> Result<T>,
-) -> Result<T> {
-    let made: Vec<&Path> = destination.ancestors().take_while(|folder| !folder.exists()).collect();
-    let attempt = || {
-        std::fs::create_dir_all(destination).doing("create", destination)?;
-        let folder =
-            |_| tempfile::Builder::new().prefix(".shardmill-").tempdir_in(destination).doing("write to", destination);
-        let scratch = (0..folders).map(folder).collect::<Result<Vec<_>>>()?;
-        work(&scratch.iter().map(|folder| Staging::new(folder.path().to_owned(), Arc::new(Disk))).collect::<Vec<_>>())
-    };
-    attempt().inspect_err(|_| _ = made.iter().try_for_each(std::fs::remove_dir))
-}
-
 impl Conversion<'_> {
     pub fn write(self, destination: &Path, options: &Options) -> Result<Converted> {
-        in_scratch(destination, 1, |stagings| {
-            let outcome = self.encode(&stagings[0], options)?;
-            let files = self.publish(&outcome, &stagings[0], destination)?;
-            Ok(Converted { files, rows_read: outcome.rows_read, rows_written: outcome.rows_written })
-        })
+        let mut delivery = Delivery::to(destination, options);
+        let staging = delivery.stage()?;
+        let outcome = self.encode(&staging, options)?;
+        let files = self.publish(&outcome, &staging, &delivery)?;
+        Ok(Converted { files, rows_read: outcome.rows_read, rows_written: outcome.rows_written })
     }
 
     pub fn encode(&self, staging: &Staging, options: &Options) -> Result<Outcome> {
@@ -139,20 +126,27 @@ impl Conversion<'_> {
             Executor::default().start_workers(&self.plan, state, Arc::new(Disk), staging.folder(), options)?;
         let mut collector = Collector::new(staging, options, assigner.rows());
         workers.execute(assigner.job, options, |report| collector.receive(report)).map_err(|failure| failure.error)?;
-        self.files.iter().try_for_each(|file| file.found.check_unchanged()).map(|()| collector.outcome)
+        self.files.iter().try_for_each(|file| file.found.check_unchanged()).and_then(|()| collector.finish())
     }
 
-    fn publish(&self, outcome: &Outcome, staging: &Staging, destination: &Path) -> Result<Vec<PathBuf>> {
+    fn publish(&self, outcome: &Outcome, staging: &Staging, delivery: &Delivery) -> Result<Vec<PathBuf>> {
         let mut names: Vec<String> = outcome.shard_names().cloned().collect();
         // With no rows, one empty file still gives the columns.
         if names.is_empty() {
             names.push("empty".to_owned());
             staging.write(&names[0], &self.plan.sinks.spec.parquet().file_of(Vec::new())?)?;
         }
-        let place = |(index, name): (usize, &String)| {
-            let path = destination.join(format!("part-{index:05}.parquet"));
-            std::fs::rename(staging.path(name), &path).doing("write", &path).map(|()| path)
-        };
-        names.iter().enumerate().map(place).collect()
+        let mut files = Vec::new();
+        for (index, name) in names.iter().enumerate() {
+            match delivery.deliver(&staging.path(name), &format!("part-{index:05}.parquet")) {
+                Ok(path) => files.push(path),
+                Err(error) => {
+                    // Some of the parts would look like all of them.
+                    files.iter().for_each(|path| _ = stored::remove(path));
+                    return Err(error);
+                }
+            }
+        }
+        Ok(files)
     }
 }

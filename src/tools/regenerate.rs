@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::json;
-use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::error::{Error, Result};
 use shardmill_base::paths::lies_in;
+use shardmill_base::remote::is_url;
+use shardmill_base::stored;
 
 use super::Access;
 use super::convert::{Conversion, Converted, Written, check_destination};
@@ -61,9 +63,8 @@ pub fn regenerate(
     if file_size == 0 || part_size == 0 {
         return Err(Error::usage("the size of a file or a row group cannot be 0"));
     }
-    if let Some(input) =
-        inputs.iter().map(AsRef::as_ref).find(|input| lies_in(destination, &resolve(Path::new(""), input)))
-    {
+    let path_of = |input: &str| if is_url(input) { input.into() } else { resolve(Path::new(""), input) };
+    if let Some(input) = inputs.iter().map(AsRef::as_ref).find(|input| lies_in(destination, &path_of(input))) {
         return Err(Error::usage(format!("it lies in the input `{input}`"))
             .with_remedy("choose a folder outside it")
             .in_file(destination.display()));
@@ -121,11 +122,7 @@ pub fn regenerate(
     for (name, bytes) in
         merlin::NAMES.into_iter().zip(merlin::files(&footers, &footers[0].1, &plan.sinks.spec.columns, None)?)
     {
-        let path = destination.join(name);
-        path.parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .and_then(|()| std::fs::write(&path, bytes))
-            .doing("write", &path)?;
+        stored::write(&destination.join(name), bytes)?;
     }
     Ok(Written { files_read, rows_written, files, seconds: started.elapsed().as_secs_f64() })
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::json;
-use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::error::{Error, Result};
+use shardmill_base::stored;
 
 use super::Access;
-use super::convert::{Conversion, Written, in_scratch};
+use super::convert::{Conversion, Written};
 use crate::exec::job::messages::SplitOrder;
 use crate::options::Options;
 use crate::pipeline::{Pipeline, Plan};
@@ -17,6 +18,7 @@ use crate::sink::formats::dense::dlrm::data_path;
 use crate::sink::{ShardCount, Sharding};
 use crate::source::{Found, InputFile, natural_order, settle_schema};
 use crate::steps::Tables;
+use crate::store::Delivery;
 
 const SPLITS: [&str; 3] = ["train", "test", "validation"];
 /// The label, 13 continuous columns and 26 categories.
@@ -51,20 +53,20 @@ pub fn parquet_to_binary(
             seconds: started.elapsed().as_secs_f64(),
         });
     }
-    let files = SPLITS.map(|split| destination.join(data_path(split)));
-    let rows_written = in_scratch(destination, SPLITS.len(), |stagings| {
-        let mut rows = 0;
-        let mut staged = Vec::new();
-        for ((conversion, staging), split) in conversions.iter().zip(stagings).zip(SPLITS) {
-            let outcome = conversion.encode(staging, options)?;
-            let folder = source.join(split);
-            let name = outcome.shard_names().next().ok_or_else(|| no_split(&folder, split, "its files have no row"))?;
-            staged.push(staging.path(name));
-            rows += outcome.rows_written;
-        }
-        staged.iter().zip(&files).try_for_each(|(from, to)| std::fs::rename(from, to).doing("write", to)).map(|()| rows)
-    })?;
-    Ok(Written { files_read, rows_written, files: files.into(), seconds: started.elapsed().as_secs_f64() })
+    let mut delivery = Delivery::to(destination, options);
+    let mut rows_written = 0;
+    let mut staged = Vec::new();
+    for (conversion, split) in conversions.iter().zip(SPLITS) {
+        let staging = delivery.stage()?;
+        let outcome = conversion.encode(&staging, options)?;
+        let folder = source.join(split);
+        let name = outcome.shard_names().next().ok_or_else(|| no_split(&folder, split, "its files have no row"))?;
+        staged.push(staging.path(name));
+        rows_written += outcome.rows_written;
+    }
+    let files = staged.iter().zip(SPLITS).map(|(file, split)| delivery.deliver(file, &data_path(split)));
+    let files = files.collect::<Result<_>>()?;
+    Ok(Written { files_read, rows_written, files, seconds: started.elapsed().as_secs_f64() })
 }
 
 fn no_split(folder: &Path, split: &str, why: &str) -> Error {
@@ -73,11 +75,10 @@ fn no_split(folder: &Path, split: &str, why: &str) -> Error {
 }
 
 fn prepare(folder: &Path, split: &str, pipeline: &Pipeline, options: &Options) -> Result<Conversion<'static>> {
-    if !folder.is_dir() {
+    if !stored::is_folder(folder)? {
         return Err(no_split(folder, split, "there is no such folder"));
     }
-    let entries = folder.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>).doing("list", folder)?;
-    let mut names: Vec<String> = entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    let mut names = stored::names_in(folder)?;
     names.retain(|name| name.ends_with(".parquet") && !name.starts_with('.'));
     names.sort_by(|a, b| natural_order(a, b));
     let found = names.iter().map(|name| Found::at(&folder.join(name))).collect::<Result<Vec<_>>>()?;

@@ -88,7 +88,11 @@ fn a_table_with_a_log_is_refused(lake: &Lake) {
     for (place, (name, log)) in logs.into_iter().enumerate() {
         lake.put(&format!("{place}/table/{log}"), 0);
         lake.put(&format!("{place}/table/data/day=1/a.csv"), 1);
-        for way in ["", "table", "table/data/day=1", "*/*/*/*.csv"] {
+        // The folder of a Delta table itself is read by its log.
+        for way in ["", "table", "table/data/day=1", "*/*/*/*.csv"]
+            .into_iter()
+            .filter(|way| (name, *way) != ("Delta", "table"))
+        {
             lake.read(&[&format!("{place}/{way}")], "on_bad_file: skip");
             lake.project.refuses("", 1, &[name, "log"]);
         }
@@ -99,7 +103,7 @@ fn a_table_with_a_log_is_refused(lake: &Lake) {
     lake.project.warns(&["Delta", "read whole"]);
     assert_eq!(lake.project.train().column("row"), "2 1");
 
-    let table = lake.path("0/table");
+    let table = lake.path("0/table/data");
     for command in ["init", "inspect", "validate", "regenerate -o even", "transform -o encoded out"] {
         assert_mentions(&lake.project.expect(&format!("{command} {table}"), 1).1, &["Delta"]);
     }

@@ -1,5 +1,6 @@
-//! Inputs at URLs.
+//! Inputs and outputs at URLs.
 
+mod output;
 mod profiles;
 mod servers;
 

@@ -1,7 +1,6 @@
 //! What is checked of the output folder before a commit, and what the user is told after it.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use shardmill_base::error::Result;
 use shardmill_base::wording::counted;
@@ -15,36 +14,33 @@ use crate::published::check_state_is_current;
 use crate::published::verify::check_shards;
 use crate::sink::Sinks;
 use crate::sink::metadata::categories;
-use crate::store::{Store, check_segments};
+use crate::store::{Inventory, Store, check_segments};
 
 /// An error, before any work is done, if the commit would build on something that is gone.
-pub(crate) fn check_output(root: &Path, state: Option<&State>, commit_plan: &CommitPlan) -> Result<()> {
-    check_state_is_current(root, state)?;
+pub(crate) fn check_output(inventory: &Inventory, state: Option<&State>, commit_plan: &CommitPlan) -> Result<()> {
+    check_state_is_current(&inventory.root, state)?;
     let Some(state) = state else { return Ok(()) };
     match commit_plan.kind {
-        CommitKind::Refresh | CommitKind::Update | CommitKind::Reformat => check_segments(root, &state.segments())?,
-        CommitKind::Recount | CommitKind::Refit => check_segments(root, &segments_of(&state.keyed_extents()))?,
+        CommitKind::Refresh | CommitKind::Update | CommitKind::Reformat => {
+            check_segments(inventory, &state.segments())?
+        }
+        CommitKind::Recount | CommitKind::Refit => check_segments(inventory, &segments_of(&state.keyed_extents()))?,
         CommitKind::Rebuild => {}
     }
-    if commit_plan.writes_all_shards() { Ok(()) } else { check_shards(root, state) }
+    if commit_plan.writes_all_shards() { Ok(()) } else { check_shards(inventory, state) }
 }
 
 /// Whether some of `categories/`, and whether any published file, has been deleted or has another size.
-pub(crate) fn lost_files(store: &Store) -> (bool, bool) {
-    let lost: Vec<&String> = store.disturbed().filter(|path| !categories::is_remap_path(path)).collect();
-    (lost.iter().any(|path| path.starts_with(categories::FOLDER)), !lost.is_empty())
+pub(crate) fn lost_files(store: &Store, inventory: &Inventory) -> Result<(bool, bool)> {
+    let mut lost = store.disturbed(inventory)?;
+    lost.retain(|path| !categories::is_remap_path(path));
+    Ok((lost.iter().any(|path| path.starts_with(categories::FOLDER)), !lost.is_empty()))
 }
 
 /// Files among the shards that a glob would read too.
-pub(crate) fn strangers(store: &Store, pipeline: &Pipeline, sinks: &Sinks) -> Vec<String> {
+pub(crate) fn strangers(store: &Store, inventory: &Inventory, pipeline: &Pipeline, sinks: &Sinks) -> Vec<String> {
     let stranger_in = |split: &str| {
-        let names = store
-            .root()
-            .join(split)
-            .read_dir()
-            .ok()?
-            .flatten()
-            .map(|entry| format!("{split}/{}", entry.file_name().to_string_lossy()));
+        let names = inventory.names_in(split).into_iter().map(|name| format!("{split}/{name}"));
         let path = names.filter(|path| sinks.looks_like_a_shard(path) && !store.published().contains(path)).min()?;
         Some(format!(
             "{} is not a shard of this dataset, but a glob will read it as one; move it away",

@@ -10,7 +10,7 @@ use crate::exec::job::outcome::Outcome;
 use crate::model::ledger::{Extent, RunningStats};
 use crate::model::state::State;
 use crate::pipeline::Pipeline;
-use crate::store::{SegmentWriter, Staging, read_frames};
+use crate::store::{SegmentWriter, Staging, read_small_extents};
 
 /// By split, the running statistics of the files that stay and are not counted again.
 pub(crate) fn remaining(
@@ -27,11 +27,11 @@ pub(crate) fn remaining(
     }
     // A minimum cannot be subtracted, so what stays is added up again.
     let mut totals = BTreeMap::<String, RunningStats>::new();
-    for record in commit_plan.discovery.members.iter().filter_map(|member| member.record.as_ref()) {
-        for frame in read_frames(root, &record.running_stats)? {
-            let own: BTreeMap<String, RunningStats> = serde_json::from_slice(&frame?).map_err(Error::internal)?;
-            own.into_iter().for_each(|(split, running_stats)| totals.entry(split).or_default().merge(&running_stats));
-        }
+    let records = commit_plan.discovery.members.iter().filter_map(|member| member.record.as_ref());
+    let extents: Vec<_> = records.map(|record| &record.running_stats).collect();
+    for frame in read_small_extents(root, &extents)?.into_iter().flatten() {
+        let own: BTreeMap<String, RunningStats> = serde_json::from_slice(&frame).map_err(Error::internal)?;
+        own.into_iter().for_each(|(split, running_stats)| totals.entry(split).or_default().merge(&running_stats));
     }
     Ok(totals)
 }

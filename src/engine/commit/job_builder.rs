@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use shardmill_base::error::Result;
+use shardmill_base::paths::is_remote;
 use shardmill_base::stop::Stop;
 
 use super::histories::{Histories, slices};
@@ -69,7 +70,8 @@ impl JobBuilder<'_> {
         let old = old.filter(|old| self.continued().is_some_and(is_alike) && old.values == new.key.type_names());
         let path = self.pipeline.output.folder.join(categories::unique_path(&new.name));
         match old.and_then(|old| old.exported.as_ref()) {
-            Some(expected) if checksum_at(&path).is_ok_and(|(found, _)| found == *expected) => {
+            // In a bucket, fetching the file costs more than listing the ids again.
+            Some(expected) if !is_remote(&path) && checksum_at(&path).is_ok_and(|(found, _)| found == *expected) => {
                 Export::Patched { earlier: Some(path) }
             }
             _ => Export::Listed,

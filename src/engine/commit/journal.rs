@@ -65,7 +65,8 @@ impl<'a> Journal<'a> {
         let program = &commit_plan.plan.program;
         // Events are stored with those of other files, so no file's are complete before the job is.
         let has_events = !program.histories.is_empty() || program.sequence.is_some();
-        if counted < 2 || has_own_code || program.fitting_stages() == 0 || has_events {
+        // In a bucket, counts are uploaded only once a worker has counted all of its files.
+        if counted < 2 || has_own_code || program.fitting_stages() == 0 || has_events || store.is_in_bucket() {
             return store.drop_progress().map(|()| (None, Resumed::default()));
         }
         let signature = signature_of(store.next_sequence(), pipeline, commit_plan);

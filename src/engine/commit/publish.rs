@@ -1,6 +1,7 @@
 //! Stages the files that describe a commit, and lists everything that it publishes.
 
 use shardmill_base::error::{Error, Result};
+use shardmill_base::stored;
 
 use super::job_builder::JobBuilder;
 use super::next_state::Settled;
@@ -88,7 +89,7 @@ impl<'a> Publisher<'a> {
 
     /// Joins a split's shards into one file at `path`, if that is due or the file is not as it was written.
     fn whole_copy(&mut self, format: &str, split: &str, path: String, is_due: bool, settled: &Settled) -> Result<()> {
-        if self.store.is_intact(&path) && !is_due {
+        if !is_due && self.store.is_intact(&path)? {
             self.commit.published.insert(path);
             return Ok(());
         }
@@ -144,11 +145,9 @@ impl<'a> Publisher<'a> {
     /// Stages a small file, unless it is in place already.
     fn describe(&mut self, round: Round, path: String, bytes: &[u8]) -> Result<()> {
         let place = self.store.root().join(&path);
-        let is_current = || {
-            place.metadata().is_ok_and(|now| now.len() == bytes.len() as u64)
-                && std::fs::read(&place).is_ok_and(|now| now == bytes)
-        };
-        if self.store.published().contains(&path) && is_current() {
+        // One that cannot be read is written again.
+        let is_current = || stored::read(&place).is_ok_and(|now| now.is_some_and(|now| now == bytes));
+        if self.store.published_size(&path) == Some(bytes.len() as u64) && is_current() {
             self.commit.published.insert(path);
             return Ok(());
         }

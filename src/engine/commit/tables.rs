@@ -11,11 +11,13 @@ use shardmill_operators::runs::{Order, Run, RunWriter, scan};
 use crate::engine::plan::attachments::Attachment;
 use crate::engine::plan::commit_plan::CommitPlan;
 use crate::model::ledger::Extent;
-use crate::model::state::{State, StoredTable};
+use crate::model::state::{State, StoredTable, segments_of};
 use crate::options::Options;
 use crate::published::tables::{batches_in, first_batch, to_ipc};
 use crate::steps::{JoinPlan, TableBatches, TableRow};
-use crate::store::{Disk, RunFile, SegmentWriter, Staging, Store, from_failure, read_frames, read_frames_beside};
+use crate::store::{
+    Disk, RunFile, SegmentWriter, Staging, Store, damage_apart, from_failure, read_frames, read_frames_beside,
+};
 
 /// A large table is sorted in parts that take this share of the memory limit. No worker is busy meanwhile.
 const SORTED_SHARE: u64 = 8;
@@ -34,17 +36,24 @@ impl TableWriter<'_> {
         let mut all = BTreeMap::new();
         for (number, (path, attachment)) in self.commit_plan.attachments.iter().enumerate() {
             let name = format!("{}-table{number}", self.store.next_sequence());
-            let old = state.and_then(|state| state.attached.get(path)).filter(|old| self.stays(old, attachment));
+            let old = match state.and_then(|state| state.attached.get(path)) {
+                Some(old) if self.stays(old, attachment)? => Some(old),
+                _ => None,
+            };
             let mut stored = old.cloned().map_or_else(|| self.write(attachment, name.clone()), Ok)?;
             let joins = self.commit_plan.plan.program.joins.iter().filter(|join| stored.is_large && join.path == *path);
             let mut indexes = BTreeMap::new();
             for (number, join) in
                 joins.map(|join| (join.index_name(), join)).collect::<BTreeMap<_, _>>().into_values().enumerate()
             {
-                let is_whole = |run: &Run| run.pieces.iter().all(|piece| self.is_whole(&Extent::of_piece(piece)));
-                let run = match stored.indexes.remove(&join.index_name()).filter(is_whole) {
-                    Some(run) => run,
-                    None => {
+                let run = match stored.indexes.remove(&join.index_name()) {
+                    Some(run)
+                        if self
+                            .is_whole(segments_of(&run.pieces.iter().map(Extent::of_piece).collect::<Vec<_>>()))? =>
+                    {
+                        run
+                    }
+                    _ => {
                         let frames = match old {
                             Some(old) => read_frames(self.store.root(), &old.extent)?,
                             None => read_frames_beside(self.staging.folder(), &stored.extent)?,
@@ -60,28 +69,32 @@ impl TableWriter<'_> {
     }
 
     /// A commit that counts everything again is the way out of damage, so that one reads what it keeps.
-    fn is_whole(&self, extent: &Extent) -> bool {
-        let frames = read_frames(self.store.root(), extent);
-        frames.is_ok_and(|mut frames| !self.commit_plan.kind.recounts() || frames.all(|frame| frame.is_ok()))
+    fn is_whole(&self, segments: BTreeMap<String, u64>) -> Result<bool> {
+        let root = self.store.root();
+        let read = segments.into_iter().try_for_each(|(segment, bytes)| {
+            let mut frames = read_frames(root, &Extent { segment, offset: 0, bytes })?;
+            if self.commit_plan.kind.recounts() { frames.try_for_each(|frame| frame.map(drop)) } else { Ok(()) }
+        });
+        Ok(damage_apart(root, read)?.is_ok())
     }
 
     /// Whether the stored copy is kept. A changed table waits for a commit that makes a version.
-    fn stays(&self, old: &StoredTable, new: &Attachment) -> bool {
+    fn stays(&self, old: &StoredTable, new: &Attachment) -> Result<bool> {
         if old.is_large && !new.table.is_large {
-            return false;
+            return Ok(false);
         }
-        if !self.is_whole(&old.extent) {
-            return false;
+        if !self.is_whole(segments_of([&old.extent]))? {
+            return Ok(false);
         }
         if !self.commit_plan.kind.makes_version() {
-            return true;
+            return Ok(true);
         }
         let has_columns = || {
             let stored = read_frames(self.store.root(), &old.extent).and_then(first_batch);
             stored.is_ok_and(|stored| stored.schema_ref().fields() == new.table.rows.schema_ref().fields())
         };
         let is_same = old.digest == new.digest && old.is_large == new.table.is_large;
-        is_same && (!old.is_large || has_columns())
+        Ok(is_same && (!old.is_large || has_columns()))
     }
 
     fn write(&self, Attachment { table, digest, .. }: &Attachment, name: String) -> Result<StoredTable> {
@@ -100,7 +113,8 @@ impl TableWriter<'_> {
     /// Sorts as many rows at a time as fit, and merges those runs into one.
     fn index(&self, join: &JoinPlan, batches: TableBatches, name: String) -> Result<Run> {
         // In the staging folder, which the next writer clears if this one is killed.
-        let scratch = tempfile::tempdir_in(self.staging.folder()).doing("write to", self.staging.folder())?;
+        let folder = self.staging.local_folder()?;
+        let scratch = tempfile::tempdir_in(&folder).doing("write to", &folder)?;
         let parts = RunFile::create(&Staging::new(scratch.path().to_owned(), Arc::new(Disk)), name.clone())?;
         let runs = self.sorted_parts(join, batches, &parts)?;
         let mut writer = RunWriter::new(RunFile::create(self.staging, name.clone())?, Order::Hash);

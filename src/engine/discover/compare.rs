@@ -35,15 +35,17 @@ pub(crate) fn discover(pipeline: &Pipeline, state: Option<&State>, rules: &Rules
             .iter()
             .zip(input.may_pass(&pipeline.registry.sources, &found, state.map(|state| state.schema.as_ref())))
             .filter(|(_, passes)| !passes);
-        let ruled_out: Vec<&FileKey> = ruled_out.map(|(file, _)| &file.key).collect();
-        discovery.text_folders.extend(ruled_out.iter().flat_map(|key| hive::text_columns(key)));
-        let ruled_out: BTreeSet<String> = ruled_out.into_iter().map(FileKey::path).collect();
+        let ruled_out: Vec<&Found> = ruled_out.map(|(file, _)| file).collect();
+        let untyped = ruled_out.iter().filter(|file| !file.is_of_table());
+        discovery.text_folders.extend(untyped.flat_map(|file| hive::text_columns(&file.key)));
+        let ruled_out: BTreeSet<String> = ruled_out.into_iter().map(|file| file.key.path()).collect();
         let roots: Vec<String> = input.paths.iter().flat_map(|path| lister.roots_of(path)).collect();
         let mut pairs = pair_up(found, &records, &roots)?;
         discovery.report_leftovers(input, &mut pairs, &lister);
-        let keys = pairs.iter().map(|pair| &pair.key);
+        let is_in_table = |key: &FileKey| lister.is_in_table(&key.path());
+        let keys = pairs.iter().map(|pair| &pair.key).filter(|key| !is_in_table(key));
         let markers = input.ready.as_ref().map(|marker| Markers::find(&lister, marker, keys)).transpose()?;
-        let is_ready = |key: &FileKey| markers.as_ref().is_none_or(|markers| markers.cover(key));
+        let is_ready = |key: &FileKey| markers.as_ref().is_none_or(|markers| is_in_table(key) || markers.cover(key));
 
         // A held file that another input has taken keeps its place in the window, so that a rolling holdout stands still.
         let mut placeholders =
@@ -53,6 +55,8 @@ pub(crate) fn discover(pipeline: &Pipeline, state: Option<&State>, rules: &Rules
                 Some(found) => {
                     !is_ready(&pair.key) || rules.quarantine.holds(pipeline, index, found, pair.record.as_ref())
                 }
+                // Its rows have been deleted, or written to another file. Keeping them would bring them back, or twice.
+                None if is_in_table(&pair.key) => false,
                 None if lister.is_leftover(&pair.path) => true,
                 // One that is still on the disk has not gone: the pipeline no longer names it.
                 None => {

@@ -20,7 +20,8 @@ pub(super) fn check_none_lost(
 ) -> Result<()> {
     let mut earlier = None;
     let mut lost = Vec::new();
-    for record in discovery.removed.iter().filter(|record| record.rows > 0 && !lister.exists(&record.key.path())) {
+    let is_missing = |path: String| !lister.exists(&path) && !lister.is_in_table(&path);
+    for record in discovery.removed.iter().filter(|record| record.rows > 0 && is_missing(record.key.path())) {
         let name = &record.input;
         let (problem, remedy) = match pipeline.inputs.iter().find(|input| input.name == *name) {
             Some(input) => match heir(discovery, pipeline, input, record, lister) {
@@ -64,7 +65,10 @@ pub(super) fn kept_by_others(input: &Input, pipeline: &Pipeline, known: &[FileRe
     let records =
         pipeline.inputs.iter().filter(keeps).flat_map(|other| known.iter().filter(|record| record.input == other.name));
     let is_named = names(input, lister);
-    records.map(|record| record.key.path()).filter(|path| is_named(path) && !lister.exists(path)).collect()
+    records
+        .map(|record| record.key.path())
+        .filter(|path| is_named(path) && !lister.exists(path) && !lister.is_in_table(path))
+        .collect()
 }
 
 fn names(input: &Input, lister: &Lister) -> impl Fn(&str) -> bool + use<> {

@@ -24,7 +24,7 @@ pub(super) fn list(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Found>> {
     let keeps = input.on_missing == OnMissing::Keep && !rules.drop_missing;
-    let may_be_empty = if records.is_empty() { rules.patient } else { keeps };
+    let mut may_be_empty = if records.is_empty() { rules.patient } else { keeps };
     let name = &input.name;
     let mut found = Vec::new();
     let gone = |problem: String| Error::new(ErrorKind::Io, problem);
@@ -39,10 +39,20 @@ pub(super) fn list(
             let roots = lister.roots_of(path);
             rules.patient && !records.iter().any(|record| roots.contains(&record.key.root))
         };
-        match sources
+        let listed = sources
             .list(path, &input.reading, lister)
-            .map_err(|error| if error.kind() == ErrorKind::Usage { input.origin.locate(error) } else { error })?
-        {
+            .map_err(|error| if error.kind() == ErrorKind::Usage { input.origin.locate(error) } else { error })?;
+        if lister.roots_of(path).first().is_some_and(|root| lister.is_in_table(root)) {
+            // Its log shows that a table is empty, and not out of reach.
+            may_be_empty |= !records.is_empty() && input.paths.len() == 1;
+            if input.on_missing == OnMissing::Keep {
+                warnings.push(format!(
+                    "`on_missing: keep` does not apply to `{}`, a Delta table: rows that it deletes leave the dataset",
+                    bare_url(path)
+                ));
+            }
+        }
+        match listed {
             Some(files) if !files.is_empty() => found.extend(files),
             _ if may_be_empty || is_awaited() => {}
             None if !has_been_emptied(path, state) => {

@@ -28,6 +28,7 @@ use crate::published::{StoredPipeline, tables};
 use crate::source::files::hive;
 use crate::source::{InputFile, ReadOptions, settle_schema, with_text_folders};
 use crate::steps::Retyping;
+use crate::store::damage_apart;
 
 pub(crate) struct Planner<'a> {
     pub pipeline: &'a Pipeline,
@@ -69,7 +70,7 @@ impl Planner<'_> {
         let (Typed { plan, converts, mut warnings }, attachments) = self.plan_for(&discovery, opened, &start)?;
         // The pipeline or the types of the last commit, where they were others.
         let earlier = kept.filter(|state| start.is_edited || state.schema != plan.input);
-        let earlier = earlier.and_then(|state| self.plan_of(state, &attachments));
+        let earlier = earlier.map_or(Ok(None), |state| self.plan_of(state, &attachments))?;
         if let Some(state) = kept {
             check_published_stay(state, &plan)?;
             if let Some((_, before)) = &earlier
@@ -213,11 +214,12 @@ impl Planner<'_> {
     }
 
     /// That of a commit. `None` if its steps or its tables can no longer be had.
-    fn plan_of(&self, state: &State, attachments: &Attachments) -> Option<Compiled> {
-        let stored = tables::read_all(&self.pipeline.output.folder, state);
-        let pipeline = StoredPipeline::of(&self.pipeline.output.folder, state).parse(&self.pipeline.registry).ok()?;
-        let plan = Plan::new(&pipeline, state.schema.clone(), &stored.unwrap_or_else(|_| attachments.tables())).ok()?;
-        Some((pipeline, Arc::new(plan)))
+    fn plan_of(&self, state: &State, attachments: &Attachments) -> Result<Option<Compiled>, Error> {
+        let root = &self.pipeline.output.folder;
+        let tables = damage_apart(root, tables::read_all(root, state))?.unwrap_or_else(|_| attachments.tables());
+        let Ok(pipeline) = StoredPipeline::of(root, state).parse(&self.pipeline.registry) else { return Ok(None) };
+        let plan = Plan::new(&pipeline, state.schema.clone(), &tables);
+        Ok(plan.ok().map(|plan| (pipeline, Arc::new(plan))))
     }
 
     fn plan_for(

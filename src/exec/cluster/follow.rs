@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crossbeam_channel::{never, select, unbounded};
 use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_base::stop::{STOP_CHECK, Stop};
+use shardmill_base::stored;
 
 use crate::exec::dataflow::context::Setup;
 use crate::exec::job::budget::Budget;
@@ -17,7 +18,7 @@ use crate::options::{Event, Options, Summary};
 use crate::pipeline::{Pipeline, Plan};
 use crate::published::tables::from_ipc;
 use crate::steps::NamedTable;
-use crate::store::Disk;
+use crate::store::storage_for;
 
 /// `fits` is set once the cluster has formed with this process, and cleared if it cannot start its workers.
 pub(crate) fn follow(
@@ -81,9 +82,11 @@ pub(crate) fn follow(
 }
 
 fn start_workers(rendezvous: &Rendezvous, start: Start, pipeline: &Pipeline, options: &Options) -> Result<Workers> {
-    if !start.state_folder.is_dir() {
+    if stored::names_in(&start.state_folder)?.is_empty() {
         return Err(Error::output("it is not there")
-            .with_remedy("mount the inputs and the output at the same paths on every machine")
+            .with_remedy(
+                "mount the inputs and the output at the same paths on every machine, or give each the same endpoint",
+            )
             .in_file(start.state_folder.display()));
     }
     let tables = start
@@ -98,6 +101,7 @@ fn start_workers(rendezvous: &Rendezvous, start: Start, pipeline: &Pipeline, opt
     }
     let options = options.clone().workers(start.workers);
     let mesh = Mesh::connect(rendezvous, start.round, &options)?;
-    let setup = Setup { plan, stored: start.stored, storage: Arc::new(Disk), syncs: true };
+    let storage = storage_for(&start.state_folder, &options);
+    let setup = Setup { stored: start.stored, syncs: true, ..Setup::new(plan, None, storage, &options) };
     Workers::start(setup, Budget::new(&options, &start.state_folder), Some(mesh))
 }

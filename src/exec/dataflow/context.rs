@@ -9,8 +9,9 @@ use shardmill_operators::runs::{Run, Table};
 
 use crate::exec::job::messages::{Job, Part, Report};
 use crate::model::state::{Fitted, State, Vocabulary};
+use crate::options::Options;
 use crate::pipeline::Plan;
-use crate::store::{SegmentWriter, Staging, Storage};
+use crate::store::{Downloads, SegmentWriter, Staging, Storage};
 
 /// What stays the same for as long as the workers live.
 #[derive(Clone)]
@@ -19,15 +20,17 @@ pub(crate) struct Setup {
     /// What is stored of each vocabulary.
     pub stored: Vec<Option<Vocabulary>>,
     pub storage: Arc<dyn Storage>,
-    /// The workers sync their own files, since the leader cannot flush another machine's cache.
+    pub downloads: Arc<Downloads>,
+    /// The workers sync their own files, since the leader cannot reach another machine's cache or local copies.
     pub syncs: bool,
 }
 
 impl Setup {
     /// `stored` is the commit whose ids are kept.
-    pub fn new(plan: Arc<Plan>, stored: Option<&State>, storage: Arc<dyn Storage>) -> Self {
+    pub fn new(plan: Arc<Plan>, stored: Option<&State>, storage: Arc<dyn Storage>, options: &Options) -> Self {
         let stored = plan.program.vocabularies.iter().map(|new| stored?.vocabulary(&new.name).cloned()).collect();
-        Self { plan, stored, storage, syncs: false }
+        let downloads = Arc::new(Downloads::new(options.scratch.as_deref()));
+        Self { plan, stored, storage, downloads, syncs: false }
     }
 }
 

@@ -8,10 +8,10 @@ use shardmill_operators::runs::{Count, Difference, Group, Order, Piece, Records,
 use shardmill_operators::{Entries, GroupEntries, NULL_ID};
 
 use super::context::Context;
-use crate::exec::job::messages::{Load, Wanted};
+use crate::exec::job::messages::{Job, Load, Wanted};
 use crate::model::ledger::Extent;
 use crate::published::entries::{CarryOver, Stored, from_frame, groups_in_frame, with_ids};
-use crate::store::{from_failure, read_frames};
+use crate::store::{Frames, from_failure, read_frames, read_frames_beside};
 
 /// Stored entries, and what they were loaded for.
 pub(super) type Loaded = (Load, Stored);
@@ -51,7 +51,7 @@ fn as_of_today(context: &Context, purpose: Load, stored: Stored) -> Result<Optio
 /// The entries in some frames: all, or those of the `only` vocabulary.
 pub(super) fn frames(context: &Rc<Context>, extent: &Extent, purpose: Load, only: Option<String>) -> Result<Loading> {
     let context = context.clone();
-    Ok(Box::new(read_frames(&context.job().root, extent)?.filter_map(move |frame| {
+    Ok(Box::new(frames_of(&context.job(), extent)?.filter_map(move |frame| {
         let stored = frame.and_then(|frame| from_frame(frame, &context.plan().program, only.as_deref()));
         stored.and_then(|stored| stored.map_or(Ok(None), |stored| as_of_today(&context, purpose, stored))).transpose()
     })))
@@ -60,7 +60,7 @@ pub(super) fn frames(context: &Rc<Context>, extent: &Extent, purpose: Load, only
 /// What a table takes over from one in the log of format 1.
 pub(super) fn inherit(context: &Rc<Context>, extent: &Extent, carry_over: CarryOver) -> Result<Loading> {
     let context = context.clone();
-    Ok(Box::new(read_frames(&context.job().root, extent)?.filter_map(move |frame| {
+    Ok(Box::new(frames_of(&context.job(), extent)?.filter_map(move |frame| {
         let entries = frame.and_then(|frame| groups_in_frame(frame, &carry_over.from)).transpose()?;
         Some(entries.and_then(|entries| inherited(&context, entries, &carry_over)))
     })))
@@ -105,4 +105,9 @@ fn summaries_of(Records { keys, records }: Records<Group>) -> GroupEntries {
         entries.in_use.extend(group.in_use);
     }
     entries
+}
+
+/// The counts that an earlier attempt has left are staged with this one's.
+fn frames_of(job: &Job, extent: &Extent) -> Result<Frames> {
+    if job.stages(&extent.segment) { read_frames_beside(&job.staging, extent) } else { read_frames(&job.root, extent) }
 }

@@ -110,8 +110,8 @@ impl RunFiles for Context {
 
     fn open(&self, piece: &Piece) -> Result<ReadRange, Failure> {
         let job = self.job();
-        let staged = piece.file.starts_with(&format!("{}-", job.sequence)).then_some(job.staging.as_path());
-        Ok(open_piece(&job.root, staged, piece)?)
+        let staged = job.stages(&piece.file).then(|| self.staging());
+        Ok(open_piece(&job.root, staged.as_ref(), piece, &self.setup.downloads)?)
     }
 
     fn damaged(&self, piece: &Piece) -> Failure {

@@ -53,19 +53,29 @@ pub(super) fn files(wiring: &mut Wiring<'_>) {
     });
 }
 
-/// A file that its writer and the worker both hold, with its checksum so far.
+struct SummedFile {
+    file: StagedFile,
+    /// Of what has been written so far.
+    hasher: Xxh3,
+    bytes: u64,
+}
+
+/// A file that its writer and the worker both hold.
 /// The worker flushes it after each part, which frees its descriptor.
 #[derive(Clone)]
-struct SharedFile(Arc<Mutex<(StagedFile, Xxh3)>>);
+struct SharedFile(Arc<Mutex<SummedFile>>);
 
 impl Write for SharedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (file, hasher) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        file.write(bytes).inspect(|&written| hasher.update(&bytes[..written]))
+        let own = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let written = own.file.write(bytes)?;
+        own.hasher.update(&bytes[..written]);
+        own.bytes += written as u64;
+        Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).0.flush()
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).file.flush()
     }
 }
 
@@ -75,7 +85,7 @@ struct OpenFile {
 }
 
 fn create(plan: &Plan, target: Target, file: StagedFile) -> io::Result<OpenFile> {
-    let file = SharedFile(Arc::new(Mutex::new((file, Xxh3::new()))));
+    let file = SharedFile(Arc::new(Mutex::new(SummedFile { file, hasher: Xxh3::new(), bytes: 0 })));
     let writer = match target {
         Target::Shard { kind, rows, .. } => plan.sinks.create(kind, rows, Box::new(file.clone()))?,
         _ => Box::new(format_of(plan, target).create(file.clone())?),
@@ -105,6 +115,6 @@ fn append(context: &Context, open: &mut BTreeMap<Target, OpenFile>, part: RowGro
     writer.finish().doing("write", &path)?;
     file.flush().doing("write", &path)?;
     context.close(&name)?;
-    let checksum = spell_checksum(&file.0.lock().unwrap_or_else(PoisonError::into_inner).1);
-    Ok(Some(Report::Written { target, checksum }))
+    let file = file.0.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(Some(Report::Written { target, bytes: file.bytes, checksum: spell_checksum(&file.hasher) }))
 }

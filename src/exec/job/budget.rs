@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use shardmill_base::error::{Error, ErrorKind, IoContext, Result};
+use shardmill_base::paths::is_remote;
 use shardmill_operators::{Exhausted, Limits};
 
 use crate::options::machine::free_disk;
@@ -27,9 +28,10 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// Without `--scratch`, spill files go to `fallback`.
+    /// Without `--scratch`, spill files go to `fallback`, or to the system's temporary folder if that is in a bucket.
     pub fn new(options: &Options, fallback: &Path) -> Self {
-        let scratch = options.scratch.as_deref().unwrap_or(fallback).to_owned();
+        let fallback = || if is_remote(fallback) { std::env::temp_dir() } else { fallback.to_owned() };
+        let scratch = options.scratch.clone().unwrap_or_else(fallback);
         Self { limit: options.memory(), workers: options.worker_count() as u64, scratch, device: options.device }
     }
 

@@ -82,6 +82,11 @@ pub(crate) enum Export {
 }
 
 impl Job {
+    /// Whether a segment belongs to this job's commit, and so lies in its staging folder.
+    pub fn stages(&self, segment: &str) -> bool {
+        segment.starts_with(&format!("{}-", self.sequence))
+    }
+
     /// Whether these rows feed the fitted steps now.
     pub fn is_fitted(&self, part: Part, stage: usize) -> bool {
         self.is_counted(part, stage) && self.splits[part.split].fit
@@ -463,6 +468,7 @@ pub(crate) enum Report {
     /// A file is complete, and can be synced.
     Written {
         target: Target,
+        bytes: u64,
         checksum: String,
     },
     /// Every row of this shard leaves.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::error::{Error, Result};
 use shardmill_base::wording::grouped;
 use shardmill_operators::runs::{Piece, Table};
 use shardmill_operators::{GroupUsage, Layout, Usage};
@@ -13,7 +13,7 @@ use super::progress::CountedFile;
 use super::sequence::SequenceOutcome;
 use crate::model::ledger::{Extent, RunningStats};
 use crate::options::{Event, Options};
-use crate::store::Staging;
+use crate::store::{Staging, Syncs};
 
 /// More folders than this in one commit come of a column that is no partition.
 const MOST_PARTITIONS: usize = 100_000;
@@ -120,11 +120,24 @@ pub(crate) struct Collector<'a> {
     /// Rows to read and to write.
     expected: (u64, u64),
     unsynced: BTreeMap<Target, u64>,
+    syncs: Syncs,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(staging: &'a Staging, options: &'a Options, expected: (u64, u64)) -> Self {
-        Self { outcome: Outcome::default(), staging, options, expected, unsynced: BTreeMap::new() }
+        Self {
+            outcome: Outcome::default(),
+            staging,
+            options,
+            expected,
+            unsynced: BTreeMap::new(),
+            syncs: Syncs::new(staging),
+        }
+    }
+
+    /// Waits until every file that was reported is synced.
+    pub fn finish(self) -> Result<Outcome> {
+        self.syncs.wait(&self.options.stop).map(|()| self.outcome)
     }
 
     pub fn receive(&mut self, report: Report) -> Result<(), Failure> {
@@ -191,7 +204,7 @@ impl<'a> Collector<'a> {
             Report::Pieces { table, kind, pieces } => outcome.pieces.entry((table, kind)).or_default().extend(pieces),
             Report::History { history, outcome: own } => outcome.histories.entry(history).or_default().merge(own),
             Report::Size { vocabulary, size } => _ = outcome.sizes.insert(vocabulary, size),
-            Report::Packed { name } => self.staging.sync(&name)?,
+            Report::Packed { name } => self.syncs.add(name)?,
             Report::Usage { vocabulary, usage } => outcome.usage.entry(vocabulary).or_default().merge(&usage),
             Report::Layout { shard_set, layout } => {
                 outcome.shard_sets.entry(shard_set).or_default().layout = Some(layout)
@@ -201,19 +214,15 @@ impl<'a> Collector<'a> {
                 *unsynced += bytes;
                 if *unsynced >= SYNC_EVERY {
                     *unsynced = 0;
-                    self.staging.sync(&target.staged_name())?;
+                    self.staging.sync_so_far(&target.staged_name())?;
                 }
             }
-            Report::Written { target, checksum } => {
+            Report::Written { target, bytes, checksum } => {
                 let name = target.staged_name();
-                let path = self.staging.path(&target.staged_name());
-                self.staging.sync(&name)?;
+                self.syncs.add(name.clone())?;
                 if let Target::Shard { shard, kind, rows } = target {
                     let (_, files) = outcome.shards.entry(shard).or_insert((rows, BTreeMap::new()));
-                    files.insert(
-                        kind,
-                        StagedShard { name, bytes: path.metadata().doing("read", &path)?.len(), checksum },
-                    );
+                    files.insert(kind, StagedShard { name, bytes, checksum });
                 } else {
                     outcome.exported.insert(target, checksum);
                 }

@@ -2,6 +2,9 @@
 
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
+use shardmill_base::error::Result;
+use shardmill_base::paths::is_remote;
+use shardmill_base::stored;
 
 use crate::model::shard_set::{Shard, ShardSet, format_order};
 use crate::model::state::{State, embedding_dim};
@@ -64,15 +67,18 @@ fn entries<'a>(shard_set: &ShardSet, shard: &'a Shard) -> impl Iterator<Item = E
 }
 
 /// That of the manifest in a folder, if there is one that shardmill wrote.
-pub(crate) fn version_in(root: &std::path::Path) -> Option<u64> {
+pub(crate) fn version_in(root: &std::path::Path) -> Result<Option<u64>> {
     #[derive(serde::Deserialize)]
     struct Head {
         format_version: u64,
         generation: u64,
         version: u64,
     }
-    let head: Head = serde_json::from_slice(&std::fs::read(root.join(PATH)).ok()?).ok()?;
-    (head.format_version > 0 && head.generation > 0).then_some(head.version)
+    let path = root.join(PATH);
+    // On a disk, what cannot be read is someone else's, such as a folder of that name.
+    let bytes = if is_remote(root) { stored::read(&path)? } else { stored::read(&path).unwrap_or_default() };
+    let head = bytes.and_then(|bytes| serde_json::from_slice::<Head>(&bytes).ok());
+    Ok(head.filter(|head| head.format_version > 0 && head.generation > 0).map(|head| head.version))
 }
 
 /// Whether a manifest has the version and the shards of a commit.

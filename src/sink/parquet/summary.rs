@@ -1,5 +1,6 @@
 //! `_metadata`: one footer with the row groups of many files.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parquet::errors::ParquetError;
@@ -26,4 +27,15 @@ pub(crate) fn joined_footer(files: &Footers, model: &ParquetMetaData) -> Result<
     let mut bytes = b"PAR1".to_vec();
     ParquetMetaDataWriter::new(&mut bytes, &with_row_groups(model, groups)).finish()?;
     Ok(bytes)
+}
+
+/// The footers that were joined, by the paths of their files.
+pub(crate) fn split_footer(joined: &ParquetMetaData) -> HashMap<String, ParquetMetaData> {
+    let mut groups = HashMap::<&str, Vec<_>>::new();
+    for group in joined.row_groups() {
+        if let Some(name) = group.columns().first().and_then(|column| column.file_path()) {
+            groups.entry(name).or_default().push(group.clone());
+        }
+    }
+    groups.into_iter().map(|(name, groups)| (name.to_owned(), with_row_groups(joined, groups))).collect()
 }

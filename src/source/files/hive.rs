@@ -22,6 +22,14 @@ pub(crate) fn parse_folder(folder: &str) -> Option<(String, Option<String>)> {
     Some((decoded(name), (value != NULL).then(|| decoded(value))))
 }
 
+/// What [`parse_folder`] reads back.
+#[cfg(feature = "delta")]
+pub(crate) fn folder_name(name: &str, value: Option<&str>) -> String {
+    const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS.add(b'%').add(b'/').add(b'=');
+    let escaped = |text| percent_encoding::utf8_percent_encode(text, ESCAPED);
+    format!("{}={}", escaped(name), escaped(value.unwrap_or(NULL)))
+}
+
 /// From the folders within the input, and those that its own path ends with. The innermost of a name counts.
 pub(crate) fn partition_of(key: &FileKey) -> Partition {
     let within = key.name.rsplit('/').skip(1).filter_map(parse_folder);

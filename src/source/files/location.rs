@@ -15,6 +15,7 @@ use shardmill_base::remote::{Fetched, Object, Seen};
 use shardmill_base::stop::Stop;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::table_file::TableFile;
 use crate::model::ledger::FileRecord;
 
 /// A smaller object is fetched whole, once.
@@ -66,6 +67,8 @@ pub struct Found {
     pub(crate) key: FileKey,
     pub(crate) location: Location,
     pub(crate) stamp: Stamp,
+    /// If it belongs to a table with a log. Its stamp is then made of what the log says.
+    pub(in crate::source) table: Option<Arc<TableFile>>,
     #[serde(skip)]
     remote: Arc<Remote>,
 }
@@ -84,7 +87,26 @@ struct Remote {
 
 impl Found {
     pub(crate) fn new(key: FileKey, location: Location, stamp: Stamp) -> Self {
-        Self { key, location, stamp, remote: Arc::default() }
+        Self { key, location, stamp, table: None, remote: Arc::default() }
+    }
+
+    /// `modified` is in nanoseconds since 1970.
+    #[cfg(feature = "delta")]
+    pub(super) fn of_table(
+        key: FileKey,
+        location: Location,
+        (bytes, modified): (u64, i64),
+        table: TableFile,
+        stop: &Stop,
+    ) -> Self {
+        let stamp = Stamp { bytes, modified, changed: 0, etag: Some(table.digest()), content: None };
+        let remote = Remote { stop: Some(stop.clone()), ..Remote::default() };
+        Self { key, location, stamp, table: Some(Arc::new(table)), remote: Arc::new(remote) }
+    }
+
+    /// Whether a table's log has named it.
+    pub(crate) fn is_of_table(&self) -> bool {
+        self.table.is_some()
     }
 
     pub(super) fn remote(key: FileKey, object: Object, seen: Seen, stop: &Stop) -> Self {
@@ -94,13 +116,15 @@ impl Found {
             packed_digest: seen.packed_digest,
             stop: Some(stop.clone()),
         };
-        Self { key, location: Location::Remote(object), stamp: seen.stamp, remote: Arc::new(remote) }
+        Self { key, location: Location::Remote(object), stamp: seen.stamp, table: None, remote: Arc::new(remote) }
     }
 
-    /// A local file that no input has listed.
+    /// A file or an object that no input has listed.
     pub(crate) fn at(path: &Path) -> Result<Self> {
+        let location = Object::at(path)?.map_or_else(|| Location::Local(path.to_owned()), Location::Remote);
+        let stamp = location.stamp(&Stop::default())?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Ok(Self::new(FileKey::new("", name), Location::Local(path.to_owned()), local_stamp(path)?))
+        Ok(Self::new(FileKey::new("", name), location, stamp))
     }
 
     /// Its path below the folder that the input names.
@@ -143,7 +167,7 @@ impl Found {
     /// An error unless the file is still as it was listed. An object is checked with every read.
     pub(crate) fn check_unchanged(&self) -> Result<()> {
         match &self.location {
-            Location::Local(path) if local_stamp(path)? != self.stamp => Err(self.changed()),
+            Location::Local(path) if !self.is_of_table() && local_stamp(path)? != self.stamp => Err(self.changed()),
             _ => Ok(()),
         }
     }
@@ -190,7 +214,12 @@ impl Found {
                 } else {
                     object.fetch(wanted, &stop)?
                 };
-                if !stamp.is_same_object(&self.stamp) {
+                let is_same = if self.is_of_table() {
+                    stamp.bytes == self.stamp.bytes
+                } else {
+                    stamp.is_same_object(&self.stamp)
+                };
+                if !is_same {
                     return Err(self.changed());
                 }
                 if bytes.len() as u64 != self.stamp.bytes {
@@ -213,6 +242,9 @@ impl Found {
 
     /// Its content in 128 bits. An object that need not be read whole goes by its ETag, or else its time.
     pub(crate) fn digest(&self) -> Result<String> {
+        if let Some(table) = &self.table {
+            return Ok(table.digest());
+        }
         // An ETag says nothing about another link, and a link with a query may come back with another query.
         if self.location.as_local().is_some() || self.stamp.content.is_some() || !self.key.query.is_empty() {
             return self.content_digest();
@@ -228,6 +260,9 @@ impl Found {
 
     /// Whether it has the content of a file that had this stamp and digest.
     pub(crate) fn has_content(&self, stamp: &Stamp, digest: &str) -> Result<bool> {
+        if let Some(table) = &self.table {
+            return Ok(table.has_digest(digest));
+        }
         if self.remote.packed_digest.as_deref() == Some(digest) {
             return Ok(true);
         }

@@ -10,8 +10,10 @@ pub(super) struct Log {
     shown_by: Option<fn(&str) -> bool>,
 }
 
+pub(super) const DELTA_LOG: &str = "_delta_log";
+
 pub(super) const LOGS: [Log; 4] = [
-    Log { folder: "_delta_log", table: "a Delta table", shown_by: None },
+    Log { folder: DELTA_LOG, table: "a Delta table", shown_by: None },
     Log { folder: "metadata", table: "an Iceberg table", shown_by: Some(is_iceberg_metadata) },
     Log { folder: ".hoodie", table: "a Hudi table", shown_by: None },
     Log { folder: "_spark_metadata", table: "the output of a Spark stream", shown_by: None },
@@ -31,22 +33,36 @@ impl Log {
     }
 
     pub fn in_folder(&self, folder: impl std::fmt::Display) -> Table {
-        Table(format!("{folder} is {}, whose log in `{}` says which of its files count", self.table, self.folder))
+        let words = format!("{folder} is {}, whose log in `{}` says which of its files count", self.table, self.folder);
+        Table { words, is_delta: self.folder == DELTA_LOG }
     }
 }
 
-/// A table that has been found, in words.
+/// A table that has been found around or among an input's files.
 #[derive(Clone)]
-pub(super) struct Table(String);
+pub(super) struct Table {
+    words: String,
+    is_delta: bool,
+}
 
 impl Table {
     pub fn refuse<T>(&self) -> Result<T> {
-        Err(Error::input(format!("{}. Such a log is not read, so deleted and unfinished rows would come in", self.0))
-            .with_remedy("write the table's rows to a plain folder of Parquet files, and name that"))
+        let (problem, remedy) = match self.is_delta {
+            true if cfg!(feature = "delta") => (
+                "The log is read only where an input names the table's own folder",
+                "name that folder, with no glob, and choose its partitions with `filters`",
+            ),
+            true => ("This build reads no such log", "build shardmill with the feature `delta`"),
+            false => (
+                "Such a log is not read, so deleted and unfinished rows would come in",
+                "write the table's rows to a Delta table or a plain folder of Parquet files, and name that",
+            ),
+        };
+        Err(Error::input(format!("{}. {problem}", self.words)).with_remedy(remedy))
     }
 
     /// For files that are named one by one, which is how the log's answer can be passed on.
     pub fn warning(&self) -> String {
-        format!("{}. The files that are named are read whole, with any rows that the table has deleted", self.0)
+        format!("{}. The files that are named are read whole, with any rows that the table has deleted", self.words)
     }
 }

@@ -1,5 +1,7 @@
 //! The files that a path, a folder or a glob stands for.
 
+#[cfg(feature = "delta")]
+mod delta;
 mod disk;
 mod logs;
 mod objects;
@@ -11,7 +13,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use shardmill_base::error::{Error, ErrorKind, IoContext, Result};
-use shardmill_base::remote::{Url, is_url};
+use shardmill_base::remote::{Object, Url, is_url};
 use shardmill_base::stop::Stop;
 use shardmill_base::wording::quoted_list;
 
@@ -33,11 +35,15 @@ pub struct Lister<'a> {
     folder: &'a Path,
     /// Real paths that are never inputs.
     excluded: Vec<PathBuf>,
+    /// Likewise folders in buckets.
+    excluded_objects: Vec<Object>,
     /// Ends a wait for a server, also while the files that were found are read.
     stop: Stop,
     objects: RefCell<Objects>,
     /// The files and folders that were skipped as leftovers. A folder ends in `/`.
     leftovers: RefCell<BTreeSet<String>>,
+    /// The folders of the tables whose logs have been read, each ending in `/`.
+    tables: RefCell<BTreeSet<String>>,
     /// What the user has yet to be told: leftovers, and warnings about files of tables.
     untold_leftovers: RefCell<BTreeSet<String>>,
     untold_tables: RefCell<BTreeSet<String>>,
@@ -63,13 +69,15 @@ struct Search {
 
 impl<'a> Lister<'a> {
     pub(crate) fn new(folder: &'a Path, excluded: impl IntoIterator<Item = &'a Path>, stop: &Stop) -> Self {
-        let excluded = excluded.into_iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let excluded: Vec<&Path> = excluded.into_iter().collect();
         Self {
             folder,
-            excluded,
+            excluded: excluded.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+            excluded_objects: excluded.iter().filter_map(|path| Object::at(path).ok()?).collect(),
             stop: stop.clone(),
             objects: RefCell::default(),
             leftovers: RefCell::default(),
+            tables: RefCell::default(),
             untold_leftovers: RefCell::default(),
             untold_tables: RefCell::default(),
         }
@@ -128,12 +136,21 @@ impl<'a> Lister<'a> {
         leftovers.contains(path) || folders_of(path).any(|folder| leftovers.contains(&format!("{folder}/")))
     }
 
+    /// Whether the path of a key lies in a table whose log has been read. The log alone says whether that file counts.
+    pub(crate) fn is_in_table(&self, path: &str) -> bool {
+        self.tables.borrow().iter().any(|root| path.starts_with(root))
+    }
+
     pub(crate) fn is_on_disk(&self, path: &str) -> bool {
         !is_url(path) && resolve(self.folder, path).exists()
     }
 
     /// Whether the path lies in one of the excluded folders.
     pub(crate) fn excludes(&self, written: &str) -> bool {
+        if is_url(written) {
+            let url = Url::parse(written);
+            return url.is_ok_and(|url| self.excluded_objects.iter().any(|folder| url.start().lies_in(folder)));
+        }
         self.search(written)
             .start
             .canonicalize()
@@ -142,8 +159,10 @@ impl<'a> Lister<'a> {
 
     /// The files, in natural order, or `None` if the path does not exist.
     pub fn list(&self, written: &str) -> Result<Option<Vec<Found>>> {
-        let listing = if is_url(written) {
-            self.objects.borrow_mut().list(Url::parse(written)?, &self.stop)?
+        let listing = if let Some(files) = self.list_table(written)? {
+            Some(Listing { files, ..Listing::default() })
+        } else if is_url(written) {
+            self.objects.borrow_mut().list(Url::parse(written)?, &self.excluded_objects, &self.stop)?
         } else {
             self.list_on_disk(written)?
         };
@@ -210,6 +229,36 @@ impl<'a> Lister<'a> {
         } else {
             Ok(files)
         }
+    }
+
+    /// The files of a Delta table, if `written` names the folder of one.
+    #[cfg(feature = "delta")]
+    fn list_table(&self, written: &str) -> Result<Option<Vec<Found>>> {
+        use self::logs::DELTA_LOG;
+        use crate::source::Location;
+
+        let (root, folder) = if is_url(written) {
+            let url = Url::parse(written)?;
+            let may_be_table = url.pattern.is_none() && !url.start().is_on_web();
+            if !may_be_table || url.start().join(DELTA_LOG).first_names(&self.stop)?.is_empty() {
+                return Ok(None);
+            }
+            (url.roots()[0].clone(), Location::Remote(url.start().clone()))
+        } else {
+            let Search { root, pattern, start } = self.search(written);
+            if pattern.is_some() || !start.join(DELTA_LOG).is_dir() {
+                return Ok(None);
+            }
+            (root, Location::Local(start))
+        };
+        let files = delta::list(&root, folder, &self.stop)?;
+        self.tables.borrow_mut().insert(root);
+        Ok(Some(files))
+    }
+
+    #[cfg(not(feature = "delta"))]
+    fn list_table(&self, _: &str) -> Result<Option<Vec<Found>>> {
+        Ok(None)
     }
 
     fn list_on_disk(&self, written: &str) -> Result<Option<Listing>> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shardmill_base::error::Result;
 use shardmill_base::file::{FileKey, Stamp};
-use shardmill_base::remote::{Seen, Url};
+use shardmill_base::remote::{Object, Seen, Url};
 use shardmill_base::stop::Stop;
 
 use super::Listing;
@@ -44,14 +44,14 @@ impl Objects {
         object.map_or(Ok(false), |object| object.is_visible(stop))
     }
 
-    /// `None` if there is neither such an object nor any below it.
-    pub fn list(&mut self, url: Url, stop: &Stop) -> Result<Option<Listing>> {
+    /// `None` if there is neither such an object nor any below it. What lies in an `excluded` folder is passed over.
+    pub fn list(&mut self, url: Url, excluded: &[Object], stop: &Stop) -> Result<Option<Listing>> {
         let single = if url.is_folder() { None } else { url.start().look(stop)? };
         let mut listing = match single {
             Some(seen) if url.start().is_on_web() || seen.stamp.bytes > 0 => Some(self.one_file(&url, seen, stop)),
             None if url.start().is_on_web() => None,
             // An empty object may stand for a folder.
-            single => match (self.folder(&url, stop)?, single) {
+            single => match (self.folder(&url, excluded, stop)?, single) {
                 (None, Some(seen)) => Some(self.one_file(&url, seen, stop)),
                 (listing, _) => listing,
             },
@@ -71,10 +71,13 @@ impl Objects {
         Listing { files: vec![file], is_one_file: true, ..Listing::default() }
     }
 
-    fn folder(&mut self, url: &Url, stop: &Stop) -> Result<Option<Listing>> {
+    fn folder(&mut self, url: &Url, excluded: &[Object], stop: &Stop) -> Result<Option<Listing>> {
         let selection = Selection::new(url.pattern.as_deref())?;
         let [root, _] = url.roots();
-        let entries = url.start().list(stop)?;
+        let mut entries = url.start().list(stop)?;
+        for folder in excluded.iter().filter(|folder| folder.lies_in(url.start())) {
+            entries.retain(|(name, _)| !url.start().join(name).lies_in(folder));
+        }
         self.paths.extend(entries.iter().map(|(name, _)| format!("{root}{name}")));
         self.listed.insert(root.clone());
         if entries.is_empty() && !url.is_whole_bucket() {

@@ -17,7 +17,7 @@ const GAP: u64 = 16 << 10;
 const MOST_FETCHED: u64 = 512 << 20;
 
 #[derive(Clone)]
-pub(super) struct Source {
+pub(crate) struct Source {
     file: Found,
     local: Option<Arc<std::fs::File>>,
     /// Each with where it starts.
@@ -58,11 +58,15 @@ impl Source {
             Err(panic) => panic,
         };
         let from_system = cause.split_once("(os error ").and_then(|(_, code)| code.trim_end_matches(')').parse().ok());
-        let failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Err(failure.unwrap_or_else(|| match from_system {
+        Err(self.failure().unwrap_or_else(|| match from_system {
             Some(code) => self.file.failed(io::Error::from_raw_os_error(code), |error| self.damage(&error.to_string())),
             None => self.damaged(&cause.replace("Parquet error: ", "").replace("Parquet argument error: ", "")),
         }))
+    }
+
+    /// The first request that has failed.
+    pub fn failure(&self) -> Option<Error> {
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn damaged(&self, cause: &str) -> Error {

@@ -1,6 +1,6 @@
 //! Reads Parquet files, a row group at a time.
 
-mod bytes;
+pub(crate) mod bytes;
 mod footer;
 mod logical;
 mod thrift;
@@ -39,7 +39,7 @@ impl Source for ParquetSource {
             return saved::restore::<ParquetFile>(saved);
         }
         let file = ParquetFile::open_as(file, hints.reading.as_first_released)?;
-        Ok(Box::new(ParquetFile { batch_bytes: hints.batch_bytes, ..file }))
+        Ok(Box::new(file.with_batch_bytes(hints.batch_bytes)))
     }
 
     fn extensions(&self) -> &[&str] {
@@ -72,6 +72,10 @@ pub(crate) struct ParquetFile {
 impl ParquetFile {
     pub fn open(found: &Found) -> Result<Self> {
         Self::open_as(found, false)
+    }
+
+    pub(super) fn with_batch_bytes(self, batch_bytes: u64) -> Self {
+        Self { batch_bytes, ..self }
     }
 
     fn open_as(found: &Found, as_first_released: bool) -> Result<Self> {
