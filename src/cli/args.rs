@@ -54,7 +54,7 @@ pub(super) struct Shared {
     /// The memory to stay within, such as `2GiB`; rows, values and groups that do not fit go to disk [default: 80% of what there is]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_memory)]
     pub memory_limit: Option<u64>,
-    /// The folder for what does not fit [default: in the output]
+    /// The folder for what does not fit [default: in the output, or for a bucket the system's temporary folder]
     #[arg(long, global = true, value_name = "DIR")]
     pub scratch: Option<PathBuf>,
     /// The processes of a cluster, which need the same SHARDMILL_CLUSTER_KEY [default: SHARDMILL_HOSTS]
@@ -101,7 +101,7 @@ pub(super) enum Command {
     /// Show versions, rows, cardinalities, out-of-vocabulary rates and drift, and what would mend them
     #[command(after_help = "Example:\n  shardmill status out --html status.html")]
     Status {
-        /// The output folder of a pipeline that has been run
+        /// The output of a pipeline that has been run, as a folder or a URL
         #[arg(value_name = "OUT")]
         dataset: PathBuf,
         /// Also write one self-contained page, with plots
@@ -111,7 +111,7 @@ pub(super) enum Command {
     /// Check every shard and state file against its checksum; exit with status 1 if one is damaged
     #[command(after_help = "Example:\n  shardmill verify out")]
     Verify {
-        /// The output folder of a pipeline that has been run; it is only read
+        /// The output of a pipeline that has been run, as a folder or a URL; it is only read
         #[arg(value_name = "OUT")]
         dataset: PathBuf,
     },
@@ -124,26 +124,26 @@ pub(super) enum Command {
     /// Apply a dataset's encoding to other files, in order
     #[command(after_help = "Example:\n  shardmill transform out new/*.parquet -o encoded")]
     Transform {
-        /// The output folder of a pipeline that has been run; it is only read
+        /// The output of a pipeline that has been run, as a folder or a URL; it is only read
         #[arg(value_name = "OUT")]
         dataset: PathBuf,
         /// Files, folders, globs or URLs
         #[arg(required = true, value_name = "INPUT")]
         inputs: Vec<String>,
-        /// The folder to write Parquet files to
+        /// The folder or URL to write Parquet files to
         #[arg(long, short, value_name = "DIR")]
         output: PathBuf,
     },
     /// Write a self-contained encoder for serving, join tables included
     #[command(after_help = "Example:\n  shardmill export out --version 3 -o encoder")]
     Export {
-        /// The output folder of a pipeline that has been run; it is only read
+        /// The output of a pipeline that has been run, as a folder or a URL; it is only read
         #[arg(value_name = "OUT")]
         dataset: PathBuf,
         /// A version that is still within the output's `retain` [default: the latest]
         #[arg(long, value_name = "N")]
         version: Option<u64>,
-        /// The folder to write to; an earlier export there is replaced
+        /// The folder or URL to write to; an earlier export there is replaced
         #[arg(long, short, value_name = "DIR")]
         output: PathBuf,
     },

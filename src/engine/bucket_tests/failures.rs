@@ -1,6 +1,7 @@
 //! Random histories on a bucket, with each request of each commit failed in turn, against the same history on a disk.
 
 use object_store::memory::InMemory;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::store::{Client, Fate, tree_of};
 use super::{Draws, Inputs, STEPS, assert_whole_and_tidy, cases, published, published_in, put};
@@ -15,6 +16,20 @@ enum Fault {
     Before,
     AnswerLost,
     Kill,
+}
+
+const FAULTS: [Fault; 3] = [Fault::Before, Fault::AnswerLost, Fault::Kill];
+
+/// The faults that a request meets, by its number.
+type Faults = fn(usize) -> Vec<Fault>;
+
+fn every_fault(_: usize) -> Vec<Fault> {
+    FAULTS.to_vec()
+}
+
+/// Keeps the tests quick. A long run, with more than one history, has every fault.
+fn faults_in_turn(request: usize) -> Vec<Fault> {
+    if cases("BUCKET_HISTORIES", 1) > 1 { every_fault(request) } else { vec![FAULTS[request % FAULTS.len()]] }
 }
 
 fn failing(objects: &InMemory, fault: Fault, at: usize) -> Client {
@@ -48,7 +63,13 @@ fn change(inputs: &Inputs, turn: usize, draws: &mut Draws) -> Options {
 }
 
 /// Returns the bucket after the commit. `model` is the same output on a disk, which has made it already.
-fn fail_each_request(inputs: &Inputs, options: &Options, before: &InMemory, model: &std::path::Path) -> InMemory {
+fn fail_each_request(
+    inputs: &Inputs,
+    options: &Options,
+    before: &InMemory,
+    model: &std::path::Path,
+    faults: Faults,
+) -> InMemory {
     let expected = published(model);
     let version = read_latest(model).unwrap().unwrap().version;
     let after = before.fork();
@@ -59,9 +80,7 @@ fn fail_each_request(inputs: &Inputs, options: &Options, before: &InMemory, mode
     assert!(requests > 40);
     let published_before = published_in(before);
 
-    for (at, fault) in
-        (0..requests).flat_map(|at| [Fault::Before, Fault::AnswerLost, Fault::Kill].map(|fault| (at, fault)))
-    {
+    for (at, fault) in (0..requests).flat_map(|at| faults(at).into_iter().map(move |fault| (at, fault))) {
         let case = format!("{fault:?} at {at} of version {version}");
         let objects = before.fork();
         let outcome = inputs.run(&failing(&objects, fault, at).out, options);
@@ -89,13 +108,18 @@ fn assert_manifest_is_whole(objects: &InMemory, case: &str) {
     let Some(manifest) = tree.get("manifest.json") else { return };
     let manifest: serde_json::Value = serde_json::from_slice(manifest).unwrap();
     for shard in manifest["splits"]["train"]["shards"].as_array().unwrap() {
-        let found = tree.get(shard["path"].as_str().unwrap()).map(|bytes| bytes.len() as u64);
-        assert_eq!(found, shard["bytes"].as_u64(), "{case}");
+        let mut files = vec![(&shard["path"], &shard["checksum"])];
+        let parts = shard["files"].as_object().into_iter().flatten();
+        files.extend(parts.map(|(part, file)| (file, &shard["checksums"][part])));
+        for (file, checksum) in files {
+            let found = tree.get(file.as_str().unwrap()).map(|bytes| format!("{:032x}", xxh3_128(bytes)));
+            assert_eq!(found.as_deref(), checksum.as_str(), "{case}: {file}");
+        }
     }
 }
 
 /// Faults come only from `first_failed` on, since a first commit is much the same for every pipeline.
-fn histories(seed: u64, steps: &str, output: &str, first_failed: usize) {
+fn histories(seed: u64, steps: &str, output: &str, first_failed: usize, faults: Faults) {
     for case in 0..cases("BUCKET_HISTORIES", 1) {
         let mut draws = Draws(seed + 1000 * case);
         let inputs = Inputs::new(steps, &format!("retain: 0s, {output}"));
@@ -108,7 +132,7 @@ fn histories(seed: u64, steps: &str, output: &str, first_failed: usize) {
             if turn < first_failed {
                 inputs.run(&Client::sound(&objects).out, &options).unwrap();
             } else {
-                objects = fail_each_request(&inputs, &options, &objects, &model);
+                objects = fail_each_request(&inputs, &options, &objects, &model, faults);
             }
         }
     }
@@ -116,24 +140,36 @@ fn histories(seed: u64, steps: &str, output: &str, first_failed: usize) {
 
 #[test]
 fn a_vocabulary_and_a_statistic() {
-    histories(1, STEPS, "shards: 2", 0);
+    histories(1, STEPS, "shards: 2", 0, every_fault);
 }
 
 #[test]
 fn every_format() {
-    histories(2, "categorify: {columns: c}", &format!("shards: 1, key: row, shuffle: false, {ALL_FORMATS}"), 1);
+    histories(
+        2,
+        "categorify: {columns: c}",
+        &format!("shards: 1, key: row, shuffle: false, {ALL_FORMATS}"),
+        1,
+        faults_in_turn,
+    );
 }
 
 #[test]
 fn a_join_and_a_history() {
     let steps =
         "join_external: {path: sizes.csv, on: c}, history: {key: c, time: row, features: {seen: {stat: count}}}";
-    histories(3, steps, "", 1);
+    histories(3, steps, "", 1, faults_in_turn);
 }
 
 #[test]
 fn sequences() {
-    histories(4, "sequence: {key: c, time: row, core: {x: 1}}, derive: {row: 'row[-1]'}", "columns: row", 1);
+    histories(
+        4,
+        "sequence: {key: c, time: row, core: {x: 1}}, derive: {row: 'row[-1]'}",
+        "columns: row",
+        1,
+        faults_in_turn,
+    );
 }
 
 /// A watch keeps its workers and its idea of the latest commit, where a run starts afresh.

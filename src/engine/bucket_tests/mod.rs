@@ -99,7 +99,7 @@ fn a_copy_carries_on_in_either_direction() {
             let objects = uploaded(tree(&copy));
             inputs.run(&Client::sound(&objects).out, &options).unwrap();
             assert_whole_and_tidy(&objects, "uploaded");
-            assert_eq!(crate::Encoder::open(Client::sound(&objects).out, Some(2)).unwrap().current().version(), 2);
+            assert_eq!(crate::Encoder::open(Client::sound(&objects).out, Some(3)).unwrap().current().version(), 3);
             std::fs::remove_dir_all(&copy).unwrap();
             tree_of(&objects).iter().for_each(|(name, bytes)| put(&copy.join(name), bytes));
         } else {

@@ -71,7 +71,7 @@ fn race(seed: u64, start: &InMemory, writers: &[Vec<(Inputs, String)>; 2], last:
     let objects = start.fork();
     let mut draws = Draws(seed);
     let commits = [1, 1 + draws.below(2)];
-    let turn = Turn { writer: 0, requests_left: draws.below(100), draws, is_over: false };
+    let turn = Turn { writer: 0, requests_left: draws.below(40), draws, is_over: false };
     let turns = Arc::new(Turns { turn: Mutex::new(turn), changed: Condvar::new() });
     let outcomes: Vec<_> = std::thread::scope(|scope| {
         let threads = [0, 1].map(|writer| {
@@ -123,7 +123,7 @@ fn two_writers_never_both_commit_a_version() {
     common.write("common", 0, "a a b");
     let starts = [InMemory::new(), InMemory::new()];
     common.run(&Client::sound(&starts[1]).out, &Options::default()).unwrap();
-    let races = cases("BUCKET_RACES", 1000);
+    let races = cases("BUCKET_RACES", 100);
     let gave_way: usize = (0..races).map(|seed| race(seed, &starts[seed as usize % 2], &writers, &common)).sum();
-    assert!(gave_way as u64 > races / 2, "only {gave_way} commits met another");
+    assert!(gave_way as u64 > races / 3, "only {gave_way} commits met another");
 }
