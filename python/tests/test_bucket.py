@@ -70,7 +70,7 @@ def test_the_objects_are_the_files_and_every_reader_takes_the_url(project, bucke
     assert len(bucket.keys("export/")) == 2
     for served in [encoder, pickle.loads(pickle.dumps(encoder)), shardmill.Encoder(f"{bucket.url}/export")]:
         assert [served.encode(record) for record in records] == expected
-    with pytest.raises(shardmill.Error, match="lies in a dataset"):
+    with pytest.raises(shardmill.ShardmillError, match="lies in a dataset"):
         shardmill.export(url, f"{url}/export")
 
     command("transform", "out", "data/1.parquet", "-o", "encoded")
@@ -113,7 +113,7 @@ def test_an_output_within_its_input_is_not_read(project, bucket):
     project.pipeline["inputs"]["train"] = f"{bucket.url}/"
     assert [project.run(output={"path": f"{bucket.url}/out"})["rows_read"] for _ in range(2)] == [300, 0]
     project.pipeline["inputs"]["train"] = f"{bucket.url}/out/train"
-    with pytest.raises(shardmill.Error, match="lies in the output"):
+    with pytest.raises(shardmill.ShardmillError, match="lies in the output"):
         project.run()
 
 

@@ -76,8 +76,10 @@ def test_each_kind_of_change(project, mapping):
     follower.check()
     write_deltalake("data", events(range(102, 130, 3)), mode="overwrite", predicate="day = '00'")
     follower.check()
-    DeltaTable("data").optimize.compact()
-    follower.check()
+    # `deltalake` neither compacts nor adds columns to a table that has column mapping.
+    if mapping == "none":
+        assert DeltaTable("data").optimize.compact()["numFilesRemoved"]
+        follower.check()
 
     largest = max(delta_log.live_files("data"), key=lambda file: file["size"])
     delta_log.delete_rows("data", largest, [0, 3, 4])
@@ -86,15 +88,18 @@ def test_each_kind_of_change(project, mapping):
     delta_log.delete_rows("data", largest, [0, 1, 3, 4], inline=True)
     assert follower.check()["files_added"] == 1
 
-    DeltaTable("data").create_checkpoint()
     assert DeltaTable("data").vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False)
+    DeltaTable("data").create_checkpoint()
     for commit in sorted(Path("data/_delta_log").glob("*.json"))[:-1]:
         commit.unlink()
     assert not follower.check()["committed"]
     kept = DeltaTable("data").version()
-    write_deltalake("data", events(range(200, 210), extra=[1.5] * 10), mode="append", schema_mode="merge")
-    with pytest.warns(UserWarning, match="extra"):
-        assert follower.check()["rows_read"] == 10
+    if mapping == "none":
+        write_deltalake("data", events(range(200, 210), extra=[1.5] * 10), mode="append", schema_mode="merge")
+        with pytest.warns(UserWarning, match="extra"):
+            assert follower.check()["rows_read"] == 10
+    write_deltalake("data", events(range(210, 220)), mode="append", schema_mode="merge" if mapping == "none" else None)
+    follower.check()
     DeltaTable("data").restore(kept)
     follower.check()
     DeltaTable("data").delete()
@@ -245,14 +250,27 @@ def test_what_cannot_be_read_is_named_and_changes_nothing(project, damage, words
     project.run()
     before = project.manifest()
     damage()
-    with pytest.raises(shardmill.Error, match=f"data.*{words}"):
+    with pytest.raises(shardmill.ShardmillError, match=f"data.*{words}"):
         project.run()
     assert project.manifest() == before
+
+
+def test_a_bad_file_is_skipped_until_the_log_replaces_it(project):
+    for rows in [range(5), range(5, 10)]:
+        write_deltalake("data", events(rows), mode="append")
+    bad = delta_log.live_files("data")[0]
+    Path("data", bad["path"]).write_bytes(bytes(bad["size"]))
+    project.pipeline["inputs"]["train"] = {"path": "data", "on_bad_file": "skip"}
+    with pytest.warns(UserWarning, match="skipped"):
+        assert project.run()["files_skipped"] == 1
+    assert [record["row"] for record in dataset_rows(project)] == [5, 6, 7, 8, 9]
+    delta_log.commit("data", {"remove": {"path": bad["path"], "dataChange": True}})
+    assert project.run()["files_skipped"] == 0
 
 
 def test_a_part_of_a_table_is_refused(project):
     write_deltalake("data", events(range(9)), partition_by="day")
     for path in ["data/day=01", "data/*/*.parquet", "."]:
         project.pipeline["inputs"]["train"] = path
-        with pytest.raises(shardmill.Error, match="Delta table.*name that folder"):
+        with pytest.raises(shardmill.ShardmillError, match="Delta table.*name that folder"):
             project.run()

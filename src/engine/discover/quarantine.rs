@@ -43,6 +43,8 @@ struct Entry {
     reported: bool,
     /// It changed while it was read.
     moving: bool,
+    /// For a file of a table, whose stamp only the log can give: whether the latest look has found it with that stamp.
+    is_in_log: Option<Cell<bool>>,
 }
 
 impl Entry {
@@ -58,12 +60,16 @@ impl Quarantine {
             self.files.get(&key).is_some_and(|old| old.reported && old.is_about(&file.location, &file.stamp));
         let stamp = file.stamp.clone();
         let moving = file.check_unchanged().is_err();
-        self.files.insert(key, Entry { stamp, error, policy, since: Instant::now(), reported, moving });
+        let is_in_log = file.is_of_table().then(|| Cell::new(true));
+        self.files.insert(key, Entry { stamp, error, policy, since: Instant::now(), reported, moving, is_in_log });
     }
 
     /// Why the input passes over the file, if it has been tried.
     pub fn problem(&self, input: usize, file: &Found) -> Option<Error> {
         let entry = self.files.get(&(input, file.location.clone()))?;
+        if let Some(is_in_log) = &entry.is_in_log {
+            is_in_log.set(entry.is_about(&file.location, &file.stamp));
+        }
         let is_due = entry.error.kind() == ErrorKind::Io && entry.since.elapsed() >= RETRY_AFTER;
         let still_holds = entry.moving || (entry.is_about(&file.location, &file.stamp) && !is_due);
         still_holds.then(|| entry.error.clone())
@@ -98,6 +104,9 @@ impl Quarantine {
             growing.tidy();
         }
         self.files.retain(|(_, location), entry| {
+            if let Some(is_in_log) = &entry.is_in_log {
+                return is_in_log.take();
+            }
             let Ok(now) = location.stamp(&options.stop) else {
                 return location.as_local().is_none() && entry.since.elapsed() < RETRY_AFTER;
             };

@@ -31,7 +31,10 @@ fn a_store_that_cannot_create_conditionally_is_refused_before_any_work() {
     for status in ["200 OK", "501 Not Implemented"] {
         let (said, asked) = run_against(status, String::new());
         assert_mentions(&said, &["s3://lake/out", "If-None-Match"]);
-        assert!(asked.iter().all(|path| ["/lake/out/_state/lock", "/lake"].contains(&path.as_str())), "{asked:?}");
+        assert!(
+            asked.iter().all(|path| ["/lake/out/_state/lock", "/lake?delete"].contains(&path.as_str())),
+            "{asked:?}"
+        );
     }
 }
 
