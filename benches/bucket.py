@@ -31,7 +31,8 @@ KEY = "benchmark"
 
 
 @contextmanager
-def seaweedfs(folder: Path) -> Iterator[fs.S3FileSystem]:
+def seaweedfs(folder: Path) -> Iterator[tuple[fs.S3FileSystem, int]]:
+    """Gives a client, and the server's process."""
     folder.mkdir()
     identity = {"name": KEY, "credentials": [{"accessKey": KEY, "secretKey": KEY}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -43,9 +44,11 @@ def seaweedfs(folder: Path) -> Iterator[fs.S3FileSystem]:
     with subprocess.Popen(["weed", "server", *flags], cwd=folder, stderr=subprocess.DEVNULL) as server:
         try:
             wait_for_port(PORTS["s3"])
-            store = fs.S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True)
+            store = fs.S3FileSystem(
+                endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True, request_timeout=60
+            )
             store.create_dir("lake")
-            yield store
+            yield store, server.pid
         finally:
             server.kill()
 
@@ -59,7 +62,12 @@ def wait_for_port(port: int) -> None:
     sys.exit("SeaweedFS has not started")
 
 
-def criteo(folder: Path, store: fs.S3FileSystem, rounds: int) -> None:
+def processor_seconds(process: int) -> float:
+    user, system = Path(f"/proc/{process}/stat").read_text().split()[13:15]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def criteo(folder: Path, store: fs.S3FileSystem, server: int, rounds: int) -> None:
     generate(folder / "data", 5, ROWS_PER_FILE, 0, "parquet")
     fs.copy_files(str(folder / "data"), "lake/data", destination_filesystem=store)
     places = {
@@ -68,11 +76,14 @@ def criteo(folder: Path, store: fs.S3FileSystem, rounds: int) -> None:
         "bucket to bucket": ("s3://lake/data/", "s3://lake/both"),
     }
     seconds: dict[str, list[float]] = {name: [] for name in places}
+    served = dict.fromkeys(places, 0.0)
     for turn in range(rounds):
         for name, (source, output) in places.items():
             text = (HERE / "criteo.yaml").read_text().replace("data/", source)
             (folder / "criteo.yaml").write_text(text.replace("path: shardmill", f"path: {output}{turn}"))
+            served[name] -= processor_seconds(server)
             seconds[name].append(measure([SHARDMILL, "run", "criteo.yaml", "--quiet"], folder).seconds)
+            served[name] += processor_seconds(server)
             # SeaweedFS syncs nothing, so the next run would wait for its pages.
             os.sync()
         manifests = [store.open_input_stream(f"lake/{name}{turn}/manifest.json").read() for name in ("out", "both")]
@@ -81,7 +92,10 @@ def criteo(folder: Path, store: fs.S3FileSystem, rounds: int) -> None:
         shutil.rmtree(folder / f"out{turn}")
     local = statistics.median(seconds["disk to disk"])
     for name, own in seconds.items():
-        print(f"{name:17} {statistics.median(own):6.2f} s, {statistics.median(own) / local:.2f} times as long")
+        print(
+            f"{name:17} {statistics.median(own):6.2f} s, {statistics.median(own) / local:.2f} times as long", end="; "
+        )
+        print(f"the server took {served[name] / rounds:.1f} s of processor time")
 
 
 class Relay:
@@ -133,8 +147,8 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3, help="of the Criteo job")
     parser.add_argument("--commits", type=int, default=600)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, seaweedfs(Path(scratch, "store")) as lake:
+    with tempfile.TemporaryDirectory() as scratch, seaweedfs(Path(scratch, "store")) as (lake, pid):
         if arguments.rounds:
-            criteo(Path(scratch), lake, arguments.rounds)
+            criteo(Path(scratch), lake, pid, arguments.rounds)
         if arguments.commits:
             age(Path(scratch), arguments.commits)

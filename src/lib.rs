@@ -41,7 +41,7 @@ pub use {arrow_array, arrow_schema};
 pub use self::cli::command_line;
 pub use self::encoder::{Encoder, Encoding, TimeKind, Value};
 pub use self::engine::{fit, run, watch};
-pub use self::options::{Cluster, Device, Event, Options, Rewrite, Summary};
+pub use self::options::{CheckResult, Cluster, Device, Event, Options, Rewrite, Summary};
 pub use self::pipeline::Pipeline;
 pub use self::registry::Registry;
 pub use self::sink::{CommitFiles, FileKind, ListedShard, OutputRows, OutputSpec, Parts, ShardWriter, Sink};

@@ -49,6 +49,23 @@ pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     Ok(entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect())
 }
 
+/// The paths from a folder of all files below it.
+pub fn files_in(folder: &Path) -> Result<Vec<String>> {
+    if let Some(object) = Object::at(folder)? {
+        let names = object.list(&Stop::default())?.into_iter().map(|(name, _)| name);
+        return Ok(names.filter(|name| !name.is_empty()).collect());
+    }
+    let mut paths = Vec::new();
+    for name in names_in(folder)? {
+        if folder.join(&name).is_dir() {
+            paths.extend(files_in(&folder.join(&name))?.into_iter().map(|below| format!("{name}/{below}")));
+        } else {
+            paths.push(name);
+        }
+    }
+    Ok(paths)
+}
+
 /// In a bucket, a folder exists while an object lies below it.
 pub fn is_folder(path: &Path) -> Result<bool> {
     match Object::at(path)? {

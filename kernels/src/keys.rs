@@ -224,7 +224,7 @@ impl Keys {
         }
     }
 
-    /// Puts the keys of each part at that part's positions, which together cover `0..len` once.
+    /// Puts the keys of each part at that part's positions, which lie in `0..len` and differ. Any other is null.
     pub fn scatter<'a>(len: usize, parts: impl Iterator<Item = (&'a Self, &'a [u32])>) -> Self {
         let mut all = Self { cells: vec![Cell::new(0, NULL); len], arena: Vec::new() };
         for (part, positions) in parts {

@@ -1,7 +1,7 @@
 """Turns files, as they arrive, into training-ready datasets whose category ids never move."""
 
 from shardmill._batches import Batches, batches
-from shardmill._commands import export, fit, run, watch
+from shardmill._commands import delete_tag, export, fit, rollback, run, status, tag, watch
 from shardmill._encoder import Encoder
 from shardmill._errors import (
     BusyError,
@@ -38,9 +38,13 @@ __all__ = [
     "StorageError",
     "UsageError",
     "batches",
+    "delete_tag",
     "export",
     "fit",
+    "rollback",
     "run",
+    "status",
     "step",
+    "tag",
     "watch",
 ]

@@ -12,6 +12,7 @@ from typing import Any
 from shardmill import _native
 from shardmill._errors import ShardmillWarning, UsageError
 from shardmill._steps import NativeSteps, Steps, native_steps
+from shardmill._versions import Version, marked_version, number_of
 
 Path = str | os.PathLike[str]
 Flag = bool | int | Path | list[str] | None
@@ -22,8 +23,8 @@ def run(pipeline: Path | Mapping[str, Any], *, steps: Steps | None = None, **fla
     """Brings the output up to date with the inputs, and returns what `--json` would print.
 
     `pipeline` is a pipeline file, or a dict of the same shape, whose paths start at the working folder. The command's
-    flags are keywords, such as `workers=4`, `memory_limit="2GiB"` and `rebuild=True`. Ctrl-C drops the commit.
-    `steps` gives names to functions from an Arrow batch to new columns, which the pipeline can then use.
+    flags are keywords, such as `workers=4`, `memory_limit="2GiB"`, `rebuild=True` and `rebuild="item"`.
+    Ctrl-C drops the commit. `steps` gives names to functions from an Arrow batch to new columns, for the pipeline.
     """
     result: dict[str, Any] = json.loads(_native.run(_given(pipeline, steps, flags), _warner(3)))
     return result
@@ -58,13 +59,38 @@ def watch(
     )
 
 
-def export(out: Path, folder: Path, *, version: int | None = None, steps: Steps | None = None) -> dict[str, Any]:
-    """Writes a self-contained encoder of the dataset in `out` to `folder`."""
-    if version is not None and not str(version).isdecimal():
-        raise UsageError(f"`version` must be a whole number, but is `{version}`")
-    number = None if version is None else int(version)
+def export(out: Path, folder: Path, *, version: Version | None = None, steps: Steps | None = None) -> dict[str, Any]:
+    """Writes a self-contained encoder of the dataset in `out` to `folder`. `version` is a number or a tag."""
+    number = number_of(out, version)
     exported = _native.export(os.fspath(out), os.fspath(folder), number, native_steps(steps), _warner(3))
     result: dict[str, Any] = json.loads(exported)
+    return result
+
+
+def status(out: Path, *, version: Version | None = None) -> dict[str, Any]:
+    """What `status --json` would print, for the latest version or an earlier one."""
+    result: dict[str, Any] = json.loads(_native.status(os.fspath(out), number_of(out, version)))
+    return result
+
+
+def tag(out: Path, name: str, *, version: Version | None = None) -> dict[str, Any]:
+    """Keeps the latest version, or an earlier one, whole until `delete_tag`. The name then stands for its number."""
+    result: dict[str, Any] = json.loads(_native.tag(os.fspath(out), name, number_of(out, version)))
+    return result
+
+
+def delete_tag(out: Path, name: str) -> None:
+    """The next run deletes the files that only this tag has kept."""
+    _native.delete_tag(os.fspath(out), name)
+
+
+def rollback(out: Path, to: Version, *, steps: Steps | None = None) -> dict[str, Any]:
+    """Publishes a new version with the shards, counts, ids and fitted values of an earlier one.
+
+    `steps` are the functions that its pipeline was run with.
+    """
+    number, _ = marked_version(out, "to", to)
+    result: dict[str, Any] = json.loads(_native.rollback(os.fspath(out), number, native_steps(steps), _warner(3)))
     return result
 
 

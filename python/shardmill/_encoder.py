@@ -10,6 +10,7 @@ from shardmill import _native
 from shardmill._errors import GenerationError, InputError, count
 from shardmill._events import encode_sequence, is_many, with_events
 from shardmill._steps import Steps, native_steps
+from shardmill._versions import Version, marked_version, number_of
 
 Table = TypeVar("Table")
 
@@ -17,14 +18,16 @@ Table = TypeVar("Table")
 class Encoder:
     """The steps and fitted values of a dataset or an export. Any thread may use it, also during `refresh`.
 
-    With a `version` it stays at that one. `steps` are the functions that the pipeline was run with.
+    With a `version`, a number or a tag, it stays there. `steps` are the functions that the pipeline was run with.
     """
 
-    def __init__(self, path: str | os.PathLike[str], version: int | None = None, *, steps: Steps | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], version: Version | None = None, *, steps: Steps | None = None
+    ) -> None:
         self._steps = steps
         self._path = os.fspath(path) if "://" in os.fspath(path) else os.path.abspath(path)
         self._is_pinned = version is not None
-        self._open(None if version is None else count("version", version))
+        self._open(number_of(path, version))
 
     def _open(self, version: int | None) -> None:
         self._native = _native.Encoder(self._path, version, self._is_pinned, native_steps(self._steps))
@@ -74,23 +77,31 @@ class Encoder:
         return cast(Table, transform(table))
 
     def decode(self, column: str, ids: Iterable[SupportsIndex]) -> list[Any]:
-        """The values that ids stand for: a tuple for a combo, and `None` for padding, null and out of vocabulary."""
+        """The values that ids stand for: a tuple for a combo, and `None` for an id that has no value of its own."""
         values = self._native.decode(column, [count("ids", id) for id in ids])
         return [tuple(value) if isinstance(value, list) else value for value in values]
+
+    def reassigned(self, column: str, since: Version) -> list[int]:
+        """The ids that may no longer stand for what they did in that version, so that a trainer can reset their rows.
+
+        After a rollback, some of them lie past the end of today's table.
+        """
+        return self._native.reassigned(column, marked_version(self._path, "since", since)[0])
 
     def embedding_sizes(self) -> dict[str, tuple[int, int]]:
         """For each column of ids, how many rows its embedding table needs, and a width to start from."""
         return dict(self._native.embedding_sizes())
 
-    def refresh(self) -> bool:
+    def refresh(self, ids_only: bool = False) -> bool:
         """Reads the new commits, and says whether there was any.
 
-        After a rebuild, or a restore to before its version, it raises `GenerationError`.
+        After a rebuild, or a restore to before its version, it raises `GenerationError`. With `ids_only` it also does
+        for a commit that has changed a step or a fitted value in use.
         """
         # Each process has a lock of its own, since a fork may come while another thread holds the parent's.
         with self._refresh_locks.setdefault(os.getpid(), threading.RLock()):
             before = self._native
-            after = before.refreshed()
+            after = before.refreshed(bool(ids_only))
             # A signal's handler may have refreshed it meanwhile, in this very thread.
             if after is not None and self._native is before:
                 self._native = after

@@ -15,7 +15,7 @@ use crate::errors::OrRaise;
 use crate::exits::{Call, without_gil};
 use crate::flags::{self, Flags};
 use crate::steps::{Steps, registry};
-use crate::waiting::{failed, receive_polling};
+use crate::waiting::{failed, in_background, receive_polling};
 
 #[pyfunction]
 pub fn main(py: Python, arguments: Vec<OsString>) -> u8 {
@@ -91,6 +91,41 @@ pub fn export(
     let registry = registry(warn.py(), steps);
     call(Options::default(), &folder, Progress::new(true), &Listeners::of_warnings(warn), move |_, _| {
         Ok(json!(commands::export(dataset, version, output, &registry)?).to_string())
+    })
+}
+
+#[pyfunction]
+pub fn version_of(py: Python, dataset: PathBuf, version: String) -> PyResult<u64> {
+    let _call = Call::begin(py);
+    in_background(py, move || commands::version_of(dataset, &version))?.or_raise()
+}
+
+#[pyfunction]
+pub fn status(py: Python, dataset: PathBuf, version: Option<u64>) -> PyResult<String> {
+    let _call = Call::begin(py);
+    let read =
+        move || version.map_or_else(|| commands::status(&dataset), |version| commands::status_at(&dataset, version));
+    Ok(json!(in_background(py, read)?.or_raise()?).to_string())
+}
+
+#[pyfunction]
+pub fn tag(py: Python, dataset: PathBuf, name: String, version: Option<u64>) -> PyResult<String> {
+    let _call = Call::begin(py);
+    Ok(json!(in_background(py, move || commands::tag(dataset, &name, version))?.or_raise()?).to_string())
+}
+
+#[pyfunction]
+pub fn delete_tag(py: Python, dataset: PathBuf, name: String) -> PyResult<()> {
+    let _call = Call::begin(py);
+    in_background(py, move || commands::delete_tag(dataset, &name))?.or_raise()
+}
+
+#[pyfunction]
+pub fn rollback(mut dataset: PathBuf, version: u64, steps: Steps, warn: Bound<PyAny>) -> PyResult<String> {
+    let folder = WorkingFolder::fix(vec![&mut dataset]);
+    let registry = registry(warn.py(), steps);
+    call(Options::default(), &folder, Progress::new(true), &Listeners::of_warnings(warn), move |options, _| {
+        Ok(json!(commands::rollback(dataset, version, &registry, options)?).to_string())
     })
 }
 

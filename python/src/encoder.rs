@@ -123,10 +123,12 @@ impl Encoder {
     }
 
     /// `None` if nothing has changed.
-    fn refreshed(&self, py: Python) -> PyResult<Option<Self>> {
+    fn refreshed(&self, py: Python, ids_only: bool) -> PyResult<Option<Self>> {
         let _call = Call::begin(py);
         let copy = self.inner.clone();
-        let copy = in_background(py, move || copy.refresh().map(|_| copy))?.or_raise()?;
+        let copy =
+            in_background(py, move || if ids_only { copy.refresh_ids_only() } else { copy.refresh() }.map(|_| copy))?
+                .or_raise()?;
         if Arc::ptr_eq(&copy.current(), &self.encoding) {
             return Ok(None);
         }
@@ -200,6 +202,10 @@ impl Encoder {
     fn decode<'py>(&self, py: Python<'py>, column: &str, ids: Vec<i64>) -> PyResult<Bound<'py, PyAny>> {
         let _call = Call::begin(py);
         to_python(py, Value::List(without_gil(py, || self.encoding.decode(column, &ids)).or_raise()?))
+    }
+
+    fn reassigned(&self, column: &str, since: u64) -> PyResult<Vec<i64>> {
+        self.encoding.reassigned(column, since).or_raise()
     }
 
     fn embedding_sizes(&self) -> Vec<(String, (u64, u64))> {

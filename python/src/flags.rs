@@ -11,7 +11,7 @@ use shardmill_base::wording::nearest;
 /// A keyword that is `True` has no text.
 pub type Flags = BTreeMap<String, Option<PathBuf>>;
 
-const SWITCHES: [&str; 4] = ["dry_run", "drop_missing", "quiet", "json"];
+const SWITCHES: [&str; 6] = ["dry_run", "check", "accept", "drop_missing", "quiet", "json"];
 const REWRITES: [(&str, Rewrite); 3] =
     [("reshuffle", Rewrite::Reshuffle), ("refit", Rewrite::Refit), ("rebuild", Rewrite::Rebuild)];
 const VALUES: [&str; 9] =
@@ -27,6 +27,12 @@ pub fn options(flags: &Flags, may_rewrite: bool, folder: &WorkingFolder) -> Resu
     };
     let mut options =
         Options::default().dry_run(flags.contains_key("dry_run")).drop_missing(flags.contains_key("drop_missing"));
+    options = options.check(flags.contains_key("check")).accept(flags.contains_key("accept"));
+    if flags.contains_key("check") && !flags.contains_key("dry_run") {
+        return Err(
+            Error::usage("`check` is for a dry run, since any other checks anyway").with_remedy("add `dry_run=True`")
+        );
+    }
     let workers = |text: &str| text.parse().ok().filter(|workers| (1..=256).contains(workers));
     if let Some(workers) = read(flags, "workers", "a number from 1 to 256", workers)? {
         options = options.workers(workers);
@@ -48,7 +54,10 @@ pub fn options(flags: &Flags, may_rewrite: bool, folder: &WorkingFolder) -> Resu
     }
     match REWRITES.iter().filter(|(name, _)| flags.contains_key(*name)).collect::<Vec<_>>()[..] {
         [] => {}
-        [&(_, rewrite)] => options = options.rewrite(rewrite),
+        [&(name, rewrite)] => match &flags[name] {
+            Some(columns) => options = options.rebuild_columns([columns.to_string_lossy()]),
+            None => options = options.rewrite(rewrite),
+        },
         _ => return Err(Error::usage("give only one of `reshuffle`, `refit` and `rebuild`")),
     }
 
@@ -81,7 +90,7 @@ fn check_names(flags: &Flags, may_rewrite: bool) -> Result<()> {
                 None => format!("the keywords are `{}`", known.join("`, `")),
             };
             return Err(Error::usage(format!("unknown keyword `{name}`")).with_remedy(remedy));
-        } else if is_switch && value.is_some() {
+        } else if is_switch && value.is_some() && name != "rebuild" {
             return Err(Error::usage(format!("`{name}` must be `True` or `False`")));
         } else if !is_switch && value.is_none() {
             return Err(Error::usage(format!("`{name}` needs a value, and not `True`")));

@@ -19,7 +19,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::commands::{export, fit, main, run, watch};
+    use super::commands::{delete_tag, export, fit, main, rollback, run, status, tag, version_of, watch};
     #[pymodule_export]
     use super::encoder::Encoder;
     #[pymodule_export]

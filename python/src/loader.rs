@@ -50,11 +50,11 @@ pub struct Batches {
 #[pymethods]
 impl Batches {
     #[new]
-    fn new(py: Python, plan: &str, epoch: u64, start_batch: u64, worker: (u64, u64)) -> PyResult<Self> {
+    fn new(py: Python, plan: &str, epoch: u64, start_batch: u64, worker: (u64, u64), taken: u64) -> PyResult<Self> {
         let _call = Call::begin(py);
         let arrays = Arrays::new(py)?;
         let loader: Loader = serde_json::from_str(plan).map_err(refused)?;
-        let batches = without_gil(py, || loader.read(epoch, start_batch, worker)).or_raise()?;
+        let batches = without_gil(py, || loader.resume(epoch, start_batch, worker, taken)).or_raise()?;
         Ok(Self { batches: Some(Mutex::new(batches)), process: std::process::id(), arrays })
     }
 

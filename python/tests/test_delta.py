@@ -268,6 +268,19 @@ def test_a_bad_file_is_skipped_until_the_log_replaces_it(project):
     assert project.run()["files_skipped"] == 0
 
 
+def test_a_table_that_cannot_be_used_says_why(project):
+    write_deltalake("data", events(range(9)))
+    assert b'"row_groups":1' in subprocess.check_output([*COMMAND, "inspect", "data", "--json"])
+    shutil.copytree("data", "a%20b")
+    shutil.copytree("data", "emptied")
+    DeltaTable("emptied").delete()
+    Path("data", delta_log.live_files("data")[0]["path"]).unlink()
+    for path, words in [("a%20b", "hexadecimal"), ("emptied", "no rows"), ("data", "vacuumed")]:
+        project.pipeline["inputs"]["train"] = path
+        with pytest.raises(shardmill.ShardmillError, match=words):
+            project.run()
+
+
 def test_a_part_of_a_table_is_refused(project):
     write_deltalake("data", events(range(9)), partition_by="day")
     for path in ["data/day=01", "data/*/*.parquet", "."]:

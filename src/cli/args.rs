@@ -107,6 +107,37 @@ pub(super) enum Command {
         /// Also write one self-contained page, with plots
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
+        /// A tag, or a version that is still within the output's `retain` [default: the latest]
+        #[arg(long, value_name = "VERSION")]
+        version: Option<String>,
+        /// Exit with status 1 if anything needs attention
+        #[arg(long)]
+        check: bool,
+    },
+    /// Keep a version whole, past `retain`, under a name
+    #[command(after_help = "Examples:\n  shardmill tag out model-7\n  shardmill tag out model-7 --delete")]
+    Tag {
+        /// The output of a pipeline that has been run, as a folder or a URL
+        #[arg(value_name = "OUT")]
+        dataset: PathBuf,
+        /// Letters, digits, `_`, `-` and `.`, and not just a number
+        name: String,
+        /// Another tag, or a version that is still within the output's `retain` [default: the latest]
+        #[arg(long, value_name = "VERSION")]
+        version: Option<String>,
+        /// Delete the tag; the next run deletes the files that only it has kept
+        #[arg(long, conflicts_with = "version")]
+        delete: bool,
+    },
+    /// Publish a new version with the shards, counts, ids and fitted values of an earlier one
+    #[command(after_help = "Example:\n  shardmill rollback out --to 12")]
+    Rollback {
+        /// The output of a pipeline that has been run, as a folder or a URL
+        #[arg(value_name = "OUT")]
+        dataset: PathBuf,
+        /// A tag, or a version that is still within the output's `retain`
+        #[arg(long, value_name = "VERSION")]
+        to: String,
     },
     /// Check every shard and state file against its checksum; exit with status 1 if one is damaged
     #[command(after_help = "Example:\n  shardmill verify out")]
@@ -130,6 +161,9 @@ pub(super) enum Command {
         /// Files, folders, globs or URLs
         #[arg(required = true, value_name = "INPUT")]
         inputs: Vec<String>,
+        /// A tag, or a version that is still within the output's `retain` [default: the latest]
+        #[arg(long, value_name = "VERSION")]
+        version: Option<String>,
         /// The folder or URL to write Parquet files to
         #[arg(long, short, value_name = "DIR")]
         output: PathBuf,
@@ -140,9 +174,9 @@ pub(super) enum Command {
         /// The output of a pipeline that has been run, as a folder or a URL; it is only read
         #[arg(value_name = "OUT")]
         dataset: PathBuf,
-        /// A version that is still within the output's `retain` [default: the latest]
-        #[arg(long, value_name = "N")]
-        version: Option<u64>,
+        /// A tag, or a version that is still within the output's `retain` [default: the latest]
+        #[arg(long, value_name = "VERSION")]
+        version: Option<String>,
         /// The folder or URL to write to; an earlier export there is replaced
         #[arg(long, short, value_name = "DIR")]
         output: PathBuf,
@@ -189,6 +223,12 @@ pub(super) struct Update {
     /// Say what would be done, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// With `--dry-run`, also read the new files and give the figures of the pipeline's `checks`
+    #[arg(long, requires = "dry_run")]
+    pub check: bool,
+    /// Commit even if a check fails
+    #[arg(long)]
+    pub accept: bool,
     /// Take out the rows of files that have gone, even under `on_missing: keep`
     #[arg(long)]
     pub drop_missing: bool,
@@ -218,7 +258,7 @@ pub(super) struct RewriteFlags {
     /// The same, after refreshing fitted values such as means; no id moves
     #[arg(long)]
     pub refit: bool,
-    /// The same, after ranking the ids afresh; starts a new generation, and writes tables from old ids to new
-    #[arg(long)]
-    pub rebuild: bool,
+    /// The same, after ranking the ids afresh, or only those of some columns; starts a new generation, and writes tables from old ids to new
+    #[arg(long, value_name = "COLUMN", num_args = 0..=1, require_equals = true)]
+    pub rebuild: Option<Vec<String>>,
 }

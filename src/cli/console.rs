@@ -92,8 +92,13 @@ impl Console {
 
     /// A result that says itself what is wrong. It stays the only line of JSON, though the command fails.
     pub fn record_findings(&self, result: &impl Serialize) {
-        self.has_findings.store(true, Ordering::Relaxed);
+        self.note_findings();
         self.record(result);
+    }
+
+    /// Says the same of the result that has been recorded.
+    pub fn note_findings(&self) {
+        self.has_findings.store(true, Ordering::Relaxed);
     }
 
     pub fn message(&self, message: impl Display) {
@@ -224,7 +229,11 @@ fn describe(folder: &Path, summary: &Summary) -> String {
     };
     match &summary.dry_run {
         Some(actions) if !actions.is_empty() => {
-            return actions.iter().map(|action| format!("would {action}")).collect::<Vec<_>>().join("\n");
+            let checks = summary
+                .checks
+                .iter()
+                .map(|own| format!("{} {}", if own.passed { "passes" } else { "FAILS" }, own.message));
+            return actions.iter().map(|action| format!("would {action}")).chain(checks).collect::<Vec<_>>().join("\n");
         }
         _ if version == 0 => {
             return format!(

@@ -14,6 +14,7 @@ mod status;
 mod table;
 mod tools;
 mod verify;
+mod versions;
 mod watch;
 mod working_folder;
 
@@ -24,6 +25,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use shardmill_base::error::silence_caught_panics;
 pub use shardmill_base::lock::ForkGuard;
+use shardmill_base::wording::counted;
 
 use self::args::{Arguments, Command, RewriteFlags, Shared, Update};
 use self::console::Console;
@@ -31,7 +33,7 @@ pub use self::console::{Progress, Told};
 use self::signals::Signals;
 pub use self::working_folder::WorkingFolder;
 pub use crate::options::ClusterFlags;
-use crate::{Device, Error, ErrorKind, Options, Pipeline, Registry, Result, Rewrite, Stop, commands};
+use crate::{Device, Error, ErrorKind, Options, Pipeline, Registry, Result, Rewrite, Stop, Summary, commands};
 
 /// The whole `shardmill` command, with the steps, sources and sinks of `registry`. Call it from your own `main`.
 ///
@@ -163,22 +165,27 @@ fn execute(
     match command {
         Command::Run { update, rewrite } => {
             let pipeline = load(&update)?;
-            let options = with_rewrite(options, &rewrite).dry_run(update.dry_run).drop_missing(update.drop_missing);
-            console.summary(pipeline.output_folder(), &commands::run(&pipeline, &options)?);
+            let options = with_update(with_rewrite(options, &rewrite), &update);
+            report(&pipeline, &update, &commands::run(&pipeline, &options)?, console)?;
         }
         Command::Watch(arguments) => watch::watch(arguments, registry, options, console)?,
-        Command::Status { dataset, html } => status::show(&dataset, html.as_deref(), console)?,
+        Command::Status { dataset, html, version, check } => {
+            status::show(&dataset, versions::number(&dataset, version)?, html.as_deref(), check, console)?
+        }
+        Command::Tag { dataset, name, delete: true, .. } => versions::delete_tag(&dataset, &name, console)?,
+        Command::Tag { dataset, name, version, .. } => versions::tag(&dataset, &name, version, console)?,
+        Command::Rollback { dataset, to } => versions::rollback(&dataset, &to, registry, &options, console)?,
         Command::Verify { dataset } => verify::verify(&dataset, &options, console)?,
         Command::Fit { update } => {
             let pipeline = load(&update)?;
-            let options = options.dry_run(update.dry_run).drop_missing(update.drop_missing);
-            console.summary(pipeline.output_folder(), &commands::fit(&pipeline, &options)?);
+            report(&pipeline, &update, &commands::fit(&pipeline, &with_update(options, &update))?, console)?;
         }
-        Command::Transform { dataset, inputs, output } => {
+        Command::Transform { dataset, inputs, version, output } => {
+            let options = versions::number(&dataset, version)?.into_iter().fold(options, Options::version);
             console.transformed(&output, &commands::transform_with(dataset, &inputs, &output, registry, &options)?)
         }
         Command::Export { dataset, version, output } => {
-            let exported = commands::export(dataset, version, &output, registry)?;
+            let exported = commands::export(&dataset, versions::number(&dataset, version)?, &output, registry)?;
             console.record(&exported);
             console.say(format!("{}: exported the encoder of version {}", output.display(), exported.version));
         }
@@ -197,9 +204,25 @@ fn execute(
     Ok(())
 }
 
+fn with_update(options: Options, flags: &Update) -> Options {
+    options.dry_run(flags.dry_run).check(flags.check).accept(flags.accept).drop_missing(flags.drop_missing)
+}
+
+/// A dry run that has found a check to fail ends as the run would.
+fn report(pipeline: &Pipeline, flags: &Update, summary: &Summary, console: &Console) -> Result<()> {
+    let failed = summary.checks.iter().filter(|check| !check.passed && !flags.accept).count() as u64;
+    console.summary(pipeline.output_folder(), summary);
+    if failed == 0 {
+        return Ok(());
+    }
+    console.note_findings();
+    Err(Error::input(format!("{} would fail", counted(failed, "check")))
+        .with_remedy("mend or remove the files, or pass `--accept`"))
+}
+
 fn with_rewrite(options: Options, flags: &RewriteFlags) -> Options {
-    if flags.rebuild {
-        options.rewrite(Rewrite::Rebuild)
+    if let Some(columns) = &flags.rebuild {
+        if columns.is_empty() { options.rewrite(Rewrite::Rebuild) } else { options.rebuild_columns(columns) }
     } else if flags.refit {
         options.rewrite(Rewrite::Refit)
     } else if flags.reshuffle {

@@ -23,11 +23,13 @@ pub use self::export::{Exported, export};
 pub use self::gpu_check::{GpuCheck, GpuFigures, JobFigures, gpu_check};
 #[cfg(feature = "grid")]
 pub use self::grid::{grid, watch_grid};
-pub use crate::engine::{fit, run, watch};
+pub use crate::engine::{RolledBack, fit, rollback, run, watch};
 pub use crate::expr::functions;
 pub use crate::published::status::{
-    Finding, HistoryStatus, SequenceStatus, SplitStatus, Status, VocabularyStatus, status,
+    ColumnStatus, FileStatus, Finding, HistoryStatus, SequenceStatus, SplitStatus, Status, VocabularyStatus, status,
+    status_at,
 };
+pub use crate::published::tags::{Tag, delete_tag, tag, version_of};
 pub use crate::published::verify::{DamagedFile, Verification, verify};
 pub use crate::tools::Written;
 pub use crate::tools::init::init;

@@ -1,11 +1,12 @@
 //! One version's steps and fitted values.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int32Array};
 use arrow_schema::SchemaRef;
-use shardmill_base::error::{Error, Result};
+use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_base::wording::grouped;
 use shardmill_kernels::{Interner, Keys};
 use shardmill_operators::VocabularySpec;
@@ -16,8 +17,9 @@ use super::from_arrow::value_at;
 use super::mapped::{Look, MappedRuns};
 use super::recipe::Recipe;
 use super::value::Value;
+use crate::model::id_log::IdLog;
 use crate::model::lists::{elements, list_of};
-use crate::model::state::embedding_dim;
+use crate::model::state::{embedding_dim, generation_at};
 use crate::pipeline::Plan;
 use crate::sink::Ids;
 use crate::steps::sequence::Short;
@@ -34,6 +36,8 @@ pub struct Encoding {
     pub(super) plan: Arc<Plan>,
     /// By vocabulary, its values with their ids.
     pub(super) ids: Vec<MappedRuns>,
+    /// For the vocabularies that have one.
+    pub(super) id_logs: Arc<BTreeMap<usize, IdLog>>,
     /// By table, the summaries in use.
     pub(super) groups: Vec<MappedRuns>,
     /// By join, the rows of its large table.
@@ -53,7 +57,7 @@ impl Encoding {
     pub(super) fn new(
         recipe: Recipe,
         plan: Arc<Plan>,
-        ids: Vec<MappedRuns>,
+        (ids, id_logs): (Vec<MappedRuns>, BTreeMap<usize, IdLog>),
         groups: Vec<MappedRuns>,
         joins: Vec<MappedRuns>,
         events: Events,
@@ -77,7 +81,20 @@ impl Encoding {
         };
         let encoded_fields = for_records.iter().filter_map(encoded_field).collect();
         let recipe = Arc::new(recipe);
-        Self { recipe, plan, ids, groups, joins, events, for_records, encoded_fields, specs, offsets, cardinalities }
+        Self {
+            recipe,
+            plan,
+            ids,
+            id_logs: Arc::new(id_logs),
+            groups,
+            joins,
+            events,
+            for_records,
+            encoded_fields,
+            specs,
+            offsets,
+            cardinalities,
+        }
     }
 
     /// That of the commit that it is from.
@@ -124,7 +141,7 @@ impl Encoding {
     }
 
     /// The values that the ids of a column or a vocabulary stand for: a list of its parts for a combo, and null for
-    /// padding, null and the out-of-vocabulary buckets.
+    /// padding, null, the out-of-vocabulary buckets, and an id whose value was erased or recycled.
     pub fn decode(&self, column: &str, ids: &[i64]) -> Result<Vec<Value>> {
         let vocabulary = self.vocabulary_of(column)?;
         let about = &self.plan.program.vocabularies[vocabulary];
@@ -139,16 +156,63 @@ impl Encoding {
             ))
             .with_remedy("if it is a newer one, refresh first"));
         }
+        let log = self.id_logs.get(&vocabulary);
+        let has_value = |id: i64| id >= first && log.is_none_or(|log| !log.vacant.contains((id - offset) as u32));
         let keys =
-            self.ids[vocabulary].values_of(ids.iter().filter(|&&id| id >= first).map(|&id| (id - offset) as u32))?;
+            self.ids[vocabulary].values_of(ids.iter().filter(|&&id| has_value(id)).map(|&id| (id - offset) as u32))?;
         let parts = about.key.to_arrays(&keys)?;
         let mut rows = 0..;
-        let value = |&id: &i64| match ((id >= first).then(|| rows.next()).flatten(), &parts[..]) {
+        let value = |&id: &i64| match (has_value(id).then(|| rows.next()).flatten(), &parts[..]) {
             (None, _) => Ok(Value::Null),
             (Some(row), [only]) => value_at(only, row),
             (Some(row), parts) => parts.iter().map(|part| value_at(part, row)).collect::<Result<_>>().map(Value::List),
         };
         ids.iter().map(value).collect()
+    }
+
+    /// The ids of a column or a vocabulary that may no longer stand for what they did in the version `since`, in order,
+    /// so that a trainer can reset those rows of its table.
+    ///
+    /// They are those that have lost their value or got another, by recycling, an erasure or a rollback. After a rollback
+    /// some lie past the end of today's table. A version of another generation is an error.
+    pub fn reassigned(&self, column: &str, since: u64) -> Result<Vec<i64>> {
+        let Recipe { version, generation, ref generations, .. } = *self.recipe;
+        let refusal =
+            |problem: String, remedy: &str| Err(Error::new(ErrorKind::Generation, problem).with_remedy(remedy));
+        if since > version {
+            return refusal(
+                format!("`since` is version {since}, and this encoder is at {version}"),
+                "refresh it first",
+            );
+        }
+        if let Some(other) = generation_at(generations, since).filter(|other| *other != generation) {
+            let problem =
+                format!("version {since} has the ids of generation {other}, and this encoder those of {generation}");
+            return refusal(problem, "carry the model across with `categories/remap.*`");
+        }
+        let mut columns = self.plan.sinks.spec.columns.iter();
+        if columns.any(|own| own.field.name() == column && matches!(own.ids, Some(Ids::Buckets(_)))) {
+            return Ok(Vec::new());
+        }
+        let vocabulary = self.vocabulary_of(column)?;
+        let Some(log) = self.id_logs.get(&vocabulary) else { return Ok(Vec::new()) };
+        match log.reassigned(since) {
+            Some(ids) => Ok(ids.iter().map(|id| self.offsets[vocabulary] as i64 + i64::from(id)).collect()),
+            None => refusal(
+                format!("a rollback has undone version {since}, whose ids of `{column}` could no longer be read"),
+                "go on from a model of the restored version",
+            ),
+        }
+    }
+
+    /// What makes it encode a record otherwise than an earlier encoding, apart from ids, groups and joined rows that are new.
+    pub(super) fn change_since(&self, earlier: &Self) -> Option<&'static str> {
+        let is_refitted = self.recipe.refitted_in != earlier.recipe.refitted_in && !self.groups.is_empty();
+        if self.plan.encoded_as != earlier.plan.encoded_as {
+            Some("a step")
+        } else {
+            (is_refitted || self.recipe.statistics != earlier.recipe.statistics).then_some("a fitted value in use")
+        }
     }
 
     fn vocabulary_of(&self, name: &str) -> Result<usize> {

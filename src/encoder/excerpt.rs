@@ -67,7 +67,14 @@ pub(super) fn excerpt(pipeline: &Pipeline, plan: &Plan) -> Result<Excerpt> {
             output += &format!(", {key}: {}", to_text(node));
         }
     }
-    let pipeline = format!("inputs: {{train: in}}\nsteps: [{}]\noutput: {{{output}}}\n", steps.join(", "));
+    let optional: BTreeSet<&String> = pipeline.inputs.iter().flat_map(|input| &input.optional_columns).collect();
+    let optional: Vec<String> = optional.into_iter().map(|name| to_text(&document.with_text(name))).collect();
+    let input = if optional.is_empty() {
+        "in".to_owned()
+    } else {
+        format!("{{path: in, optional_columns: [{}]}}", optional.join(", "))
+    };
+    let pipeline = format!("inputs: {{train: {input}}}\nsteps: [{}]\noutput: {{{output}}}\n", steps.join(", "));
     Ok(Excerpt { pipeline, tables, needed })
 }
 

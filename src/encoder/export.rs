@@ -100,7 +100,12 @@ impl Encoding {
         let histories =
             self.recipe.histories.iter().map(|own| self.copy_history(own, segment)).collect::<Result<_>>()?;
         let core_values = self.recipe.core_values.as_ref().map(|own| self.copy_core(own, segment)).transpose()?;
+        let mut id_logs = BTreeMap::new();
+        for (&index, log) in self.id_logs.iter() {
+            id_logs.insert(index, segment.append_frame(&postcard::to_stdvec(log).map_err(Error::internal)?)?);
+        }
         Ok(Recipe {
+            id_logs,
             core_values,
             pipeline,
             attached,

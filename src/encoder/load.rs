@@ -14,6 +14,7 @@ use crate::model::events::FileOrder;
 use crate::published::history::Descent;
 use crate::published::tables;
 use crate::steps::NamedTable;
+use crate::store::read_value;
 
 pub(super) fn first(origin: &Origin, version: Option<u64>) -> Result<Encoding> {
     build_latest(origin, origin.recipe(version)?, version, None)
@@ -136,5 +137,7 @@ fn build(origin: &Origin, recipe: Recipe, before: Option<&Encoding>) -> Result<E
         newer: vec![Vec::new(); recipe.histories.len()],
     };
     mapper.finish()?;
-    Ok(Encoding::new(recipe, plan, ids, groups, joins, events))
+    let logs = recipe.id_logs.iter().map(|(&index, extent)| Ok((index, read_value(origin.frames(extent)?)?)));
+    let logs = logs.collect::<Result<_>>()?;
+    Ok(Encoding::new(recipe, plan, (ids, logs), groups, joins, events))
 }

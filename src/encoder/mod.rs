@@ -20,7 +20,7 @@ mod value;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use shardmill_base::error::Result;
+use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_base::paths::absolute;
 
 pub use self::encoding::Encoding;
@@ -48,7 +48,7 @@ pub struct Encoder {
 
 impl Encoder {
     /// Opens a pipeline's output folder, or an [export](Encoding::export), on a disk or by its URL in a bucket. With a `version` it stays at that one, which
-    /// must be the latest or still be within the output's `retain`.
+    /// must be the latest, be tagged, or still be within the output's `retain`.
     pub fn open(folder: impl AsRef<Path>, version: Option<u64>) -> Result<Self> {
         Self::open_with(folder, version, &Registry::default())
     }
@@ -77,10 +77,32 @@ impl Encoder {
     /// It refuses, with [`ErrorKind::Generation`](crate::ErrorKind::Generation), to take up ids that have been ranked
     /// afresh, or to go on in a dataset that was restored to before this version.
     pub fn refresh(&self) -> Result<bool> {
+        self.refresh_if(|_, _| Ok(()))
+    }
+
+    /// [`refresh`](Self::refresh), but it also refuses a commit that has changed a step or a fitted value in use, which a
+    /// trained model has not seen.
+    pub fn refresh_ids_only(&self) -> Result<bool> {
+        self.refresh_if(|before, next| {
+            let Some(change) = next.change_since(before) else { return Ok(()) };
+            let problem = format!(
+                "{change} has changed between version {} and {}, and only ids may",
+                before.version(),
+                next.version()
+            );
+            Err(Error::new(ErrorKind::Generation, problem)
+                .with_remedy("open a new encoder along with a model that was trained on that version")
+                .in_file(self.origin.folder.display()))
+        })
+    }
+
+    /// `check` gets the present encoding and the next.
+    fn refresh_if(&self, check: impl Fn(&Encoding, &Encoding) -> Result<()>) -> Result<bool> {
         let _alone = self.refreshing.lock().unwrap_or_else(PoisonError::into_inner);
         let before = self.current();
         let next = if self.is_pinned { None } else { load::next(&self.origin, &before)? };
         let Some(next) = next else { return Ok(false) };
+        check(&before, &next)?;
         let is_newer = next.version() > before.version();
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(next);
         Ok(is_newer)

@@ -18,11 +18,11 @@ use super::events::ServedHistory;
 use crate::model::ledger::Extent;
 use crate::model::state::{Fitted, State, StepVersion};
 use crate::published::history::{MarkedVersion, Marks, marks_of};
-use crate::published::{StoredPipeline, state_at};
+use crate::published::{EXPORT_FILE, StoredPipeline, state_at};
 use crate::registry::Registry;
 use crate::store::{Frames, open_beside, open_segment, read_frames, read_frames_beside};
 
-pub(super) const FILE: &str = "encoder.json";
+pub(super) const FILE: &str = EXPORT_FILE;
 const FORMAT_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,8 +39,16 @@ pub(super) struct Recipe {
     #[serde(with = "crate::model::schema")]
     pub schema: SchemaRef,
     pub statistics: Vec<Option<Fitted>>,
-    /// By vocabulary, how many values have an id.
+    /// These two are as in [`State`].
+    #[serde(default)]
+    pub generations: BTreeMap<u64, u64>,
+    #[serde(default)]
+    pub refitted_in: u64,
+    /// By vocabulary, how many ids it has given out.
     pub sizes: Vec<u32>,
+    /// Likewise, its [`IdLog`](crate::model::id_log::IdLog) if it has one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub id_logs: BTreeMap<usize, Extent>,
     /// The tables that steps name.
     pub attached: BTreeMap<String, Extent>,
     /// For those that are large, the runs of their joins.
@@ -90,6 +98,14 @@ impl From<State> for Recipe {
             core_values: state.sequence.map(|sequence| sequence.core_values),
             statistics: state.statistics.iter().map(|statistic| statistic.in_use).collect(),
             sizes: state.vocabularies.iter().map(|vocabulary| vocabulary.size).collect(),
+            id_logs: state
+                .vocabularies
+                .iter()
+                .enumerate()
+                .filter_map(|(index, own)| Some((index, own.id_log.clone()?)))
+                .collect(),
+            generations: state.generations,
+            refitted_in: state.refitted_in,
             indexes: state
                 .attached
                 .iter()
@@ -133,7 +149,12 @@ impl Recipe {
         let runs =
             self.ids.iter().chain(&self.groups).flatten().chain(self.indexes.values().flat_map(BTreeMap::values));
         let pieces = runs.flat_map(|run| &run.pieces).chain(self.pieces_of_events());
-        self.log.iter().chain(self.attached.values()).cloned().chain(pieces.map(Extent::of_piece))
+        self.log
+            .iter()
+            .chain(self.attached.values())
+            .chain(self.id_logs.values())
+            .cloned()
+            .chain(pieces.map(Extent::of_piece))
     }
 
     /// Those of its histories and its sequence.

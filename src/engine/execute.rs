@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use shardmill_base::error::{Error, ErrorKind};
 use shardmill_base::wording::counted;
 
+use super::commit::draft::Draft;
 use super::commit::job_builder::JobBuilder;
 use super::commit::journal::Journal;
 use super::commit::runs::JobRuns;
@@ -19,12 +20,10 @@ use crate::model::state::StoredTable;
 use crate::options::{Event, Options};
 use crate::published::tables;
 use crate::source::batch_bytes;
-use crate::store::{STATE, Staging, Store};
 
 pub(super) struct Execution<'a> {
     pub builder: &'a JobBuilder<'a>,
-    pub store: &'a Store,
-    pub staging: &'a Staging,
+    pub draft: &'a Draft<'a>,
     pub attached: &'a BTreeMap<String, StoredTable>,
     pub executor: &'a Executor,
     pub options: &'a Options,
@@ -36,16 +35,20 @@ pub(super) struct Execution<'a> {
 
 impl Execution<'_> {
     pub fn run(&self, workers: &mut Workers) -> Result<(Outcome, JobRuns), CommitError> {
-        let Self { builder, store, staging, options, .. } = *self;
+        let Self { builder, draft, options, .. } = *self;
+        let staging = &draft.staging;
         let commit_plan = builder.commit_plan;
-        let (mut journal, resumed) = Journal::start(store, staging, builder.pipeline, commit_plan)?;
+        let (mut journal, resumed) = match draft.store {
+            Some(store) => Journal::start(store, staging, builder.pipeline, commit_plan)?,
+            None => Default::default(),
+        };
         if !resumed.files.is_empty() {
             let files = counted(resumed.files.len() as u64, "file");
             options.tell(Event::Note(format!("going on with the counts of {files} from an earlier attempt")));
         }
         let threads = options.worker_count();
         let assigner = builder.assign(self.job()?, &resumed, self.executor.worker_count(options), threads)?;
-        let budget = Budget::new(options, &store.root().join(STATE));
+        let budget = Budget::new(options, &draft.work_folder());
         budget.forecast(&commit_plan.plan, assigner.input(), self.executor.processes(), options);
         let mut collector = Collector::new(staging, options, assigner.rows());
         for (&file, own) in &resumed.files {
@@ -101,9 +104,9 @@ impl Execution<'_> {
         Ok(Job {
             is_last: self.is_last,
             batch_bytes: batch_bytes(self.options),
-            root: self.store.root().to_owned(),
-            staging: self.staging.folder().to_owned(),
-            sequence: self.store.next_sequence(),
+            root: self.draft.root.to_owned(),
+            staging: self.draft.staging.folder().to_owned(),
+            sequence: self.draft.sequence,
             joins: tables::runs_of(joins, |path| Some(&self.attached.get(path)?.indexes))?,
             ..Job::default()
         })

@@ -193,6 +193,29 @@ fn the_same_in_every_format() {
 }
 
 #[test]
+fn an_erasure_that_also_gives_recycled_ids_out() {
+    fn prepare(folder: &Path) {
+        let input = "{path: data/, exclude: {column: c, path: erased/}}";
+        let text = format!(
+            "inputs: {{train: {input}}}\nsteps: [categorify: {{columns: c, recycle_after: 1}}]\noutput: {{path: out, retain: 0s}}"
+        );
+        put(&folder.join("pipeline.yaml"), text);
+        put(&folder.join("erased/none.csv"), "c\n");
+        a_commit_and_changes(folder);
+        commit(folder, &Options::default(), Fault::Full, usize::MAX).0.unwrap();
+        std::fs::remove_file(folder.join("data/c")).unwrap();
+        commit(folder, &Options::default(), Fault::Full, usize::MAX).0.unwrap();
+        write(folder, "d", 40, "g h b e");
+        put(&folder.join("erased/some.csv"), "c\nb\n");
+    }
+    let segments = fail_each_operation("", prepare, Options::default());
+    assert!(
+        ["held", "ids-log", "excluded0"].iter().all(|kind| segments.contains(&format!("4-{kind}"))),
+        "{segments:?}"
+    );
+}
+
+#[test]
 fn a_rebuild() {
     fail_each_operation("shards: 2", a_commit_and_changes, Options::default().rewrite(Rewrite::Rebuild));
 }

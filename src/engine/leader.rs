@@ -6,32 +6,28 @@ use std::time::{Duration, Instant};
 use shardmill_base::error::{Error, ErrorKind, Result};
 use tracing::{debug, info};
 
-use super::commit::histories::{self, Histories};
-use super::commit::job_builder::JobBuilder;
-use super::commit::next_state::settle;
-use super::commit::publish::Publisher;
-use super::commit::sequence::{self, Sequence};
-use super::commit::tables::TableWriter;
-use super::commit::{checks, file_stats};
+use super::attempt::{Attempt, Warm};
+use super::commit::checks;
+use super::commit::draft::Draft;
 use super::discover::compare::discover;
-use super::discover::discovery::{Discovery, Rules};
+use super::discover::discovery::Rules;
 use super::discover::error::CommitError;
+use super::discover::exclusions::Exclusions;
 use super::discover::growing::Growing;
 use super::discover::quarantine::Quarantine;
-use super::execute::Execution;
+use super::dry_run;
 use super::plan::attachments::Attachments;
 use super::plan::commit_plan::CommitPlan;
 use super::plan::opening::Opened;
 use super::plan::planner::Planner;
+use super::refresh::{self, Refresh};
 use crate::exec::executor::Executor;
 use crate::exec::job::budget::Budget;
-use crate::exec::job::outcome::Outcome;
-use crate::exec::workers::Workers;
 use crate::model::state::State;
 use crate::options::{Options, Summary};
 use crate::pipeline::{OnBadFile, Pipeline, Plan};
 use crate::sink::metadata::{manifest, stats};
-use crate::store::{Inventory, STATE, Storage, Store, damage_apart, read_frames};
+use crate::store::{Inventory, STATE, Storage, Store};
 
 /// How long a run waits before each new try at an input that gave an I/O error.
 const RETRIES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
@@ -63,12 +59,6 @@ impl Mode {
     }
 }
 
-/// Workers that are kept for the next commit, since they know how many ids the latest has given out.
-struct Warm {
-    workers: Workers,
-    plan: Arc<Plan>,
-}
-
 pub(super) struct Leader<'a> {
     pipeline: &'a Pipeline,
     options: Options,
@@ -81,6 +71,7 @@ pub(super) struct Leader<'a> {
     storage: Arc<dyn Storage>,
     state: Option<State>,
     plan: Option<(Arc<Plan>, Attachments)>,
+    exclusions: Exclusions,
     quarantine: Quarantine,
     opened: Opened,
     /// It has got through one look at the inputs.
@@ -122,6 +113,7 @@ impl<'a> Leader<'a> {
             storage,
             state,
             plan: None,
+            exclusions: Exclusions::default(),
             quarantine: Quarantine::default(),
             opened: Opened::default(),
             is_under_way: false,
@@ -154,7 +146,13 @@ impl<'a> Leader<'a> {
             let files = match self.attempt(export).map_err(|error| self.blame_other_writer(error)) {
                 Ok(summary) => break summary,
                 Err(CommitError::Files(files)) => files,
-                Err(CommitError::Other(error)) => return Err(error),
+                Err(CommitError::Checks(files, _)) if watching => {
+                    files
+                        .into_iter()
+                        .for_each(|(input, file, error)| self.quarantine.hold_back(input, &file, error, &self.options));
+                    continue;
+                }
+                Err(CommitError::Other(error) | CommitError::Checks(_, error)) => return Err(error),
             };
             for (input, file, error) in files {
                 // A file that changed under the reader may look bad without being so.
@@ -173,6 +171,7 @@ impl<'a> Leader<'a> {
         };
         // `--reshuffle`, `--refit` and `--rebuild` apply only to the first commit of a watch.
         self.options.rewrite = None;
+        self.options.reranked.clear();
         self.opened = Opened::default();
         self.is_under_way = true;
         // An attempt's counts are of no use once the output is up to date without them.
@@ -200,19 +199,10 @@ impl<'a> Leader<'a> {
         else {
             return Ok(());
         };
-        let planner = Planner {
-            pipeline: self.pipeline,
-            options: &Options::default(),
-            state: Some(state),
-            plan: self.plan.clone(),
-            writes: false,
-            is_under_way: false,
-        };
         let state_lags = state.categories_lag;
-        let exported =
-            planner.plan_commit(Discovery::unchanged(self.pipeline, state), &mut Opened::default()).and_then(
-                |commit_plan| commit_plan.map(|commit_plan| self.commit(&commit_plan, state_lags, true)).transpose(),
-            );
+        let exported = refresh::plan(self.pipeline, state, self.plan.clone()).and_then(|commit_plan| {
+            commit_plan.map(|commit_plan| self.commit(&commit_plan, state_lags, true)).transpose()
+        });
         match exported {
             Err(CommitError::Other(error)) => Err(error),
             _ => Ok(()),
@@ -221,6 +211,16 @@ impl<'a> Leader<'a> {
 
     fn attempt(&mut self, export: bool) -> Result<Summary, CommitError> {
         let pipeline = self.pipeline;
+        let mut warnings = Vec::new();
+        let exclusions =
+            self.exclusions.refreshed(pipeline, self.state.as_ref(), &self.quarantine, &self.options, &mut warnings);
+        // Nothing is committed while a list cannot be read, since its rows might come in.
+        let waits = |error: &Error| self.mode == Mode::Watch && error.kind() == ErrorKind::Input;
+        self.exclusions =
+            exclusions.map_err(|error| if waits(&error) { error.with_kind(ErrorKind::Io) } else { error })?;
+        if self.exclusions.erase() || !self.options.reranked.is_empty() {
+            self.migrate()?;
+        }
         let state = self.state.as_ref();
         let rules = Rules {
             patient: self.mode == Mode::Watch,
@@ -230,12 +230,14 @@ impl<'a> Leader<'a> {
         };
         let discovery = discover(pipeline, state, &rules)?;
         debug!(files = discovery.members.len(), removed = discovery.removed.len(), "listed the inputs");
-        self.quarantine.warn_once(&discovery.warnings, &self.options);
+        warnings.extend(discovery.warnings.iter().cloned());
+        self.quarantine.warn_once(&warnings, &self.options);
         let planner = Planner {
             pipeline,
             options: &self.options,
             state,
             plan: self.plan.clone(),
+            exclusions: Some(&self.exclusions),
             writes: self.mode != Mode::Fit,
             is_under_way: self.is_under_way,
         };
@@ -258,7 +260,11 @@ impl<'a> Leader<'a> {
         let Some(store) = &self.store else {
             let inputs = commit_plan.reads.iter().map(|read| (read.opened.rows(), read.opened.found.stamp.bytes));
             self.forecast_spill(&commit_plan.plan, inputs.fold((0, 0), |all, own| (all.0 + own.0, all.1 + own.1)));
-            return Ok(forecast(&commit_plan, state));
+            let mut summary = dry_run::forecast(pipeline, &commit_plan, state);
+            if self.options.check {
+                summary.checks = dry_run::check(pipeline, &commit_plan, state, &self.options, self.skips())?;
+            }
+            return Ok(summary);
         };
         if let Some(inventory) = inventory.as_ref().filter(|_| !self.checked) {
             [manifest::PATH, stats::PATH].into_iter().try_for_each(|path| store.check_free(path))?;
@@ -272,7 +278,9 @@ impl<'a> Leader<'a> {
             self.next_checks = checks_began + checks_began.elapsed().saturating_sub(CHEAP_CHECKS) * CHECKS_REST;
         }
         let ids = state.map_or(0, State::held);
-        let lags = commit_plan.changes_counts(pipeline) || state.is_some_and(|state| state.categories_lag);
+        let may_free_ids = commit_plan.plan.program.recycles() && commit_plan.kind.makes_version();
+        let lags =
+            commit_plan.changes_counts(pipeline) || may_free_ids || state.is_some_and(|state| state.categories_lag);
         let copied = state
             .iter()
             .flat_map(|state| state.shard_files())
@@ -325,94 +333,48 @@ impl<'a> Leader<'a> {
     }
 
     fn commit(&mut self, commit_plan: &CommitPlan, export: bool, copy: bool) -> Result<Summary, CommitError> {
-        let mut warm =
-            self.warm.take().filter(|warm| !commit_plan.kind.recounts() && Arc::ptr_eq(&warm.plan, &commit_plan.plan));
-        let (Some(store), state) = (&self.store, self.state.as_ref()) else { return Ok(Summary::default()) };
-        let remap = !commit_plan.kind.keeps_ids() && state.map_or(Ok(false), |state| self.can_read_ids(state))?;
-        commit_plan.log();
-        let builder = JobBuilder {
+        let skips = self.skips();
+        let Some(store) = &mut self.store else { return Ok(Summary::default()) };
+        let attempt = Attempt {
             pipeline: self.pipeline,
+            options: &self.options,
+            executor: &self.executor,
+            storage: &self.storage,
             commit_plan,
-            state,
-            base: file_stats::remaining(store.root(), state, commit_plan)?,
-            histories: Histories::new(commit_plan, state),
-            sequence: Sequence::new(self.pipeline, commit_plan, state),
+            state: self.state.as_ref(),
+            is_rollback: false,
             export,
             copy,
-            remap,
-            stop: &self.options.stop,
+            is_last: self.mode != Mode::Watch,
+            skips,
+            is_under_way: self.is_under_way,
         };
         let staging = store.stage()?;
-        let writer = TableWriter { store, staging: &staging, commit_plan, options: &self.options };
-        // A table that is being replaced under a watch will soon be whole again.
-        let for_now = |error: Error| {
-            if self.is_under_way && error.kind() != ErrorKind::Stopped { error.with_kind(ErrorKind::Io) } else { error }
-        };
-        let attached = writer.write_all(state).map_err(for_now)?;
-        let mut outcome = Outcome::default();
-        let mut runs = None;
-        if commit_plan.kind.makes_version() || export {
-            let kept = state.filter(|_| commit_plan.kind.keeps_ids());
-            let started = warm.take().map_or_else(|| self.start_workers(commit_plan.plan.clone(), kept), Ok)?;
-            let execution = Execution {
-                builder: &builder,
-                store,
-                staging: &staging,
-                attached: &attached,
-                executor: &self.executor,
-                options: &self.options,
-                is_last: self.mode != Mode::Watch,
-                skips: (0..self.pipeline.inputs.len())
-                    .map(|input| matches!(self.policy(input), OnBadFile::Skip))
-                    .collect(),
-            };
-            let executed = execution.run(&mut warm.insert(started).workers)?;
-            (outcome, runs) = (executed.0, Some(executed.1));
-            info!(rows_read = outcome.rows_read, shards = outcome.shards.len(), "the workers have finished");
-        }
-        let running_stats = file_stats::store(&staging, store.next_sequence(), self.pipeline, commit_plan, &outcome)?;
-        let mut settled = settle(&builder, &outcome, runs.as_ref(), running_stats, attached)?;
-        let commit = Publisher::new(store, &staging).prepare(&builder, &outcome, &settled)?;
-        let mut warnings = checks::numeric_warnings(state, &settled.state);
-        warnings.extend(checks::row_warnings(commit_plan, &outcome, &settled.state));
-        warnings.extend(histories::warnings(&outcome, &settled.state));
-        if commit_plan.kind.makes_version() {
-            let memory = self.options.memory().saturating_mul(self.executor.processes() as u64);
-            warnings.extend(sequence::warnings(&outcome, &settled.state, memory));
-        }
-        // The ranges of a shared table close with their first fit.
-        let has_shared_table = commit_plan.plan.program.vocabularies.iter().any(|own| own.shared_table.is_some());
-        if commit_plan.kind.recounts() && has_shared_table {
-            warm = None;
-        }
+        let mut warm = self.warm.take();
+        let mut prepared = attempt.prepare(&Draft::of(store, staging.clone()), &mut warm)?;
         self.options.stop.check()?;
-        if let Some(store) = &mut self.store {
-            store.commit(&staging, commit, self.state.as_mut(), &mut settled.state)?;
-        }
-        info!(generation = settled.state.generation, version = settled.state.version, "published");
+        store.commit(&staging, prepared.commit, self.state.as_mut(), &mut prepared.state)?;
+        info!(generation = prepared.state.generation, version = prepared.state.version, "published");
 
-        commit_plan.warnings.iter().chain(&warnings).for_each(|warning| self.options.warn(warning));
+        prepared.warnings.iter().for_each(|warning| self.options.warn(warning));
         commit_plan.reads.iter().for_each(|read| {
             self.quarantine.clear(commit_plan.discovery.members[read.member].input, &read.opened.found)
         });
         self.warm = warm.filter(|_| self.mode == Mode::Watch);
-        self.state = Some(settled.state);
-        let note = settled.note;
-        let added = commit_plan.reads.iter().filter(|read| commit_plan.discovery.members[read.member].record.is_none());
-        Ok(Summary {
-            committed: commit_plan.kind.makes_version(),
-            files_added: note.files_added,
-            files_removed: note.files_removed,
-            rows_read: outcome.rows_read,
-            rows_unassigned: outcome.rows_unassigned,
-            rows_written: note.rows_written,
-            rows_removed: note.rows_removed,
-            rows_duplicate: outcome.rows_duplicate,
-            shards_written: outcome.shards.len() as u64,
-            new_ids: note.new_ids,
-            arrivals: added.map(|read| read.opened.found.stamp.changed.max(read.opened.found.stamp.modified)).collect(),
-            ..Summary::default()
-        })
+        self.state = Some(prepared.state);
+        Ok(prepared.summary)
+    }
+
+    /// Values can be taken only out of runs, so a dataset of format 1 first gets those, in a commit with no new version.
+    fn migrate(&mut self) -> Result<()> {
+        let (Some(store), Some(state)) = (&mut self.store, &mut self.state) else { return Ok(()) };
+        if state.log.extents.is_empty() {
+            return Ok(());
+        }
+        let refresh = Refresh::of(state, store.root(), &self.pipeline.registry, &self.storage, &self.options)?;
+        let staging = store.stage()?;
+        *state = refresh.commit(store, staging, &mut state.clone(), state).inspect_err(|_| store.abandon(false))?;
+        Ok(())
     }
 
     /// Says how much will spill to disk, if any will. `input` are the rows to read, and their bytes.
@@ -426,41 +388,8 @@ impl<'a> Leader<'a> {
         self.pipeline.inputs[input].on_bad_file.unwrap_or(default)
     }
 
-    /// `kept` is the commit whose ids stay.
-    fn start_workers(&self, plan: Arc<Plan>, kept: Option<&State>) -> Result<Warm> {
-        let folder = self.pipeline.output.folder.join(STATE);
-        let workers = self.executor.start_workers(&plan, kept, self.storage.clone(), &folder, &self.options)?;
-        Ok(Warm { workers, plan })
-    }
-
-    /// A rebuild is the way out of damaged vocabularies, so it must not depend on them.
-    fn can_read_ids(&self, state: &State) -> Result<bool> {
-        let read = |extent| read_frames(&self.pipeline.output.folder, extent)?.try_for_each(|frame| frame.map(drop));
-        let extents = state.keyed_extents();
-        let problem = damage_apart(&self.pipeline.output.folder, extents.iter().try_for_each(read))?.err();
-        Ok(problem.inspect(|error| self.options.warn(format!("no remap tables can be written: {error}"))).is_none())
-    }
-}
-
-fn forecast(commit_plan: &CommitPlan, state: Option<&State>) -> Summary {
-    let rows = |written_only: bool| {
-        commit_plan.reads.iter().filter(|read| read.written || !written_only).map(|read| read.opened.rows()).sum()
-    };
-    let in_shards = state.map(State::written_files).unwrap_or_default();
-    Summary {
-        files_added: commit_plan.files_added(),
-        files_removed: commit_plan.discovery.removed.len() as u64,
-        rows_read: rows(false),
-        // How many rows events make is not known before they are read.
-        rows_written: if commit_plan.plan.program.sequence.is_some() { 0 } else { rows(true) },
-        rows_removed: commit_plan
-            .discovery
-            .removed
-            .iter()
-            .filter(|record| in_shards.contains(&record.id) && commit_plan.writes)
-            .map(|record| record.rows)
-            .sum(),
-        dry_run: Some(commit_plan.describe(state.is_none())),
-        ..Summary::default()
+    /// By input, whether its bad files are skipped.
+    fn skips(&self) -> Vec<bool> {
+        (0..self.pipeline.inputs.len()).map(|input| self.policy(input) == OnBadFile::Skip).collect()
     }
 }

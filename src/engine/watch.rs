@@ -152,9 +152,9 @@ impl Events {
     fn follow(&mut self, pipeline: &Pipeline, options: &Options) {
         let (Some(watcher), lister) = (&mut self.watcher, lister(pipeline, &options.stop)) else { return };
         self.followed.retain(|folder| folder.exists());
-        for (folder, is_deep) in
-            pipeline.inputs.iter().flat_map(|input| &input.paths).filter_map(|path| lister.folder_of(path))
-        {
+        let paths = pipeline.inputs.iter().flat_map(|input| &input.paths);
+        let lists = pipeline.excludes().flat_map(|exclude| &exclude.paths);
+        for (folder, is_deep) in paths.chain(lists).filter_map(|path| lister.folder_of(path)) {
             if folder.exists() && self.followed.insert(folder.clone()) {
                 _ = watcher
                     .watch(&folder, if is_deep { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive });

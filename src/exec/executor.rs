@@ -107,7 +107,7 @@ fn take_part(
     let Some(cluster) = options.cluster.as_ref().filter(|cluster| cluster.hosts.len() > 1) else {
         return work(pipeline, options, Executor::default());
     };
-    let command = format!("{command} {:?} {}", options.rewrite, options.dry_run);
+    let command = format!("{command} {:?} {:?} {}", options.rewrite, options.reranked, options.dry_run);
     let text = pipeline.text.lines().map(str::trim_end).filter(|line| !line.is_empty());
     let rendezvous = Rendezvous::open(cluster, command, signature(text), options.worker_count())?;
     if cluster.process > 0 {

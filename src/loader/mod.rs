@@ -2,10 +2,12 @@
 
 #![allow(missing_docs)]
 
+mod interleave;
 mod prefetch;
 mod schedule;
 mod shards;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,15 +18,18 @@ use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_base::paths::absolute;
 use shardmill_kernels::Permutation;
 
+use self::interleave::{Interleave, Slice, rows_in, shares};
 use self::prefetch::{Prefetch, Span};
 use self::schedule::Schedule;
 use self::shards::Shards;
 use crate::model::schema::item_type;
+use crate::model::state::{State, generation_at};
 use crate::published::history::{Descent, MarkedVersion};
 use crate::published::{StoredPipeline, latest_state, state_at, tables};
 use crate::registry::Registry;
 use crate::sink::formats::parquet;
 use crate::source::files::hive::{Partition, parse_folder};
+use crate::store::read_earlier;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
@@ -42,7 +47,15 @@ pub struct Request {
     world_size: u64,
     drop_last: bool,
     prefetch: usize,
+    /// How many shards are read side by side. With 0, each rank reads one run of them.
+    #[serde(default)]
+    interleave: u64,
+    #[serde(default)]
+    seed: u64,
 }
+
+/// Each lane holds a decoded row group or two, and has threads of its own.
+const MOST_LANES: u64 = 256;
 
 /// One version's shards. It can be sent to another process, and outlives the record of its commit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,6 +76,8 @@ pub struct Loader {
 struct Shard {
     path: String,
     rows: u64,
+    #[serde(default)]
+    version: u64,
     #[serde(default)]
     bytes: Option<u64>,
     partition: Partition,
@@ -91,6 +106,27 @@ impl Request {
         }
         Ok(())
     }
+
+    /// An error unless a model that was trained up to `since` can go on with the shards of `state`.
+    fn check_since(&self, dataset: &Path, state: &State) -> Result<()> {
+        let Some(since) = self.since.filter(|since| *since > 0) else { return Ok(()) };
+        let State { version, generation, .. } = *state;
+        if since > version {
+            let problem = format!("`since` is version {since}, which comes after version {version}, the one to read");
+            return Err(Error::new(ErrorKind::Generation, problem).with_remedy("give an earlier one"));
+        }
+        let mut then = generation_at(&state.generations, since);
+        // Earlier releases did not note where a generation began.
+        if then.is_none() && generation > 1 {
+            then = read_earlier(dataset, since)?.map(|earlier| earlier.generation);
+        }
+        let Some(then) = then.filter(|then| *then != generation) else { return Ok(()) };
+        let problem = format!(
+            "`since` is version {since} of generation {then}, and the ids are now those of generation {generation}"
+        );
+        Err(Error::new(ErrorKind::Generation, problem)
+            .with_remedy("carry the model across with `categories/remap.*`, and leave `since` out"))
+    }
 }
 
 impl Loader {
@@ -99,11 +135,17 @@ impl Loader {
         if request.batch_size == 0 || rank >= world_size {
             return Err(Error::usage("`batch_size` must be at least 1, and `rank` must be from 0 to `world_size` - 1"));
         }
+        if request.interleave > MOST_LANES {
+            return Err(Error::usage(format!("`interleave` may be up to {MOST_LANES}")));
+        }
         // The process may change its working folder at any time.
         let root = absolute(dataset)?;
         let state = state_at(&root, request.version)?;
         let place = dataset.display();
-        request.check_versions(&root).map_err(|error| error.in_file(&place))?;
+        request
+            .check_versions(&root)
+            .and_then(|()| request.check_since(&root, &state))
+            .map_err(|error| error.in_file(&place))?;
         if !state.split_names().contains(&split.as_str()) {
             return Err(Error::usage(format!("there is no split `{split}`"))
                 .suggesting(split, state.split_names())
@@ -122,6 +164,7 @@ impl Loader {
                 files.filter(|(file, _)| file.kind.format == parquet::NAME).map(|(file, rows)| Shard {
                     path: file.path.clone(),
                     rows,
+                    version: shard_set.version,
                     bytes: Some(file.bytes),
                     partition: shard_set.partition.split('/').filter_map(parse_folder).collect(),
                 })
@@ -188,44 +231,94 @@ impl Loader {
     }
 
     /// The share of this rank's batches that one of so many workers takes, less the first `start` that they gave in turn.
-    pub fn read(&self, epoch: u64, start: u64, (worker, workers): (u64, u64)) -> Result<Batches> {
+    pub fn read(&self, epoch: u64, start: u64, worker: (u64, u64)) -> Result<Batches> {
+        self.resume(epoch, start, worker, 0)
+    }
+
+    /// The same, less the `taken` that this worker has given since.
+    pub fn resume(&self, epoch: u64, start: u64, (worker, workers): (u64, u64), taken: u64) -> Result<Batches> {
         let version = MarkedVersion { version: self.version, mark: self.mark.clone() };
-        let shards = Shards::new(self.root.clone(), self.identity.clone(), version);
+        let shards = Arc::new(Shards::new(self.root.clone(), self.identity.clone(), version));
         shards.check_history()?;
-        let schedule = self.schedule();
+        let (schedule, slices) = self.slices(epoch);
+        let mut own = schedule.share(start, worker, workers.max(1));
+        own.start = own.start.saturating_add(taken).min(own.end);
+        let lengths: Vec<u64> = slices.iter().map(|lane| rows_in(lane)).collect();
+        let [starts, ends] = [own.start, own.end].map(|batch| shares(&lengths, schedule.start_of(batch)));
+        let ahead = self.request.prefetch.div_ceil(slices.len().max(1));
+        let mut lanes = Vec::new();
+        for (lane, slices) in slices.iter().enumerate() {
+            let spans = self.spans(slices, starts[lane]..ends[lane]);
+            lanes.push(Lane {
+                prefetch: Prefetch::start(shards.clone(), self.schema.clone(), spans, ahead)?,
+                rest: None,
+            });
+        }
+        Ok(Batches { lanes, lengths, schedule, own })
+    }
+
+    /// The lanes of an epoch, and which of their rows are this rank's.
+    fn slices(&self, epoch: u64) -> (Schedule, Vec<Vec<Slice>>) {
+        let Request { interleave, seed, rank, world_size, .. } = self.request;
+        if interleave > 0 {
+            let sizes: Vec<(u64, u64)> = self.shards.iter().map(|shard| (shard.version, shard.rows)).collect();
+            let lanes = Interleave { lanes: interleave, seed, epoch, rank, world_size }.lanes(&sizes);
+            return (self.schedule().of_own_rows(lanes.iter().map(|lane| rows_in(lane)).sum()), lanes);
+        }
         let count = self.shards.len() as u64;
-        let own = schedule.share(start, worker, workers.max(1));
-        let wanted = schedule.start_of(own.start)..schedule.start_of(own.end);
+        // Seed 0 keeps the orders of the releases that had no seed.
+        let key = epoch ^ seed.rotate_left(32);
+        let order = if key == 0 { (0..count).collect() } else { Permutation::new(count, key).rows(0..count) };
+        let whole = |index: u64| (index as usize, 0..self.shards[index as usize].rows);
+        (self.schedule(), vec![order.into_iter().map(whole).collect()])
+    }
+
+    /// The `wanted` rows of a lane.
+    fn spans(&self, lane: &[Slice], wanted: Range<u64>) -> Vec<Span> {
         let mut first = 0;
-        let order = if epoch == 0 { (0..count).collect() } else { Permutation::new(count, epoch).rows(0..count) };
-        let spans = order.into_iter().filter_map(|index| {
-            let shard = &self.shards[index as usize];
-            let rows = wanted.start.saturating_sub(first)..wanted.end.saturating_sub(first).min(shard.rows);
-            first += shard.rows;
-            (!rows.is_empty()).then(|| Span { shard: shard.clone(), rows })
-        });
-        let prefetch = Prefetch::start(Arc::new(shards), self.schema.clone(), spans.collect(), self.request.prefetch)?;
-        Ok(Batches { prefetch, schedule, own, rest: None })
+        let span = |(index, rows): &Slice| {
+            let length = rows.end - rows.start;
+            let [start, end] =
+                [wanted.start, wanted.end].map(|edge| rows.start + edge.saturating_sub(first).min(length));
+            first += length;
+            (start < end).then(|| Span { shard: self.shards[*index].clone(), rows: start..end })
+        };
+        lane.iter().filter_map(span).collect()
     }
 }
 
 pub struct Batches {
-    prefetch: Prefetch,
+    lanes: Vec<Lane>,
+    lengths: Vec<u64>,
     schedule: Schedule,
-    own: std::ops::Range<u64>,
+    own: Range<u64>,
+}
+
+struct Lane {
+    prefetch: Prefetch,
     /// What the last batch left of a decoded piece.
     rest: Option<RecordBatch>,
 }
 
-impl Batches {
-    fn take(&mut self, mut wanted: usize) -> Result<RecordBatch> {
-        let mut pieces = Vec::new();
+impl Lane {
+    fn take(&mut self, mut wanted: usize, pieces: &mut Vec<RecordBatch>) -> Result<()> {
         while wanted > 0 {
             let piece = self.rest.take().map_or_else(|| self.prefetch.next(), Ok)?;
             let taken = wanted.min(piece.num_rows());
             self.rest = (taken < piece.num_rows()).then(|| piece.slice(taken, piece.num_rows() - taken));
             pieces.push(piece.slice(0, taken));
             wanted -= taken;
+        }
+        Ok(())
+    }
+}
+
+impl Batches {
+    fn take(&mut self, batch: u64) -> Result<RecordBatch> {
+        let [starts, ends] = [batch, batch + 1].map(|batch| shares(&self.lengths, self.schedule.start_of(batch)));
+        let mut pieces = Vec::new();
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
+            lane.take((ends[index] - starts[index]) as usize, &mut pieces)?;
         }
         match pieces.len() {
             1 => Ok(pieces.remove(0)),
@@ -240,7 +333,6 @@ impl Iterator for Batches {
 
     fn next(&mut self) -> Option<Self::Item> {
         let batch = self.own.next()?;
-        let taken = self.take((self.schedule.start_of(batch + 1) - self.schedule.start_of(batch)) as usize);
-        Some(taken.inspect_err(|_| self.own = 0..0))
+        Some(self.take(batch).inspect_err(|_| self.own = 0..0))
     }
 }

@@ -23,6 +23,11 @@ impl Schedule {
         Self { first_row: edge(rank), rows: edge(rank + 1) - edge(rank), batch_size, batches }
     }
 
+    /// For a rank that counts its own rows from 0, and has so many.
+    pub fn of_own_rows(self, rows: u64) -> Self {
+        Self { first_row: 0, rows, ..self }
+    }
+
     /// A rank that is a row short of its last batch takes that row from the one before.
     pub fn start_of(&self, batch: u64) -> u64 {
         self.first_row + batch.saturating_mul(self.batch_size).min(self.rows - (self.batches - batch))

@@ -1,5 +1,7 @@
 //! The input files that have been counted, and what each contributed.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use shardmill_base::file::{FileKey, Stamp};
 use shardmill_kernels::Moments;
@@ -68,6 +70,9 @@ pub(crate) struct FileRecord {
     /// Its [`RunningStats`], by split.
     #[serde(rename = "notes")]
     pub running_stats: Extent,
+    /// Its [`HeldIds`](super::id_log::HeldIds), if some vocabulary recycles its ids.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_ids: Option<Extent>,
 }
 
 /// What some rows add to the running statistics, in the order of the plan's statistics and vocabularies.
@@ -76,13 +81,27 @@ pub(crate) struct RunningStats {
     pub rows: u64,
     pub moments: Vec<Moments>,
     pub cells: Vec<Cells>,
+    /// By input column, before any step. Earlier releases did not count these.
+    #[serde(default)]
+    pub nulls: BTreeMap<String, Cells>,
 }
 
-/// How many values went to a vocabulary.
+/// How many values of a column or a vocabulary were there, and how many were null.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Cells {
     pub present: u64,
     pub missing: u64,
+}
+
+impl Cells {
+    pub fn add(&mut self, other: Self) {
+        self.present += other.present;
+        self.missing += other.missing;
+    }
+
+    pub fn null_rate(self) -> f64 {
+        self.missing as f64 / (self.present + self.missing).max(1) as f64
+    }
 }
 
 impl RunningStats {
@@ -102,9 +121,10 @@ impl RunningStats {
             self.moments_at(statistic).merge(moments);
         }
         for (vocabulary, cells) in other.cells.iter().enumerate() {
-            let own = self.cells_at(vocabulary);
-            own.present += cells.present;
-            own.missing += cells.missing;
+            self.cells_at(vocabulary).add(*cells);
+        }
+        for (column, cells) in &other.nulls {
+            self.nulls.entry(column.clone()).or_default().add(*cells);
         }
     }
 }

@@ -57,6 +57,9 @@ impl From<KindName> for String {
 pub(crate) struct Naming {
     /// The version that began the series. The first has TFDS's usual names, which give the number of shards.
     pub version: Option<u64>,
+    /// A rollback has restored it, so its next names may have been used already.
+    #[serde(default)]
+    pub is_closed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -71,6 +71,21 @@ pub(crate) struct State {
     /// Drawn for each of the latest versions. They tell this history from one that a restored backup has abandoned.
     #[serde(default)]
     pub marks: BTreeMap<u64, String>,
+    /// By each version that has changed the generation, the generation from then on. Earlier releases did not note them.
+    #[serde(default)]
+    pub generations: BTreeMap<u64, u64>,
+    /// By vocabulary, the two generations that its latest table from old ids to new joins.
+    #[serde(default)]
+    pub remaps: BTreeMap<String, (u64, u64)>,
+    /// The version that last refreshed the fitted values, or 0.
+    #[serde(default)]
+    pub refitted_in: u64,
+    /// By input and column, the [`ValueHashes`](super::value_hashes::ValueHashes) of all that has ever been excluded.
+    #[serde(default)]
+    pub exclusions: BTreeMap<String, Extent>,
+    /// The version that last erased a value, or 0.
+    #[serde(default)]
+    pub erased_in: u64,
 }
 
 /// Which code a step's name stood for.
@@ -216,8 +231,16 @@ pub(crate) struct Vocabulary {
     pub first_id: u32,
     /// How many values may have an id.
     pub capacity: Option<u32>,
-    /// How many values have one.
+    /// How many ids it has given out.
     pub size: u32,
+    /// How many of those have lost their value since.
+    #[serde(default)]
+    pub vacant: u32,
+    /// Its [`IdLog`](super::id_log::IdLog), if it has anything to say.
+    #[serde(default)]
+    pub id_log: Option<Extent>,
+    #[serde(default)]
+    pub recycle_after: Option<u64>,
     /// The version that gave out its latest id.
     pub grown_in: u64,
     /// Occurrences, in the fitted splits: of null, of values with an id, and of values without.
@@ -235,12 +258,33 @@ pub(crate) struct Vocabulary {
     pub exported: Option<String>,
 }
 
+/// That of a version, by a later state's `generations`. `None` if they do not say.
+pub(crate) fn generation_at(generations: &BTreeMap<u64, u64>, version: u64) -> Option<u64> {
+    generations.range(..=version).next_back().map(|(_, generation)| *generation)
+}
+
 /// NVTabular's rule of thumb.
 pub(crate) fn embedding_dim(cardinality: u64) -> u64 {
     ((1.6 * (cardinality as f64).powf(0.56)).round() as u64).clamp(16, 512)
 }
 
 impl Vocabulary {
+    /// How many values have an id.
+    pub fn values_with_id(&self) -> u32 {
+        self.size - self.vacant
+    }
+
+    /// Whether no more values can get an id, for now.
+    pub fn is_full(&self) -> bool {
+        let may_reuse = self.vacant > 0 && self.recycle_after.is_some();
+        self.capacity.is_some_and(|capacity| self.size >= capacity) && !may_reuse
+    }
+
+    /// The ids that it has given out, without its offset.
+    pub fn ids(&self) -> std::ops::Range<u32> {
+        self.first_id..self.first_id + self.size
+    }
+
     /// How many values it holds, with or without an id.
     pub fn held(&self) -> u64 {
         u64::from(self.size) + self.cut_values
@@ -267,6 +311,14 @@ pub(crate) struct CommitNote {
     /// Of the category cells that it wrote, those that were not null, and those without an id of their own.
     pub cells: u64,
     pub out_of_vocabulary: u64,
+    /// That share for each vocabulary, and the share of nulls in each input column of the added rows. Zeros are left out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub out_of_vocabulary_rates: BTreeMap<String, f32>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub null_rates: BTreeMap<String, f32>,
+    /// For a rollback, the version that it has restored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored: Option<u64>,
 }
 
 impl State {
@@ -307,6 +359,23 @@ impl State {
         self.shard_files()
             .filter(move |(shard_set, file)| shard_set.split == split && file.kind.format == format)
             .map(|(_, file)| file)
+    }
+
+    /// The number of the next rebuild's generation. After a rollback, the one that follows this may have been used.
+    pub fn next_generation(&self) -> u64 {
+        1 + self.generations.values().copied().fold(self.generation, u64::max)
+    }
+
+    /// Its `generations`, once the next version has this one.
+    pub fn generations_with(&self, next: u64) -> BTreeMap<u64, u64> {
+        let mut all = self.generations.clone();
+        if next != self.generation {
+            if all.is_empty() {
+                all.insert(if self.generation == 1 { 1 } else { self.version }, self.generation);
+            }
+            all.insert(self.version + 1, next);
+        }
+        all
     }
 
     /// Whether some whole copy is behind this commit.
@@ -357,6 +426,11 @@ impl State {
             .find(|vocabulary| vocabulary.name == name)
     }
 
+    pub fn vocabulary_mut(&mut self, name: &str) -> Option<&mut Vocabulary> {
+        let dormant = self.dormant.vocabularies.iter_mut().map(|(vocabulary, _)| vocabulary);
+        self.vocabularies.iter_mut().chain(dormant).find(|vocabulary| vocabulary.name == name)
+    }
+
     /// Whether it has ever counted a row. Until then its columns are not fixed.
     pub fn has_rows(&self) -> bool {
         self.held() > 0 || self.files.iter().any(|file| file.rows > 0)
@@ -381,7 +455,10 @@ impl State {
 
     /// Every segment that this commit needs, and how much of it.
     pub fn segments(&self) -> BTreeMap<String, u64> {
-        let of_files = self.files.iter().flat_map(|file| file.value_counts.iter().chain([&file.running_stats]));
+        let of_files = self
+            .files
+            .iter()
+            .flat_map(|file| file.value_counts.iter().chain([&file.running_stats]).chain(&file.held_ids));
         let of_shards = self.shard_sets.iter().flat_map(|shard_set| &shard_set.shards).flat_map(|shard| &shard.origins);
         let Dormant { vocabularies, tables, .. } = &self.dormant;
         let mut others = self.keyed_extents();
@@ -389,6 +466,7 @@ impl State {
             vocabularies.iter().flat_map(|(_, log)| log).chain(tables.iter().flat_map(|(_, log)| log)).cloned(),
         );
         others.extend(extents_of_runs(vocabularies.iter().map(|(own, _)| own), tables.iter().map(|(own, _)| own)));
+        others.extend(self.exclusions.values().cloned());
         others.extend(self.attached.values().map(|table| table.extent.clone()));
         let indexes = self.attached.values().flat_map(|table| table.indexes.values());
         others.extend(indexes.flat_map(|run| &run.pieces).map(Extent::of_piece));
@@ -399,11 +477,12 @@ impl State {
 }
 
 fn extents_of_runs<'a>(
-    vocabularies: impl Iterator<Item = &'a Vocabulary>,
+    vocabularies: impl Iterator<Item = &'a Vocabulary> + Clone,
     tables: impl Iterator<Item = &'a GroupTable>,
 ) -> impl Iterator<Item = Extent> {
+    let logs = vocabularies.clone().filter_map(|own| own.id_log.clone());
     let runs = vocabularies.flat_map(|own| &own.runs).chain(tables.flat_map(|own| own.runs.iter().chain(&own.numbers)));
-    runs.flat_map(|run| &run.pieces).map(Extent::of_piece)
+    runs.flat_map(|run| &run.pieces).map(Extent::of_piece).chain(logs)
 }
 
 pub(crate) fn segments_of<'a>(extents: impl IntoIterator<Item = &'a Extent>) -> BTreeMap<String, u64> {

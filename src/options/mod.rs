@@ -10,6 +10,6 @@ mod settings;
 pub use self::cluster::Cluster;
 pub use self::device::Device;
 pub use self::hosts::ClusterFlags;
-pub use self::reports::{Event, Summary};
+pub use self::reports::{CheckResult, Event, Summary};
 pub(crate) use self::settings::{LEAST_MEMORY, MOST_WORKERS};
 pub use self::settings::{Options, Rewrite};

@@ -37,7 +37,7 @@ pub struct Summary {
     pub files_added: u64,
     /// Files that were taken out.
     pub files_removed: u64,
-    /// Bad files that were passed over.
+    /// Bad files that were passed over, and those that a watch holds back because a check has failed.
     pub files_skipped: u64,
     /// Input rows that were decoded.
     pub rows_read: u64,
@@ -58,7 +58,30 @@ pub struct Summary {
     /// In a dry run, what would be done. The figures above then say what would be read and written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dry_run: Option<Vec<String>>,
+    /// What the pipeline's `checks` have found in the added rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckResult>,
     /// When each added file was put in place, in nanoseconds since 1970.
     #[serde(skip)]
     pub(crate) arrivals: Vec<i64>,
+}
+
+/// What one of a pipeline's `checks` has found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CheckResult {
+    /// Its key, such as `max_null_rate`.
+    pub check: String,
+    /// Its column, its vocabulary or its expression. `min_rows` has none.
+    pub subject: Option<String>,
+    /// What was measured. For `expect`, it is the number of rows for which the expression is false.
+    pub figure: f64,
+    /// What the pipeline allows.
+    pub limit: f64,
+    /// Whether the figure is within the limit.
+    pub passed: bool,
+    /// If it is not, the files that are to blame.
+    pub files: Vec<String>,
+    /// All of that as a sentence.
+    pub message: String,
 }

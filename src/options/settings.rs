@@ -23,7 +23,11 @@ pub struct Options {
     pub(crate) device: Device,
     pub(crate) cluster: Option<Cluster>,
     pub(crate) rewrite: Option<Rewrite>,
+    pub(crate) reranked: Vec<String>,
     pub(crate) drop_missing: bool,
+    pub(crate) accept: bool,
+    pub(crate) check: bool,
+    pub(crate) version: Option<u64>,
     pub(crate) dry_run: bool,
     pub(crate) stop: Stop,
     listener: Option<Arc<Listener>>,
@@ -75,6 +79,27 @@ impl Options {
     /// Makes [`run`](crate::run) write all shards again.
     pub fn rewrite(self, rewrite: Rewrite) -> Self {
         Self { rewrite: Some(rewrite), ..self }
+    }
+
+    /// Makes [`run`](crate::run) rank only the ids of these columns or vocabularies afresh, in a new generation. All other
+    /// ids stay, and so do the fitted values.
+    pub fn rebuild_columns(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { reranked: columns.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Commits even if one of the pipeline's `checks` fails, with a warning.
+    pub fn accept(self, accept: bool) -> Self {
+        Self { accept, ..self }
+    }
+
+    /// Has a [dry run](Self::dry_run) also read the new files, and give the figures of the pipeline's `checks`.
+    pub fn check(self, check: bool) -> Self {
+        Self { check, ..self }
+    }
+
+    /// Has [`transform`](crate::transform) encode as this version of the dataset does, and not as the latest.
+    pub fn version(self, version: u64) -> Self {
+        Self { version: Some(version), ..self }
     }
 
     /// Takes out the rows of files that have gone, even under `on_missing: keep`.

@@ -9,6 +9,8 @@ use shardmill_base::error::Result;
 use shardmill_base::signature::signature;
 use shardmill_base::yaml;
 
+use super::checks::Checks;
+use super::exclude::Exclude;
 use super::inputs::{self, Input, Split};
 use super::names::Names;
 use super::output::{self, Output};
@@ -17,7 +19,7 @@ use crate::model::state::{State, StepVersion};
 use crate::registry::Registry;
 use crate::steps::{NamedStep, Needs};
 
-const KEYS: [&str; 5] = ["version", "inputs", "fit", "steps", "output"];
+const KEYS: [&str; 6] = ["version", "inputs", "fit", "checks", "steps", "output"];
 
 /// A pipeline file, read and checked as far as it can be without the data.
 #[derive(Clone, Debug)]
@@ -31,6 +33,7 @@ pub struct Pipeline {
     /// Those of `inputs`, and then the `events` of steps.
     pub(crate) inputs: Vec<Input>,
     pub(crate) splits: Vec<Split>,
+    pub(crate) checks: Checks,
     pub(crate) steps: Arc<[NamedStep]>,
     pub(crate) output: Output,
     /// The columns that it asks for by name, and its globs.
@@ -66,6 +69,11 @@ impl Pipeline {
     /// The folder that the dataset is written to, or its URL in a bucket.
     pub fn output_folder(&self) -> &Path {
         &self.output.folder
+    }
+
+    /// Those of all inputs, in order.
+    pub(crate) fn excludes(&self) -> impl Iterator<Item = &Exclude> {
+        self.inputs.iter().flat_map(|input| &input.excludes)
     }
 
     /// A signature of what it says about reading text. When that changes, the columns are fixed anew.
@@ -112,6 +120,8 @@ impl Pipeline {
 
         let mut mentioned: BTreeSet<String> = output.named_columns().into_iter().collect();
         mentioned.extend(inputs.iter().flat_map(Input::named_columns));
+        let checks = top.read("checks", Checks::parse)?.unwrap_or_default();
+        mentioned.extend(checks.named_columns());
         for step in &steps {
             let Needs { columns, text_columns, number_columns, .. } = &step.needs;
             mentioned.extend(columns.iter().cloned());
@@ -127,6 +137,7 @@ impl Pipeline {
             folder: folder.to_owned(),
             inputs,
             splits,
+            checks,
             steps: steps.into(),
             output,
             mentioned,

@@ -6,6 +6,7 @@ use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
 
 use super::division::Division;
+use super::exclude::Exclude;
 use super::names::Names;
 use crate::source::{CsvOptions, ReadOptions, Window};
 use crate::steps::history::event_input_name;
@@ -13,7 +14,19 @@ use crate::steps::{Conditions, EVENT_INPUT_KEYS, EventInput, NamedStep};
 
 pub(crate) const MOST_SPLITS: usize = 4096;
 
-const KEYS: [&str; 9] = ["path", "format", "csv", "filters", "split", "window", "ready", "on_missing", "on_bad_file"];
+const KEYS: [&str; 11] = [
+    "path",
+    "format",
+    "csv",
+    "filters",
+    "split",
+    "window",
+    "ready",
+    "on_missing",
+    "on_bad_file",
+    "optional_columns",
+    "exclude",
+];
 
 /// Names in the output folder that a split's folder cannot take.
 const RESERVED: [&str; 5] = ["categories", "manifest.json", "stats.json", "dataset_info.json", "model_size.json"];
@@ -42,6 +55,9 @@ pub(crate) struct Input {
     pub on_missing: OnMissing,
     /// The default depends on the command.
     pub on_bad_file: Option<OnBadFile>,
+    /// Those that are null in the files that lack them.
+    pub optional_columns: Vec<String>,
+    pub excludes: Vec<Exclude>,
     pub origin: Node,
     /// For the `events` of a step, the names and globs of the columns that the step reads. Such an input has no split.
     pub event_columns: Option<BTreeSet<String>>,
@@ -64,10 +80,11 @@ impl Input {
         self.event_columns.is_some()
     }
 
-    /// The names and globs of the columns that its `split` and its `filters` read.
+    /// The names and globs of the columns that its options name.
     pub(super) fn named_columns(&self) -> Vec<String> {
         let mut names: Vec<String> = self.filters.iter().flat_map(Conditions::names).map(str::to_owned).collect();
         names.extend(self.division.names());
+        names.extend(self.optional_columns.iter().chain(self.excludes.iter().map(|own| &own.column)).cloned());
         names
     }
 }
@@ -97,7 +114,10 @@ pub(super) fn parse(setting: Setting, fit: Option<Setting>, known: Names) -> Res
             .map_or((0..splits.len()).collect(), |train| vec![train]),
     };
     fitted.into_iter().for_each(|index| splits[index].fit = true);
-    inputs.iter_mut().for_each(|input| input.fit = input.splits.iter().any(|&split| splits[split].fit));
+    for (place, input) in inputs.iter_mut().enumerate() {
+        input.fit = input.splits.iter().any(|&split| splits[split].fit);
+        input.excludes.iter_mut().for_each(|exclude| exclude.input = place);
+    }
     Ok((inputs, splits))
 }
 
@@ -188,6 +208,8 @@ fn read_input(key: &Node, setting: Setting, keys: &[&str], known: Names) -> Resu
         ready: None,
         on_missing: OnMissing::Retract,
         on_bad_file: None,
+        optional_columns: Vec::new(),
+        excludes: Vec::new(),
         origin: key.clone(),
         event_columns: None,
     };
@@ -204,6 +226,10 @@ fn read_input(key: &Node, setting: Setting, keys: &[&str], known: Names) -> Resu
         }
         input.window = options.read("window", Window::parse)?;
         input.ready = options.read("ready", Setting::text)?.map(str::to_owned);
+        for name in options.get("optional_columns").map(Setting::items).unwrap_or_default() {
+            input.optional_columns.push(name.text()?.to_owned());
+        }
+        input.excludes = options.read("exclude", Exclude::parse_all)?.unwrap_or_default();
         let on_missing = options.read("on_missing", |choice| {
             choice.choice(&[("retract", OnMissing::Retract), ("keep", OnMissing::Keep)])
         })?;

@@ -1,6 +1,8 @@
 //! From a pipeline file to a checked plan.
 
+mod checks;
 mod division;
+mod exclude;
 mod file;
 mod inputs;
 mod names;
@@ -12,6 +14,7 @@ mod stored_text;
 mod trial;
 
 pub(crate) use self::division::Division;
+pub(crate) use self::exclude::Exclude;
 pub use self::file::Pipeline;
 pub(crate) use self::file::stored_inputs;
 pub(crate) use self::inputs::{Input, MOST_SPLITS, OnBadFile, OnMissing, Split};

@@ -9,7 +9,9 @@ use shardmill_base::signature::signature;
 use shardmill_operators::sequence::HeldOut;
 
 use super::Pipeline;
+use super::checks::BoundChecks;
 use super::division::Selection;
+use super::exclude::{self, ExcludedBy};
 use crate::model::marks;
 use crate::model::type_name::type_name;
 use crate::registry::Registry;
@@ -27,6 +29,10 @@ pub(crate) struct Plan {
     pub selections: Vec<(bool, Selection)>,
     /// The inputs that are the `events` of a history, each with that history.
     event_inputs: BTreeMap<usize, usize>,
+    /// For each of the pipeline's inputs, the columns that its files may lack.
+    optional: Vec<Vec<String>>,
+    pub excluded: Vec<ExcludedBy>,
+    pub checks: BoundChecks,
     pub program: Program,
     /// The slot of each output column.
     pub slots: Vec<Slot>,
@@ -45,6 +51,8 @@ pub(crate) struct Plan {
     /// Signatures of what is counted, and of how shards are written.
     pub counted_as: String,
     pub written_as: String,
+    /// A signature of how the output's columns are made of a record. It is not stored.
+    pub encoded_as: String,
 }
 
 /// How a key orders the rows.
@@ -85,6 +93,7 @@ impl Plan {
         let mut key_uses: Vec<KeyUse> = selections.iter().flat_map(|(_, own)| own.key_uses.clone()).collect();
         key_uses
             .extend(key.zip(output.key.as_ref()).map(|(key, at)| KeyUse::by_value("key", &builder.columns()[key], at)));
+        let raw = builder.columns().to_vec();
         let compiled = pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder));
         compiled.map_err(|error| explain(builder.program(), error))?;
         let (mut program, all) = builder.finish();
@@ -93,7 +102,8 @@ impl Plan {
             sequence.spec.held_out = held_out(pipeline, &sequence.leave_last);
         }
         key_uses.extend(keyed_forms(&program, &input));
-        key_uses.append(&mut program.key_uses);
+        key_uses.extend(program.key_uses.iter().cloned());
+        refuse_groups_of_recycled_ids(&program)?;
         let written = match &pipeline.output.columns {
             Some(selector) => match selector.columns(&all).map_err(|error| explain(&program, error))? {
                 none if none.is_empty() => {
@@ -113,8 +123,12 @@ impl Plan {
         program.warnings.extend(pipeline.inputs.iter().filter_map(|input| input.division.warning(&input.name)));
         let event_inputs = (0..pipeline.inputs.len()).filter(|&input| pipeline.inputs[input].is_events());
         let identity = (ordering.is_some() || program.sequence.is_some()).then_some(program.row_identity);
+        let event_inputs = event_inputs.zip(program.event_programs.keys().copied());
         Ok(Self {
-            event_inputs: event_inputs.zip(program.event_programs.keys().copied()).collect(),
+            excluded: exclude::bind(pipeline, &input, &program, event_inputs.clone())?,
+            event_inputs: event_inputs.collect(),
+            optional: pipeline.inputs.iter().map(|input| input.optional_columns.clone()).collect(),
+            checks: pipeline.checks.bind(&raw, &program)?,
             registry: pipeline.registry.clone(),
             uses: uses(&input, &program, &slots, &sinks),
             last_reader: program.last_readers(&[&slots, identity.as_slice()].concat()),
@@ -126,6 +140,9 @@ impl Plan {
                 .iter()
                 .filter_map(|column| Some((column.name.clone(), id_signature(&program, column.role)?)))
                 .collect(),
+            encoded_as: signature(
+                written.iter().flat_map(|own| [own.name.clone(), own.lineage.clone(), type_name(&own.data_type)]),
+            ),
             written_as,
             counted_as,
             key_uses,
@@ -167,7 +184,14 @@ impl Plan {
 
     /// The input columns that a step, a split or the output reads.
     pub fn used_columns(&self) -> Vec<Slot> {
-        let is_selected = |slot: Slot| self.key == Some(slot) || self.selections.iter().any(|(_, own)| own.reads(slot));
+        let is_selected = |slot: Slot| {
+            let is_tested =
+                self.excluded.iter().any(|own| own.slot == slot && !self.event_inputs.contains_key(&own.input));
+            self.key == Some(slot)
+                || is_tested
+                || self.checks.evaluates(slot)
+                || self.selections.iter().any(|(_, own)| own.reads(slot))
+        };
         let slots = self.uses.iter().enumerate();
         slots
             .filter(|(slot, uses)| uses.written || uses.by_a_node || is_selected(*slot))
@@ -185,26 +209,49 @@ impl Plan {
         self.event_inputs.get(&input?).map(|history| (*history, &*self.program.event_programs[history]))
     }
 
+    /// Whether the files of an input may lack a column. For rows that belong to none, whether those of any may.
+    fn is_optional(&self, input: Option<usize>, name: &String) -> bool {
+        let mut inputs = self.optional.iter().enumerate().filter(|(own, _)| input.is_none_or(|input| input == *own));
+        inputs.any(|(_, names)| names.contains(name))
+    }
+
+    /// Whether a commit needs to know which of a vocabulary's ids each file has.
+    pub fn follows_ids_of(&self, vocabulary: usize) -> bool {
+        self.program.vocabularies[vocabulary].recycle_after.is_some()
+            || self.checks.max_new_ids.contains_key(&vocabulary)
+    }
+
     /// The columns to read from a file of this input, or of none, with their slots. Rows that are only counted need no
     /// column that passes through.
     pub fn wanted(&self, input: Option<usize>, for_writing: bool) -> Vec<(Slot, Wanted)> {
+        let is_tested = |slot: Slot| self.excluded.iter().any(|own| Some(own.input) == input && own.slot == slot);
         if let Some((_, events)) = self.events_of(input) {
             let wanted = |slot: Slot| Wanted {
                 field: events.schema.fields()[slot].clone(),
                 required: true,
                 as_dictionary: false,
             };
-            return events.read_columns().map(|slot| (slot, wanted(slot))).collect();
+            let tested = (0..events.schema.fields().len()).filter(|&slot| is_tested(slot));
+            let slots: BTreeSet<Slot> = events.read_columns().chain(tested).collect();
+            return slots.into_iter().map(|slot| (slot, wanted(slot))).collect();
         }
         let selection = input.map(|input| &self.selections[input]);
         let wanted = |(slot, (field, uses)): (Slot, (&FieldRef, &Uses))| {
-            let selects = selection.is_some_and(|(_, selection)| selection.reads(slot) || self.key == Some(slot));
+            let selects = selection.is_some_and(|(_, selection)| selection.reads(slot) || self.key == Some(slot))
+                || is_tested(slot);
+            let is_evaluated = input.is_some() && self.checks.evaluates(slot);
+            let is_checked = is_evaluated || (input.is_some() && self.checks.max_null_rate.contains_key(&slot));
             let required = match selection {
+                _ if self.is_optional(input, field.name()) => false,
                 Some((fit, _)) => selects || uses.to_apply || (uses.by_a_node && *fit),
                 None => uses.to_predict,
             };
-            let wanted = Wanted { field: field.clone(), required, as_dictionary: uses.only_to_encode && !selects };
-            (selects || uses.by_a_node || (uses.written && for_writing)).then_some((slot, wanted))
+            let wanted = Wanted {
+                field: field.clone(),
+                required,
+                as_dictionary: uses.only_to_encode && !selects && !is_evaluated,
+            };
+            (selects || is_checked || uses.by_a_node || (uses.written && for_writing)).then_some((slot, wanted))
         };
         self.input.fields().iter().zip(&self.uses).enumerate().filter_map(wanted).collect()
     }
@@ -218,6 +265,23 @@ fn keyed_forms(program: &Program, input: &Schema) -> Vec<KeyUse> {
         |slot: Slot| program.nodes.iter().any(|node| node.writes == slot && node.reads.iter().any(is_empty));
     let keys = program.key_uses.iter().filter(|own| own.step != "cast").map(|own| own.slot);
     program.forms_behind(keys).filter(|own| !reads_empty(own.slot)).cloned().collect()
+}
+
+/// A group keeps its statistics, so a new value would get those of the one that had its id.
+fn refuse_groups_of_recycled_ids(program: &Program) -> Result<()> {
+    for (index, vocabulary) in program.vocabularies.iter().enumerate().filter(|(_, own)| own.recycle_after.is_some()) {
+        if let Some(node) = program.fitted_on_ids(index).find(|node| matches!(node.action, Action::Group { .. })) {
+            let problem = format!(
+                "`{}` is fitted on the ids of `{}`, which `recycle_after` gives to other values",
+                node.step, vocabulary.name
+            );
+            return Err(vocabulary
+                .origin
+                .error(problem)
+                .with_remedy(format!("move `{}` before `categorify`", node.step)));
+        }
+    }
+    Ok(())
 }
 
 fn refuse_key(key: Option<&Node>) -> Result<()> {

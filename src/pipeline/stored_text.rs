@@ -52,6 +52,7 @@ fn visit(node: &mut Node, path: &mut Vec<String>, change: &mut dyn FnMut(&[Strin
 /// Whether a value is compared with rows or put into them. What a user's own step makes of a URL is not known.
 fn is_data(path: &[String], value: &str, steps: &[NamedStep]) -> bool {
     match path {
+        [top, ..] if top == "checks" => true,
         [top, _, option, ..] if top == "inputs" => option == "filters" || option == "split",
         [top, _, _, option, rest @ ..] if top == "steps" && option == "events" => {
             rest.first().is_some_and(|option| option == "filters")

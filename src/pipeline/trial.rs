@@ -28,8 +28,8 @@ pub(crate) struct Trials<'a> {
     known: RefCell<Metadata>,
     /// Those of earlier commits that lack a type, since they were null in all rows. New files may show it.
     untyped: BTreeMap<String, Vec<Field>>,
-    /// The columns of the steps' own inputs, which the metadata holds too.
-    events: Metadata,
+    /// What else the metadata holds: the columns of the steps' own inputs, and the first limits of vocabularies.
+    settled: Metadata,
     is_first: bool,
     /// The place of the file on whose rows a step has failed, and how.
     failure: RefCell<Option<(usize, Error)>>,
@@ -40,7 +40,7 @@ impl<'a> Trials<'a> {
         pipeline: &'a Pipeline,
         files: Vec<(usize, &'a InputFile)>,
         stored: Option<&Schema>,
-        events: Metadata,
+        settled: Metadata,
     ) -> Self {
         let mut known = Metadata::default();
         let mut untyped = BTreeMap::new();
@@ -53,14 +53,14 @@ impl<'a> Trials<'a> {
                 known.insert(key.clone(), text.clone());
             }
         }
-        for (key, text) in events.iter() {
+        for (key, text) in settled.iter() {
             untyped.remove(key);
             known.insert(key.clone(), text.clone());
         }
         Self {
             pipeline,
             files,
-            events,
+            settled,
             known: RefCell::new(known),
             untyped,
             is_first: stored.is_none(),
@@ -70,7 +70,7 @@ impl<'a> Trials<'a> {
 
     /// Whether an earlier plan for the same input columns still holds.
     pub fn are_settled_in(&self, plan: &Schema) -> bool {
-        self.events.iter().all(|(key, text)| plan.metadata().get(key) == Some(text))
+        self.settled.iter().all(|(key, text)| plan.metadata().get(key) == Some(text))
             && (!self.may_be_needed() || (self.untyped.is_empty() && !self.is_first))
     }
 
@@ -82,10 +82,22 @@ impl<'a> Trials<'a> {
         self.failure.take()
     }
 
+    /// One that no file has yet is there all the same, with no type.
+    fn with_optional_columns(&self, input: &Schema) -> Schema {
+        let mut fields = input.fields().to_vec();
+        for name in self.pipeline.inputs.iter().flat_map(|own| &own.optional_columns) {
+            if fields.iter().all(|field| field.name() != name) {
+                fields.push(Arc::new(Field::new(name, DataType::Null, true)));
+            }
+        }
+        Schema::new(fields)
+    }
+
     /// These input columns, with the columns of such steps in their metadata.
     pub fn completed(&self, input: SchemaRef, tables: &Tables) -> Result<SchemaRef> {
+        let input = self.with_optional_columns(&input);
         if !self.may_be_needed() {
-            return Ok(Arc::new(Schema::new_with_metadata(input.fields().clone(), self.events.clone())));
+            return Ok(Arc::new(Schema::new_with_metadata(input.fields().clone(), self.settled.clone())));
         }
         loop {
             let known = self.known.borrow().clone();
@@ -97,7 +109,8 @@ impl<'a> Trials<'a> {
             _ = self.pipeline.steps.iter().try_for_each(|step| step.compile(&mut builder));
             let (program, _) = builder.finish();
             let Some(untried) = &program.untried else {
-                let used = known.iter().filter(|(key, _)| program.tried.contains(key) || self.events.contains_key(key));
+                let used =
+                    known.iter().filter(|(key, _)| program.tried.contains(key) || self.settled.contains_key(key));
                 let used: Metadata = used.map(|(key, value)| (key.clone(), value.clone())).collect();
                 return Ok(Arc::new(schema.with_metadata(used)));
             };

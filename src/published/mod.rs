@@ -4,29 +4,45 @@ pub(crate) mod entries;
 pub(crate) mod history;
 pub(crate) mod status;
 pub(crate) mod tables;
+pub(crate) mod tags;
 pub(crate) mod verify;
 
 use std::path::Path;
 
 use arrow_schema::SchemaRef;
 use shardmill_base::error::{Error, Result};
+use shardmill_base::stored;
 
-use crate::model::state::{State, StepVersion};
+use crate::model::id_log::IdLog;
+use crate::model::state::{State, StepVersion, Vocabulary};
 use crate::pipeline::{Pipeline, Plan};
 use crate::registry::Registry;
 use crate::sink::metadata::manifest;
 use crate::steps::{NamedStep, Tables};
-use crate::store::{read_earlier, read_latest};
+use crate::store::{read_earlier, read_frames, read_latest, read_value};
+
+/// What makes a folder an export.
+pub(crate) const EXPORT_FILE: &str = "encoder.json";
 
 /// The latest commit in a dataset's folder.
 pub(crate) fn latest_state(dataset: &Path) -> Result<State> {
     let state = read_latest(dataset)?;
     check_state_is_current(dataset, state.as_ref())?;
-    let nothing = || {
-        Error::output("nothing has been published here")
-            .with_remedy("give the `output.path` of a pipeline that has been run")
+    if let Some(state) = state {
+        return Ok(state);
+    }
+    let problem = if stored::size(&dataset.join(EXPORT_FILE))?.is_some() {
+        "this is an export, which has only the encoder of one version and no shards, so only `Encoder` opens it"
+    } else {
+        "nothing has been published here"
     };
-    state.ok_or_else(|| nothing().in_file(dataset.display()))
+    Err(Error::output(problem)
+        .with_remedy("give the `output.path` of a pipeline that has been run")
+        .in_file(dataset.display()))
+}
+
+pub(crate) fn id_log_of(dataset: &Path, vocabulary: &Vocabulary) -> Result<IdLog> {
+    vocabulary.id_log.as_ref().map_or(Ok(IdLog::default()), |extent| read_value(read_frames(dataset, extent)?))
 }
 
 /// That of a version, or else of the manifest, whose shards are all in place.
@@ -44,7 +60,9 @@ pub(crate) fn state_at(dataset: &Path, version: Option<u64>) -> Result<State> {
             None if version.is_none() && manifest::version_in(dataset)? != listed => continue,
             None if version.is_none() => return Ok(latest),
             None if wanted == 0 || wanted > latest.version => format!("there is no version {wanted}"),
-            None => format!("version {wanted} is no longer kept; a longer `output.retain` or an `export` keeps one"),
+            None => format!(
+                "version {wanted} has expired and is no longer kept; a `tag`, a longer `output.retain` or an `export` keeps one"
+            ),
         };
         return Err(Error::output(format!("{problem}. The latest is {}", latest.version)).in_file(dataset.display()));
     }

@@ -1,17 +1,18 @@
 //! What a dataset's latest commit says of its health.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::Serialize;
 use shardmill_base::error::Result;
 use shardmill_base::wording::{counted, grouped};
 
-use super::latest_state;
+use super::tags::{self, Tag};
 use super::verify::check_shards;
+use super::{latest_state, state_at};
 use crate::model::events::StoredHistory;
 use crate::model::label_use;
-use crate::model::ledger::FileRecord;
+use crate::model::ledger::{Cells, FileRecord};
 use crate::model::sequence::StoredSequence;
 use crate::model::state::{
     CommitNote, Fitted, GroupTable, LENGTHS_STEP, Split, State, Statistic, Vocabulary, embedding_dim,
@@ -31,12 +32,18 @@ const NOTABLE_DEAD: f64 = 0.1;
 pub struct Status {
     /// Ids are comparable within a generation.
     pub generation: u64,
-    /// That of the latest commit.
+    /// That of the latest commit, or the one that was asked for.
     pub version: u64,
     /// One for each split.
     pub splits: Vec<SplitStatus>,
     /// One for each vocabulary.
     pub vocabularies: Vec<VocabularyStatus>,
+    /// One for each input column that has been read.
+    pub columns: Vec<ColumnStatus>,
+    /// The input files of this version.
+    pub files: Vec<FileStatus>,
+    /// The dataset's tags.
+    pub tags: Vec<Tag>,
     /// One for each `history` step.
     pub histories: Vec<HistoryStatus>,
     /// That of the `sequence` step, if there is one.
@@ -66,6 +73,30 @@ pub struct SplitStatus {
     pub bytes: u64,
 }
 
+/// How complete an input column is, before any step.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ColumnStatus {
+    /// Its name.
+    pub name: String,
+    /// How many rows have null or NaN in it.
+    pub nulls: u64,
+    /// Their share.
+    pub null_rate: f64,
+}
+
+/// An input file.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FileStatus {
+    /// The name of its input.
+    pub input: String,
+    /// Its path, as that input spells it.
+    pub path: String,
+    /// How many rows it has, before any filter.
+    pub rows: u64,
+}
+
 /// The size and the health of a vocabulary.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -78,6 +109,8 @@ pub struct VocabularyStatus {
     pub embedding_dim: u64,
     /// Ids whose values no longer occur.
     pub dead_ids: u64,
+    /// Ids that have no value, since it was erased or recycled.
+    pub vacant_ids: u64,
     /// Of the values in the shards, the share that was written without an id of its own.
     pub out_of_vocabulary_rate: f64,
     /// How many of those, in the fitted splits, have since got one.
@@ -184,7 +217,7 @@ pub struct Finding {
 pub fn status(dataset: impl AsRef<Path>) -> Result<Status> {
     let dataset = dataset.as_ref();
     let state = latest_state(dataset)?;
-    let mut status = Status::of(&state);
+    let mut status = Status::in_full(dataset, &state)?;
     let inventory = Inventory::whole(dataset)?;
     let checked = check_shards(&inventory, &state).and_then(|()| check_segments(&inventory, &state.segments()));
     let damage = damage_apart(dataset, checked)?.err();
@@ -200,7 +233,38 @@ pub fn status(dataset: impl AsRef<Path>) -> Result<Status> {
     Ok(status)
 }
 
+/// [`status`], as of a version that is tagged or still within `retain`.
+pub fn status_at(dataset: impl AsRef<Path>, version: u64) -> Result<Status> {
+    let dataset = dataset.as_ref();
+    if latest_state(dataset)?.version == version {
+        return status(dataset);
+    }
+    Status::in_full(dataset, &state_at(dataset, Some(version))?)
+}
+
 impl Status {
+    /// With the files and the tags, which the metrics do without.
+    fn in_full(dataset: &Path, state: &State) -> Result<Self> {
+        let file = |own: &FileRecord| FileStatus { input: own.input.clone(), path: own.key.path(), rows: own.rows };
+        let mut status = Self { files: state.files.iter().map(file).collect(), ..Self::of(state) };
+        match damage_apart(dataset, tags::all(dataset))? {
+            Ok(tags) => status.tags = tags,
+            Err(damage) => status
+                .findings
+                .push(Finding { problem: damage.to_string(), remedy: "until then, the output only grows" }),
+        }
+        for Tag { name, version } in status.tags.iter().filter(|tag| tag.version < state.erased_in) {
+            status.findings.push(Finding {
+                problem: format!(
+                    "the tag `{name}` keeps version {version}, which still holds what was erased by version {}",
+                    state.erased_in
+                ),
+                remedy: "`tag --delete` gives a version up, and the next run deletes its files",
+            });
+        }
+        Ok(status)
+    }
+
     pub(crate) fn of(state: &State) -> Self {
         let sources = |name| {
             state
@@ -234,6 +298,9 @@ impl Status {
             version: state.version,
             splits: state.split_names().into_iter().map(|name| (name, sources(name))).map(split).collect(),
             vocabularies: vocabularies(state),
+            columns: columns(state),
+            files: Vec::new(),
+            tags: Vec::new(),
             histories: state.histories.iter().map(HistoryStatus::of).collect(),
             sequence: state.sequence.as_ref().map(|stored| SequenceStatus::of(stored, state.history.last())),
             statistics: statistics(state),
@@ -247,6 +314,19 @@ impl Status {
 
 fn is_of_split(state: &State, file: &FileRecord, split: &str) -> bool {
     file.input == split || state.sequence.as_ref().is_some_and(|sequence| sequence.feeds(file.id.0, split))
+}
+
+fn columns(state: &State) -> Vec<ColumnStatus> {
+    let mut all = BTreeMap::<&String, Cells>::new();
+    state
+        .splits
+        .iter()
+        .flat_map(|split| &split.running.nulls)
+        .for_each(|(name, own)| all.entry(name).or_default().add(*own));
+    let column = |name: &String| {
+        all.get(name).map(|own| ColumnStatus { name: name.clone(), nulls: own.missing, null_rate: own.null_rate() })
+    };
+    state.schema.fields().iter().filter_map(|field| column(field.name())).collect()
 }
 
 fn vocabularies(state: &State) -> Vec<VocabularyStatus> {
@@ -266,11 +346,12 @@ fn vocabularies(state: &State) -> Vec<VocabularyStatus> {
             name: vocabulary.name.clone(),
             cardinality: vocabulary.cardinality,
             embedding_dim: embedding_dim(vocabulary.cardinality),
-            dead_ids: u64::from(vocabulary.size) - vocabulary.kept_values,
+            dead_ids: u64::from(vocabulary.values_with_id()) - vocabulary.kept_values,
+            vacant_ids: vocabulary.vacant.into(),
             out_of_vocabulary_rate: without_id as f64 / cells.max(1) as f64,
             // A value that has no id now never had one, so all its rows were written without. The rest have one by now.
             stale_rows: fitted_without_id.saturating_sub(vocabulary.cut),
-            full: vocabulary.capacity.is_some_and(|capacity| vocabulary.size >= capacity),
+            full: vocabulary.is_full(),
         }
     };
     state.vocabularies.iter().enumerate().map(describe).collect()
@@ -305,7 +386,8 @@ fn statistics(state: &State) -> Vec<StatisticStatus> {
 fn findings(state: &State, status: &Status) -> Vec<Finding> {
     const RESHUFFLE: &str = "`run --reshuffle` writes the shards again with today's ids; no id moves";
     const REFIT: &str = "`run --refit` refreshes the fitted values and writes the shards again; no id moves";
-    const REBUILD: &str = "`run --rebuild` ranks the ids afresh, and writes tables from old ids to new";
+    const MORE_ROOM: &str = "a larger `max_size` or `recycle_after` makes room and moves no id in use; `run --rebuild` ranks the ids afresh";
+    const RECYCLE: &str = "`recycle_after` gives dead ids to new values; `run --rebuild` ranks the ids afresh, and writes tables from old ids to new";
     let mut findings = Vec::new();
     let mut find = |problem: String, remedy| findings.push(Finding { problem, remedy });
 
@@ -345,14 +427,15 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
             let size = counted(vocabulary.size.into(), "value");
             let values = counted(vocabulary.cut_values, "other");
             let is_closed = vocabulary.given > 0 && vocabulary.size == vocabulary.given;
-            let remedy = if is_closed { "`extend: true` appends new values to a given vocabulary" } else { REBUILD };
+            let remedy = if is_closed { "`extend: true` appends new values to a given vocabulary" } else { MORE_ROOM };
             find(format!("`{name}` is full at {size}, with no id for {values}"), remedy);
         }
         if vocabulary.given == 0
+            && vocabulary.recycle_after.is_none()
             && about.dead_ids > 0
             && about.dead_ids as f64 >= NOTABLE_DEAD * f64::from(vocabulary.size)
         {
-            find(format!("`{name}` has {} whose values no longer occur", counted(about.dead_ids, "dead id")), REBUILD);
+            find(format!("`{name}` has {} whose values no longer occur", counted(about.dead_ids, "dead id")), RECYCLE);
         }
     }
     for HistoryStatus { features, stale_rows, .. } in status.histories.iter().filter(|own| own.stale_rows > 0) {

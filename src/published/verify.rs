@@ -1,5 +1,6 @@
 //! Checks a commit's files against what it recorded.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use crate::model::state::State;
 use crate::options::Options;
 use crate::sink::metadata::{categories, manifest};
 use crate::source::parallel;
-use crate::store::{Inventory, damage_apart, is_changing, read_frames};
+use crate::store::{Inventory, damage_apart, is_changing, open_published, read_frames, tags};
 
 /// A writer gets so many waits to put the files of a commit in place.
 const WAITS: u32 = 40;
@@ -50,13 +51,15 @@ pub struct DamagedFile {
 
 enum Checked<'a> {
     Shard(&'a ShardFile),
+    /// One that may have been retired.
+    KeptShard(&'a ShardFile),
     Categories(String, &'a str),
     Segment(Extent),
     Manifest(&'a State),
 }
 
-/// Reads every shard, vocabulary and state file of a dataset's latest commit, and compares it with its checksum. The
-/// dataset is only read, and may be written to meanwhile.
+/// Reads every shard, vocabulary and state file of a dataset's latest commit and of its tags, and compares it with its
+/// checksum. The dataset is only read, and may be written to meanwhile.
 pub fn verify(dataset: impl AsRef<Path>, options: &Options) -> Result<Verification> {
     let root = dataset.as_ref();
     let mut state = match latest_state(root) {
@@ -87,7 +90,36 @@ pub fn verify(dataset: impl AsRef<Path>, options: &Options) -> Result<Verificati
     for file in files_of(&state).iter().filter(|file| suspects.iter().any(|name| name == file.name())) {
         found.damaged.extend(damage_apart(root, file.check(root))?.err().as_ref().map(DamagedFile::of));
     }
+    verify_tags(root, files.iter().map(|file| file.name().to_owned()).collect(), options, &mut found)?;
     Ok(found)
+}
+
+/// Adds the files that only tags keep. `checked` are those that have been looked at.
+fn verify_tags(root: &Path, mut checked: BTreeSet<String>, options: &Options, found: &mut Verification) -> Result<()> {
+    for name in tags::names(root)? {
+        let state = damage_apart(root, tags::read(root, &name))?;
+        found.damaged.extend(state.as_ref().err().map(DamagedFile::of));
+        let Ok(Some(state)) = state else { continue };
+        let shards = state.shard_files().map(|(_, file)| Checked::KeptShard(file));
+        let files: Vec<Checked> = shards.chain(segments_of(&state)).filter(|own| checked.insert(own.name().to_owned())).collect();
+        let outcomes = parallel::map(options.worker_count(), files.iter(), |file| options.stop.check().map(|()| file.check(root)));
+        for outcome in outcomes {
+            found.files += 1;
+            match damage_apart(root, outcome?)? {
+                Ok(bytes) => found.bytes += bytes,
+                // The tag may have been deleted meanwhile, and its files with it.
+                Err(_) if tags::version_of(root, &name)?.is_none() => {}
+                Err(error) => {
+                    let file = error.file().unwrap_or_default().to_owned();
+                    let message = format!(
+                        "{file}: this file of the tag `{name}` is missing or damaged; restore it from a backup, or delete the tag"
+                    );
+                    found.damaged.push(DamagedFile { file, message });
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 fn is_record(error: &Error) -> bool {
@@ -117,15 +149,18 @@ fn files_of(state: &State) -> Vec<Checked<'_>> {
         files.extend(vocabulary.exported.as_deref().map(|checksum| Checked::Categories(path, checksum)));
     }
     files.push(Checked::Manifest(state));
-    let segments = state.segments().into_iter();
-    files.extend(segments.map(|(segment, bytes)| Checked::Segment(Extent { segment, offset: 0, bytes })));
+    files.extend(segments_of(state));
     files
+}
+
+fn segments_of(state: &State) -> impl Iterator<Item = Checked<'_>> {
+    state.segments().into_iter().map(|(segment, bytes)| Checked::Segment(Extent { segment, offset: 0, bytes }))
 }
 
 impl Checked<'_> {
     fn name(&self) -> &str {
         match self {
-            Self::Shard(shard) => &shard.path,
+            Self::Shard(shard) | Self::KeptShard(shard) => &shard.path,
             Self::Categories(path, _) => path,
             Self::Segment(extent) => &extent.segment,
             Self::Manifest(_) => manifest::PATH,
@@ -136,6 +171,7 @@ impl Checked<'_> {
     fn check(&self, root: &Path) -> Result<u64> {
         match self {
             Self::Shard(shard) => check_shard(root, shard).map(|()| shard.bytes),
+            Self::KeptShard(shard) => check_content(open_published(root, &shard.path)?, shard).map(|()| shard.bytes),
             Self::Segment(extent) => {
                 read_frames(root, extent)?.try_for_each(|frame| frame.map(drop)).map(|()| extent.bytes)
             }
@@ -202,7 +238,11 @@ fn lost_shard(path: &Path, how: &str) -> Error {
 /// An error unless the shard has the bytes that were written. One that has no checksum need only be as long.
 pub(crate) fn check_shard(root: &Path, shard: &ShardFile) -> Result<()> {
     let path = root.join(&shard.path);
-    let file = StoredFile::open(&path)?.ok_or_else(|| lost_shard(&path, "missing"))?;
+    check_content(StoredFile::open(&path)?.ok_or_else(|| lost_shard(&path, "missing"))?, shard)
+}
+
+fn check_content(file: StoredFile, shard: &ShardFile) -> Result<()> {
+    let path = file.path.clone();
     let is_intact = match &shard.checksum {
         Some(expected) => checksum_of(file)?.0 == *expected,
         None => file.size == shard.bytes,

@@ -41,7 +41,10 @@ pub(crate) fn check_columns<'a>(
                 .found
                 .bad(format!("it has no column `{name}`, which a step needs{read_as}"))
                 .with_column(name)
-                .with_remedy(format!("add the column, or move the file away{}", hint.unwrap_or_default())));
+                .with_remedy(format!(
+                    "add the column, name it in the input's `optional_columns`, or move the file away{}",
+                    hint.unwrap_or_default()
+                )));
         }
     }
     let names_columns = has_rows || (file.facts().is_text() && !file.facts().omits_nulls());

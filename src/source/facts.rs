@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
 use bytes::Bytes;
+use parquet::file::metadata::RowGroupMetaData;
 use shardmill_base::error::{Error, Result};
 
 use super::chunk::{Chunk, Parcels, RecordBatches, Wanted};
@@ -44,6 +45,11 @@ pub(crate) trait Facts {
     /// What pandas has noted about its index, if that is not in the schema's metadata.
     fn pandas_metadata(&self) -> Option<&str> {
         None
+    }
+
+    /// Those of a Parquet file, with any rows that a table has deleted.
+    fn row_groups(&self) -> &[RowGroupMetaData] {
+        &[]
     }
 
     /// Whether the column is known to have no value.

@@ -32,7 +32,7 @@ pub(crate) use self::files::list::{absence, resolve};
 pub use self::files::location::Found;
 pub(crate) use self::files::location::Location;
 pub(crate) use self::files::natural::natural_order;
-pub(crate) use self::files::window::{Standing, Window};
+pub(crate) use self::files::window::{Standing, Window, time_in_folders};
 pub(crate) use self::formats::parquet::ParquetFile;
 pub(crate) use self::input_file::InputFile;
 pub(crate) use self::near::Look;

@@ -32,7 +32,7 @@ pub(crate) use self::program::key_use::{INTEGER_FORM, KeyUse, NO_FORM};
 pub(crate) use self::program::nodes::{Action, EventProgram, Known, Node, Program, StatisticPlan, Untried};
 pub(crate) use self::program::one_batch::{run_on_batch, try_on_batch};
 pub(crate) use self::program::sequence::{self, SequencePlan};
-pub(crate) use self::program::vocabulary::VocabularyPlan;
+pub(crate) use self::program::vocabulary::{SignedLimits, VocabularyPlan};
 pub(crate) use self::settings::conditions::{Conditions, Predicate};
 pub(crate) use self::settings::listed::{Listed, Tests};
 pub use self::settings::select::Selector;

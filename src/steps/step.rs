@@ -77,7 +77,7 @@ pub(crate) struct NamedStep {
     pub needs: Needs,
     /// The step's own, or for a stored pipeline, the one that it was run with.
     pub version: StepVersion,
-    options: Node,
+    pub options: Node,
 }
 
 impl NamedStep {

@@ -8,7 +8,7 @@ use shardmill_base::paths::is_remote;
 use shardmill_base::stored::{self, StoredFile, names_in};
 
 use super::record::{Body, Chain, Checkpoint, Record, Stored, checksum_in, parse, path, sequence_of, unreadable};
-use super::{RETIRED, STATE};
+use super::{RETIRED, STATE, tags};
 use crate::model::change::StateChange;
 use crate::model::state::State;
 
@@ -36,25 +36,33 @@ pub(crate) fn latest_checksum(root: &Path) -> Result<Option<(u64, String)>> {
 }
 
 /// The folders of retired files, in the order of the commits that retired them, each with that commit's number.
-fn retired_folders(root: &Path) -> Result<BTreeSet<(u64, PathBuf)>> {
+pub(super) fn retired_folders(root: &Path) -> Result<BTreeSet<(u64, PathBuf)>> {
     let folder = root.join(RETIRED);
     let numbered = |name: &String| Some((name.split('-').next()?.parse().ok()?, folder.join(name)));
     Ok(names_in(&folder)?.iter().filter_map(numbered).collect())
 }
 
-/// The state of the last commit that is still kept and has that `version`. Versions never fall.
+/// The state of a version that is still within `retain`, or that a tag keeps.
 pub(crate) fn read_earlier(root: &Path, version: u64) -> Result<Option<State>> {
+    match read_version(root, version)? {
+        Some((_, state)) => Ok(Some(state)),
+        None => Ok(tags::find(root, version)?.map(|(_, state)| state)),
+    }
+}
+
+/// The number and the state of the last commit that is still kept and has that `version`. Versions never fall.
+pub(super) fn read_version(root: &Path, version: u64) -> Result<Option<(u64, State)>> {
     // A commit retires the files of the one before it into a folder that has its own number.
     let kept = retired_folders(root)?.into_iter().filter(|(retirer, _)| *retirer > 1);
     // In a bucket, the record of a slow writer may stand for a while in the place of a retired one.
     let kept = kept.map(|(retirer, folder)| (retirer - 1, Some(folder).filter(|_| is_remote(root))));
     let commits: Vec<_> = kept.chain(latest_sequence(root)?.map(|sequence| (sequence, None))).collect();
     let read = |(sequence, folder): &(u64, Option<PathBuf>)| {
-        read_commit(root, *sequence, folder.clone()).map(|commit| commit.ok().map(|(_, state)| state))
+        read_commit(root, *sequence, folder.clone()).map(|commit| commit.ok().map(|(_, state)| (*sequence, state)))
     };
     let mut failure = None;
     let no_later = commits.partition_point(|commit| match read(commit) {
-        Ok(state) => state.is_none_or(|state| state.version <= version),
+        Ok(state) => state.is_none_or(|(_, state)| state.version <= version),
         Err(error) => {
             // A damaged record hides no other, but a request that has failed says nothing of its own.
             failure = failure.take().or((error.kind() == ErrorKind::Io).then_some(error));
@@ -62,7 +70,7 @@ pub(crate) fn read_earlier(root: &Path, version: u64) -> Result<Option<State>> {
         }
     });
     failure.map_or(Ok(()), Err)?;
-    Ok(commits[..no_later].last().map_or(Ok(None), read)?.filter(|state| state.version == version))
+    Ok(commits[..no_later].last().map_or(Ok(None), read)?.filter(|(_, state)| state.version == version))
 }
 
 pub(super) fn read_head(root: &Path) -> Result<Option<(Record, State)>> {

@@ -13,14 +13,16 @@ mod inventory;
 mod places;
 mod publish;
 mod record;
+mod retention;
 mod run_file;
 mod scratch;
 mod segment;
 mod staging;
 mod storage;
 mod syncs;
+pub(crate) mod tags;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,10 +40,10 @@ pub(crate) use self::downloads::Downloads;
 pub(crate) use self::inventory::Inventory;
 pub(crate) use self::publish::open_published;
 use self::record::Record;
-pub(crate) use self::run_file::RunFile;
+pub(crate) use self::run_file::{RunFile, StoredRuns};
 pub(crate) use self::segment::{
     Frames, SegmentWriter, check_segments, damage_apart, damaged, damaged_piece, from_failure, open_beside, open_piece,
-    open_segment, read_frames, read_frames_beside, read_small_extents,
+    open_segment, read_frames, read_frames_beside, read_small_extents, read_value,
 };
 pub(crate) use self::staging::{StagedFile, Staging};
 pub(crate) use self::storage::{Disk, Storage};
@@ -53,6 +55,8 @@ pub(crate) const STATE: &str = "_state";
 const STAGE: &str = "_state/stage";
 const SEGMENTS: &str = "_state/packs";
 const RETIRED: &str = "_state/retired";
+/// Retired files that a tag has kept past their time.
+const TAGGED: &str = "_state/tagged";
 /// The staged file in which an attempt notes what the next one can take over.
 pub(crate) const JOURNAL: &str = "journal";
 const UNDECIDED: &str = "it is not known whether the commit was recorded; the next run finishes it or makes it again";
@@ -88,6 +92,8 @@ pub(crate) struct Store {
     /// The checksums of this writer's records of the next commit that got no answer. One may be created yet.
     undecided: Vec<String>,
     has_other_drafts: bool,
+    /// By tag, the files that it needs. A tag never changes, so each is read once.
+    tagged_files: RefCell<BTreeMap<String, BTreeSet<String>>>,
     claim: Claim,
 }
 
@@ -102,6 +108,7 @@ impl Store {
             draft: Cell::default(),
             undecided: Vec::new(),
             has_other_drafts: false,
+            tagged_files: RefCell::default(),
         };
         let state = store.catch_up()?;
         Ok((store, state))
@@ -167,6 +174,11 @@ impl Store {
     /// The paths that the latest commit made shardmill's.
     pub fn published(&self) -> &BTreeSet<String> {
         &self.head.published
+    }
+
+    /// Whether the latest commit has this segment.
+    pub fn has_segment(&self, name: &str) -> bool {
+        self.head.segments.contains_key(name)
     }
 
     /// The number of the next commit, which no other has had.

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use shardmill_base::error::{Error, IoContext, Result};
 use shardmill_base::remote::Object;
 use shardmill_base::stop::Stop;
 use shardmill_base::stored::{self, StoredFile, names_in};
 
-use super::record::{self, Record};
-use super::{RETIRED, STATE, Store};
+use super::record::Record;
+use super::{RETIRED, STATE, Store, TAGGED};
 
 /// Opens a shard, even if a later commit has retired it.
 pub(crate) fn open_published(root: &Path, path: &str) -> Result<StoredFile> {
@@ -19,12 +18,12 @@ pub(crate) fn open_published(root: &Path, path: &str) -> Result<StoredFile> {
     }
     open_retired(root, path)?.ok_or_else(|| {
         Error::output("this shard has gone")
-            .with_remedy("read the latest version, and make `output.retain` longer than a reader keeps to one")
+            .with_remedy("read the latest version, and `tag` one that must stay, or make `output.retain` longer")
             .in_file(root.join(path).display())
     })
 }
 
-/// Opens the file that has this path in one of the folders of retired files.
+/// Opens the file that has this path in one of the folders of retired files, or that a tag has kept.
 pub(super) fn open_retired(root: &Path, path: &str) -> Result<Option<StoredFile>> {
     let retired = root.join(RETIRED);
     let places: Vec<String> = match Object::at(&retired)? {
@@ -34,7 +33,8 @@ pub(super) fn open_retired(root: &Path, path: &str) -> Result<Option<StoredFile>
         }
         None => names_in(&retired)?.iter().map(|folder| format!("{folder}/{path}")).collect(),
     };
-    places.iter().map(|place| StoredFile::open(&retired.join(place))).find_map(Result::transpose).transpose()
+    let places = places.iter().map(|place| retired.join(place)).chain([root.join(TAGGED).join(path)]);
+    places.map(|place| StoredFile::open(&place)).find_map(Result::transpose).transpose()
 }
 
 impl Store {
@@ -64,19 +64,6 @@ impl Store {
         // A split that has gone leaves no folder, unless something else is in it.
         let emptied = self.folders_of(self.head.retired.iter().filter(|path| !path.starts_with(STATE)));
         emptied.iter().rev().filter(|_| !self.is_in_bucket()).for_each(|folder| _ = std::fs::remove_dir(folder));
-        Ok(())
-    }
-
-    /// Deletes what was retired more than `retain` ago.
-    pub fn prune(&self, retain: Duration) -> Result<()> {
-        let folder = self.root.join(RETIRED);
-        let now = record::now();
-        for name in names_in(&folder)? {
-            let time = name.split_once('-').and_then(|(_, time)| time.parse::<u64>().ok());
-            if time.is_some_and(|time| Duration::from_millis(now.saturating_sub(time)) >= retain) {
-                self.remove_tree(&folder.join(name))?;
-            }
-        }
         Ok(())
     }
 

@@ -220,7 +220,7 @@ pub(super) fn checksum_in(start: &[u8]) -> Option<String> {
     serde_json::from_slice::<Header>(header).ok().map(|header| header.checksum)
 }
 
-fn checksum(body: &[u8]) -> String {
+pub(super) fn checksum(body: &[u8]) -> String {
     format!("{:016x}", xxh3_64(body))
 }
 

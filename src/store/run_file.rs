@@ -1,14 +1,15 @@
-//! Runs that one thread writes to a segment of their own.
+//! Runs that one thread reads, or writes to a segment of their own.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use shardmill_base::error::Result;
 use shardmill_operators::runs::{Failure, Home, Piece, ReadRange, RunFiles};
 
-use super::segment::{damaged, open_piece_beside};
-use super::{SegmentWriter, Staging};
+use super::segment::{damaged, damaged_piece, open_piece, open_piece_beside};
+use super::{Downloads, SegmentWriter, Staging};
 use crate::model::ledger::Extent;
 
 pub(crate) struct RunFile {
@@ -39,5 +40,31 @@ impl RunFiles for RunFile {
 
     fn damaged(&self, piece: &Piece) -> Failure {
         damaged(&self.folder.join(&piece.file), "damaged").into()
+    }
+}
+
+/// A dataset's committed runs, which are only read.
+pub(crate) struct StoredRuns {
+    root: PathBuf,
+    downloads: Arc<Downloads>,
+}
+
+impl StoredRuns {
+    pub fn of(root: &Path, scratch: Option<&Path>) -> Rc<Self> {
+        Rc::new(Self { root: root.to_owned(), downloads: Arc::new(Downloads::new(scratch)) })
+    }
+}
+
+impl RunFiles for StoredRuns {
+    fn append(&self, _: Vec<u8>) -> Result<Home, Failure> {
+        Err("committed runs never change".into())
+    }
+
+    fn open(&self, piece: &Piece) -> Result<ReadRange, Failure> {
+        Ok(open_piece(&self.root, None, piece, &self.downloads)?)
+    }
+
+    fn damaged(&self, piece: &Piece) -> Failure {
+        damaged_piece(&self.root, piece).into()
     }
 }

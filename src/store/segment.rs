@@ -46,6 +46,10 @@ impl SegmentWriter {
         Ok(extent)
     }
 
+    pub fn append_value(&mut self, value: &impl serde::Serialize) -> Result<Extent> {
+        self.append(&postcard::to_stdvec(value).map_err(Error::internal)?)
+    }
+
     /// Closes the file, which still has to be synced, and returns its name.
     pub fn close(self) -> String {
         self.name
@@ -63,6 +67,11 @@ pub(crate) type Frames = Box<dyn Iterator<Item = Result<Vec<u8>>>>;
 /// The frames of an extent of a dataset's state.
 pub(crate) fn read_frames(root: &Path, extent: &Extent) -> Result<Frames> {
     frames_in(open_segment(root, &extent.segment)?, extent)
+}
+
+/// What [`SegmentWriter::append_value`] has stored.
+pub(crate) fn read_value<T: serde::de::DeserializeOwned>(mut frames: Frames) -> Result<T> {
+    postcard::from_bytes(&frames.next().transpose()?.unwrap_or_default()).map_err(Error::internal)
 }
 
 /// Those of a segment that lies in `folder` itself.
@@ -239,6 +248,9 @@ pub(crate) fn damaged(path: &Path, how: &str) -> Error {
     let is = |kind: &str| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
     let remedy = match is("-ids") || is("-groups") {
         _ if is("encoder-") => "`shardmill export`",
+        _ if is("-excluded") => {
+            "a run without `exclude` and then one with it, once its files list all that must stay out"
+        }
         _ if is("-table") && !is("-index") => {
             "`shardmill run --reshuffle`, once the table that it is a copy of is in its place"
         }

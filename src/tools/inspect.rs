@@ -7,7 +7,7 @@ use super::{Access, count_columns};
 use crate::model::type_name::type_name;
 use crate::options::Options;
 use crate::registry::Registry;
-use crate::source::{InputFile, ParquetFile, settle_schema};
+use crate::source::{InputFile, settle_schema};
 
 /// What [`inspect`] finds.
 #[derive(Clone, Debug, Serialize)]
@@ -65,12 +65,7 @@ pub fn inspect(inputs: &[impl AsRef<str>], registry: &Registry, options: &Option
     let names = opened.iter().flat_map(|file| file.schema().fields()).map(|field| field.name().clone()).collect();
     let schema = settle_schema(None, &opened.iter().collect::<Vec<_>>(), &names);
     let mut sizes = std::collections::BTreeMap::<&str, u64>::new();
-    for chunk in opened
-        .iter()
-        .filter_map(InputFile::as_parquet)
-        .flat_map(ParquetFile::row_groups)
-        .flat_map(|group| group.columns())
-    {
+    for chunk in opened.iter().flat_map(|file| file.facts().row_groups()).flat_map(|group| group.columns()) {
         *sizes.entry(chunk.column_path().parts().first().map_or("", String::as_str)).or_default() +=
             chunk.compressed_size().max(0) as u64;
     }
@@ -90,7 +85,7 @@ pub fn inspect(inputs: &[impl AsRef<str>], registry: &Registry, options: &Option
 }
 
 pub(super) fn facts(file: &InputFile) -> FileFacts {
-    let groups = file.as_parquet().map_or(&[][..], ParquetFile::row_groups);
+    let groups = file.facts().row_groups();
     let size = |group: &parquet::file::metadata::RowGroupMetaData| {
         group.columns().iter().map(|chunk| chunk.uncompressed_size().max(0) as u64).sum()
     };

@@ -15,7 +15,7 @@ use crate::exec::job::messages::SplitOrder;
 use crate::model::state::State;
 use crate::options::Options;
 use crate::pipeline::{Pipeline, Plan};
-use crate::published::{StoredPipeline, latest_state, tables};
+use crate::published::{StoredPipeline, latest_state, state_at, tables};
 use crate::registry::Registry;
 use crate::sink::{ShardCount, Sharding};
 use crate::source::{Found, Hints, InputFile, Lister, ReadOptions, check_columns};
@@ -66,7 +66,7 @@ pub fn transform_with(
         options
             .warn("`transform` does not run on a cluster, so this process does all of it; call it in one process only");
     }
-    let state = latest_state(dataset)?;
+    let state = options.version.map_or_else(|| latest_state(dataset), |version| state_at(dataset, Some(version)))?;
     let (pipeline, plan) =
         StoredPipeline::of(dataset, &state).compile(&tables::read_all(dataset, &state)?, registry)?;
     if lies_in(destination, dataset) {

@@ -1,7 +1,9 @@
 //! The integration tests, in one binary so that they link once.
 
 mod ambiguous;
+mod bounded;
 mod categorify;
+mod checks;
 mod cluster;
 mod columnar;
 mod crashes;
@@ -50,6 +52,7 @@ mod tfds;
 mod tools;
 mod transform;
 mod verify;
+mod versions;
 mod vocabularies;
 mod watch;
 mod web;

@@ -165,3 +165,19 @@ fn readers_leave_format_1_as_it_is_and_the_first_commit_migrates_it() {
         |folder: &str, version| Encoder::open(project.path(folder), version).unwrap().current().transform(&raw.0[0]);
     assert_eq!(served("out", Some(4)).unwrap(), served("again", None).unwrap());
 }
+
+#[test]
+fn format_1_can_be_tagged_erased_from_and_rolled_back_to() {
+    let project = unpacked("formats");
+    let before = project.vocabulary("c");
+    let value = project.table("out/categories/unique.c").words("c").remove(0);
+    project.result("tag out released");
+    project.put("erased.csv", format!("c\n{value}\n"));
+    let pipeline = std::fs::read_to_string(project.path("pipeline.yaml")).unwrap();
+    project.edit(&pipeline.replace("data/", "{path: data/, exclude: {column: c, path: erased.csv}}"));
+    project.run("");
+    assert_eq!(project.vocabulary("c"), format!("-:0 {}", before.split_once(' ').unwrap().1));
+    assert_mentions(&project.expect("rollback out --to released", 0).1, &["before an erasure"]);
+    assert_eq!(project.vocabulary("c"), before);
+    project.expect("verify out", 0);
+}

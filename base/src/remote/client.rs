@@ -59,7 +59,7 @@ fn connect(url: url::Url) -> Result<Client> {
     }
     Ok(match url.scheme() {
         "s3" | "s3a" => {
-            let mut builder = with_profile(AmazonS3Builder::from_env().with_url(bare))?;
+            let mut builder = checked(with_profile(AmazonS3Builder::from_env().with_url(bare))?)?;
             let has_no_source = [
                 "AWS_WEB_IDENTITY_TOKEN_FILE",
                 "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
@@ -96,6 +96,37 @@ fn connect(url: url::Url) -> Result<Client> {
             Client { store: build!(builder, AzureConfigKey::Client), signer: None }
         }
     })
+}
+
+/// Takes the spaces and line ends from around the settings that go into a request. `object_store` panics on the rest of
+/// what cannot be sent, so that is refused here, without being shown.
+fn checked(mut builder: AmazonS3Builder) -> Result<AmazonS3Builder> {
+    use AmazonS3ConfigKey::{AccessKeyId, DefaultRegion, Endpoint, Region, S3Endpoint, SecretAccessKey, Token};
+
+    for (key, variable, setting) in [
+        (AccessKeyId, "AWS_ACCESS_KEY_ID", "aws_access_key_id"),
+        (SecretAccessKey, "AWS_SECRET_ACCESS_KEY", "aws_secret_access_key"),
+        (Token, "AWS_SESSION_TOKEN", "aws_session_token"),
+        (Region, "AWS_REGION", "region"),
+        (DefaultRegion, "AWS_DEFAULT_REGION", "region"),
+        (Endpoint, "AWS_ENDPOINT_URL", "endpoint_url"),
+        (S3Endpoint, "AWS_ENDPOINT_URL_S3", "endpoint_url"),
+    ] {
+        let Some(value) = builder.get_config_value(&key).filter(|value| !value.is_empty()) else { continue };
+        let value = value.trim();
+        let refused = |problem: &str| Error::usage(format!("`{variable}`, or the profile's `{setting}`, {problem}"));
+        // The secret key only signs, and is never sent.
+        if key != SecretAccessKey && !value.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(refused("has a space, a line break or an invisible character in it")
+                .with_remedy("write it again on one line, and in a profile do not indent the next"));
+        }
+        let is_url = || value.parse::<http::Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
+        if matches!(key, Endpoint | S3Endpoint) && !is_url() {
+            return Err(refused("is no URL").with_remedy("start it with `https://` or `http://`"));
+        }
+        builder = builder.with_config(key, value);
+    }
+    Ok(builder)
 }
 
 #[derive(Debug)]
@@ -212,7 +243,7 @@ fn problem_of(error: &object_store::Error) -> Error {
 fn remedy_for(status: &str, code: &str) -> &'static str {
     match code {
         "NoSuchBucket" | "ContainerNotFound" => "check the bucket and the path; shardmill creates no bucket",
-        "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "AuthenticationFailed" => {
+        "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "AuthenticationFailed" | "AuthorizationFailure" => {
             "check the credentials, which the store does not accept, and the endpoint"
         }
         "ExpiredToken" | "TokenRefreshRequired" => "renew the credentials, which have expired",

@@ -60,6 +60,11 @@ fn check_keys(profile: &Settings) -> Result<()> {
     if let Some(source) = OTHER_SOURCES.into_iter().find(|&source| profile.contains_key(source)) {
         return Err(Error::usage(format!("that profile has `{source}`, which is not supported")).with_remedy(EXPORT));
     }
+    if profile.keys().any(|key| key.starts_with("export ")) {
+        return Err(
+            Error::usage("that profile has lines that are meant for a shell").with_remedy("take `export` off them")
+        );
+    }
     if profile.contains_key("aws_access_key_id") != profile.contains_key("aws_secret_access_key") {
         return Err(Error::usage("that profile has only one of `aws_access_key_id` and `aws_secret_access_key`")
             .with_remedy("give it both"));

@@ -39,7 +39,7 @@ pub(super) fn in_bucket(written: &str) -> Result<Object> {
     if bare_url(written) != written {
         return Err(refused(
             "this URL holds credentials, which would be stored with the dataset",
-            "give them in the environment, such as a signature in `AZURE_STORAGE_SAS_KEY`",
+            "give them in the environment, such as a signature in `AZURE_STORAGE_SAS_TOKEN`",
         ));
     }
     let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));

@@ -56,6 +56,11 @@ impl Table {
 
 /// The tables of one worker's operator.
 pub trait RunStore: RunFiles {
+    /// The ids of a vocabulary that have no value and may be given out again in this epoch, lowest first.
+    fn free_ids(&self, _vocabulary: u32) -> std::sync::Arc<Vec<u32>> {
+        Default::default()
+    }
+
     /// Oldest first. They may have other workers' keys too.
     fn runs(&self, table: Table) -> Vec<Run>;
 

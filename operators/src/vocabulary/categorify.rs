@@ -9,7 +9,7 @@ use super::nominate::nominate;
 use super::rank::{Appended, Ranking, rank};
 use super::route::route;
 use super::settle::{Outcome, Owner, Recounted, Settled, settle_epochs};
-use super::table::{Entries, Grown, VocabularySpec};
+use super::table::{Entries, VocabularySpec};
 use crate::runs::{OwnRuns, RunStore};
 use crate::{Batches, Distinct, Epoch, Epochs};
 
@@ -64,6 +64,8 @@ pub struct Counted<'scope, T: Epoch> {
     pub appended: Batches<'scope, T, Appended>,
     /// As [`Vocabularies::growth`].
     pub growth: Batches<'scope, T, (u32, u32)>,
+    /// Likewise, how many of a vocabulary's [free ids](RunStore::free_ids) have been given out. They are not `appended`.
+    pub reused: Batches<'scope, T, (u32, u32)>,
 }
 
 /// [`Categorify::categorify`], on the runs of a store.
@@ -76,7 +78,7 @@ pub fn count<'scope, T: Epoch>(
     let owner = Rc::new(Owner { worker: batches.scope().index(), specs: specs.into(), store, gate: Rc::default() });
     let (deliveries, kept) = route(batches, updates);
     let (nominees, pending) = nominate(deliveries, owner.clone());
-    let Ranking { grants, appended, grown } = rank(nominees, specs);
+    let Ranking { grants, appended, grown } = rank(nominees, specs, owner.store.clone());
     let outcomes = settle_epochs(pending, grants, owner);
     let (answers, others) = outcomes.fork("SortAnswers", |outcome, answers, others| match outcome {
         Outcome::Answer(answer) => answers.push(answer),
@@ -87,6 +89,7 @@ pub fn count<'scope, T: Epoch>(
         Outcome::Recounted(own) if !own.places.is_empty() => recounted.push(own),
         _ => {}
     });
-    let growth = grown.map(|Grown { vocabulary, end }| (vocabulary, end));
-    Counted { encoded: encode(kept, answers), settled, recounted, appended, growth }
+    let growth = grown.clone().map(|own| (own.vocabulary, own.end));
+    let reused = grown.map(|own| (own.vocabulary, own.reused));
+    Counted { encoded: encode(kept, answers), settled, recounted, appended, growth, reused }
 }

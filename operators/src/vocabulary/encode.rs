@@ -42,6 +42,12 @@ impl Encoded {
         self.ids.codes.gather_parts(&self.ids.table, parts)
     }
 
+    /// The ids that occur, in no order, and 0. It serves the crate `shardmill`.
+    #[doc(hidden)]
+    pub fn distinct_ids(&self) -> &[i32] {
+        &self.ids.table
+    }
+
     /// How many rows have a value.
     pub fn present(&self) -> u64 {
         self.ids.codes.len() as u64 - self.nulls

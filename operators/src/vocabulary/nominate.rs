@@ -98,7 +98,7 @@ fn probed(owner: &Owner, runs: &[Run], changes: Records<Count>, origins: Origins
 /// Also notes them in the chunk.
 fn nominees_of(owner: &Owner, vocabulary: u32, number: u32, chunk: &mut Chunk) -> Vec<Nominees> {
     let spec = &owner.specs[vocabulary as usize];
-    let room = spec.capacity.saturating_sub(spec.assigned) as usize;
+    let room = spec.capacity.saturating_sub(spec.assigned) as usize + owner.store.free_ids(vocabulary).len();
     let threshold = i64::try_from(spec.freq_threshold.max(1)).unwrap_or(i64::MAX);
     let keys = &chunk.changes.keys;
     let mut indices = Vec::with_capacity(keys.len());

@@ -104,7 +104,9 @@ fn shares_of(
         }
         Some((0..).zip(shares).filter(|(_, share)| !share.offsets.is_empty()))
     });
-    let shares = std::iter::once((0, Share::default())).chain(chunks.flatten());
+    // A page whose ids have all lost their values has no other share.
+    let empty = (0..size.div_ceil(PAGE).max(1)).map(|page| (page, Share::default()));
+    let shares = empty.chain(chunks.flatten());
     shares.map(move |(page, share)| ((vocabulary, size, page), share))
 }
 

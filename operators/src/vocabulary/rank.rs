@@ -1,6 +1,8 @@
 //! Appends ids: one worker for each vocabulary merges the owners' ranked lists, a page at a time.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::{Keys, as_bytes};
@@ -9,7 +11,7 @@ use timely::dataflow::operators::vec::{Broadcast, Map};
 use super::pages::PAGE;
 use super::table::{Grown, VocabularySpec};
 use crate::keyed::spills::source;
-use crate::runs::{Merge, Records, or_raise};
+use crate::runs::{Merge, Records, RunStore, or_raise};
 use crate::{Batches, Deliver, Epoch, Epochs, Held};
 
 /// Ids fit a signed 32-bit integer.
@@ -70,6 +72,7 @@ type Lists = BTreeMap<List, Vec<Held<Records<u64>>>>;
 pub(super) fn rank<'scope, T: Epoch>(
     nominees: Batches<'scope, T, Nominees>,
     specs: &[VocabularySpec],
+    store: Rc<dyn RunStore>,
 ) -> Ranking<'scope, T> {
     let specs = specs.to_vec();
     let mut sizes: Vec<u32> = specs.iter().map(|spec| spec.assigned).collect();
@@ -91,8 +94,10 @@ pub(super) fn rank<'scope, T: Epoch>(
             let size = &mut sizes[vocabulary as usize];
             let start = *size;
             let room = spec.capacity.min(ID_LIMIT.saturating_sub(spec.first_id())).saturating_sub(start);
-            *size += total.min(room as usize) as u32;
-            all.push(grant(vocabulary, spec.first_id(), start..*size, lists));
+            let free = store.free_ids(vocabulary);
+            let reused = free[..total.min(free.len())].to_vec();
+            *size += (total - reused.len()).min(room as usize) as u32;
+            all.push(grant(vocabulary, spec.first_id(), reused, start..*size, lists));
         }
         all.into_iter().flatten()
     });
@@ -109,22 +114,37 @@ pub(super) fn rank<'scope, T: Epoch>(
     Ranking { grants, appended, grown: grown.broadcast() }
 }
 
-/// Gives the best of the lists' values the `places` of their vocabulary.
-fn grant(vocabulary: u32, first_id: u32, places: std::ops::Range<u32>, lists: Lists) -> impl Iterator<Item = Ranked> {
+/// Gives the best of the lists' values the `reused` ids, and the next best the `places` at the end of their vocabulary.
+fn grant(
+    vocabulary: u32,
+    first_id: u32,
+    reused: Vec<u32>,
+    places: Range<u32>,
+    lists: Lists,
+) -> impl Iterator<Item = Ranked> {
     let (lists, sources): (Vec<List>, Vec<_>) = lists.into_iter().map(|(list, pages)| (list, source(pages))).unzip();
     let mut merge = Merge::new(sources, |values: &Records<u64>, index| !values.records[index]);
+    let grown = Grown { vocabulary, end: first_id + places.end, reused: reused.len() as u32 };
+    let mut reused = reused.into_iter();
     let mut start = places.start;
     let pages = std::iter::from_fn(move || {
-        let most = (places.end - start).min(PAGE - start % PAGE);
+        let mut next_ids: Vec<u32> = reused.by_ref().take(PAGE as usize).collect();
+        let appends = next_ids.is_empty();
+        if appends {
+            next_ids.extend((first_id + start..).take((places.end - start).min(PAGE - start % PAGE) as usize));
+        }
         let mut ids = vec![Vec::new(); lists.len()];
-        let note = |list: usize, index: usize| ids[list].push(first_id + start + index as u32);
-        let Records { keys, records } = or_raise(merge.take(most as usize, usize::MAX, |_, _| (), note))?;
-        let counts = records.into_iter().map(|count| count as i64).collect();
-        let mut ranked = vec![Ranked::Appended(Appended { vocabulary, start, keys, counts })];
+        let note = |list: usize, index: usize| ids[list].push(next_ids[index]);
+        let Records { keys, records } = or_raise(merge.take(next_ids.len(), usize::MAX, |_, _| (), note))?;
+        let mut ranked = Vec::new();
+        if appends {
+            let counts = records.into_iter().map(|count| count as i64).collect();
+            ranked.push(Ranked::Appended(Appended { vocabulary, start, keys, counts }));
+            start += next_ids.len() as u32;
+        }
         let granted = lists.iter().zip(ids).filter(|(_, ids)| !ids.is_empty());
         ranked.extend(granted.map(|(&list, ids)| Ranked::Grant(Grant { vocabulary, list, ids })));
-        start += most;
         Some(ranked)
     });
-    std::iter::once(Ranked::Grown(Grown { vocabulary, end: first_id + places.end })).chain(pages.flatten())
+    std::iter::once(Ranked::Grown(grown)).chain(pages.flatten())
 }

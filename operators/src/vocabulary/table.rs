@@ -75,6 +75,8 @@ pub struct Entries {
 pub(crate) struct Grown {
     pub vocabulary: u32,
     pub end: u32,
+    /// How many free ids below that have been given out again.
+    pub reused: u32,
 }
 
 pub(crate) const NO_ID: u32 = 0;

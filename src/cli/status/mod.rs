@@ -12,20 +12,27 @@ use shardmill_base::wording::{counted, grouped};
 use super::console::Console;
 use super::table::Table;
 use crate::model::state::CommitNote;
-use crate::published::status::{CommitStatus, Status, status};
+use crate::published::status::{CommitStatus, Status, status, status_at};
 
 /// The page and `--json` have all that are kept.
 const COMMITS_AS_TEXT: usize = 10;
 
-pub(super) fn show(dataset: &Path, html: Option<&Path>, console: &Console) -> Result<()> {
-    let status = status(dataset)?;
+/// With `check`, a finding is an error.
+pub(super) fn show(
+    dataset: &Path,
+    version: Option<u64>,
+    html: Option<&Path>,
+    check: bool,
+    console: &Console,
+) -> Result<()> {
+    let status = version.map_or_else(|| status(dataset), |version| status_at(dataset, version))?;
     if let Some(file) = html {
         write_page(file, &page::render(dataset, &status))?;
     }
     console.record(&status);
     console.say(format!("{}: version {}, generation {}", dataset.display(), status.version, status.generation));
     let latest = &status.commits[status.commits.len().saturating_sub(COMMITS_AS_TEXT)..];
-    let tables = [splits, vocabularies, histories, sequence, statistics].map(|table| table(&status));
+    let tables = [splits, vocabularies, nulls, histories, sequence, statistics, tags].map(|table| table(&status));
     for table in tables.into_iter().chain([commits(latest.iter())]) {
         if !table.rows.is_empty() {
             console.say(format!("\n{table}"));
@@ -39,7 +46,10 @@ pub(super) fn show(dataset: &Path, html: Option<&Path>, console: &Console) -> Re
     if let Some(file) = html {
         console.say(format!("\nWrote {}", file.display()));
     }
-    Ok(())
+    let Some(first) = status.findings.first().filter(|_| check) else { return Ok(()) };
+    console.note_findings();
+    let findings = counted(status.findings.len() as u64, "finding");
+    Err(Error::output(format!("it has {findings}, and the first is that {}", first.problem)).in_file(dataset.display()))
 }
 
 fn write_page(file: &Path, page: &str) -> Result<()> {
@@ -87,6 +97,19 @@ fn vocabularies(status: &Status) -> Table {
     Table::new(["vocabulary", "cardinality", "dead ids", "out of vocabulary", "stale rows", "full"], rows)
 }
 
+/// Of the columns that have any.
+fn nulls(status: &Status) -> Table {
+    let columns = status.columns.iter().filter(|column| column.nulls > 0);
+    Table::new(
+        ["input column", "nulls", "null rate"],
+        columns.map(|own| [own.name.clone(), grouped(own.nulls), percent(own.null_rate)]),
+    )
+}
+
+fn tags(status: &Status) -> Table {
+    Table::new(["tag", "version"], status.tags.iter().map(|tag| [tag.name.clone(), tag.version.to_string()]))
+}
+
 fn histories(status: &Status) -> Table {
     let rows = status.histories.iter().map(|about| {
         let name = match &about.features[..] {
@@ -127,7 +150,7 @@ fn statistics(status: &Status) -> Table {
 fn commits<'a>(commits: impl Iterator<Item = &'a CommitStatus>) -> Table {
     let rows = commits.map(|CommitStatus { note, out_of_vocabulary_rate }| {
         [
-            note.version.to_string(),
+            note.restored.map_or(note.version.to_string(), |old| format!("{} (as {old})", note.version)),
             humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(note.time)).to_string(),
             format!("+{} -{}", grouped(note.files_added), grouped(note.files_removed)),
             grouped(note.rows_written),

@@ -1,13 +1,15 @@
 //! `status --html`: one file, with no script and nothing to fetch.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use shardmill_base::wording::grouped;
 
-use super::plot::{Bar, across, upright};
-use super::{by_remedy, commits, histories, percent, sequence, splits, statistics, vocabularies};
+use super::plot::{Bar, across, shaded, upright};
+use super::{by_remedy, commits, histories, nulls, percent, sequence, splits, statistics, tags, vocabularies};
 use crate::cli::table::Table;
+use crate::model::state::CommitNote;
 use crate::published::status::{CommitStatus, Status};
 
 pub(super) fn render(dataset: &Path, status: &Status) -> String {
@@ -30,9 +32,11 @@ pub(super) fn render(dataset: &Path, status: &Status) -> String {
                 div.plots { (plots(status)) }
                 (section("Splits", &splits(status)))
                 (section("Vocabularies", &vocabularies(status)))
+                (section("Nulls", &nulls(status)))
                 (section("Histories", &histories(status)))
                 (section("Sequence", &sequence(status)))
                 (section("Statistics", &statistics(status)))
+                (section("Tags", &tags(status)))
                 (section("Commits", &commits(status.commits.iter().rev())))
             }
         }
@@ -54,10 +58,23 @@ fn plots(status: &Status) -> Markup {
             (upright("Out of vocabulary, by version", &by_commit(|commit| commit.out_of_vocabulary_rate.unwrap_or(0.0)), percent))
             (across("Largest cardinalities", sizes.collect(), whole))
         }
+        (by_column("Null rate of the added rows, by column and version", status, |note| &note.null_rates))
+        (by_column("Out-of-vocabulary rate, by column and version", status, |note| &note.out_of_vocabulary_rates))
         @if !status.statistics.is_empty() {
             (across("Largest drifts, in standard deviations", drifts.collect(), |drift| format!("{drift:.3}")))
         }
     }
+}
+
+/// The columns whose rate has been highest in some version. With none above 0 there is no plot.
+fn by_column(title: &str, status: &Status, rates: fn(&CommitNote) -> &BTreeMap<String, f32>) -> Markup {
+    let notes = || status.commits.iter().map(|commit| &commit.note);
+    let names: BTreeSet<&String> = notes().flat_map(|note| rates(note).keys()).collect();
+    let row = |name: &String| {
+        (name.clone(), notes().map(|note| rates(note).get(name).map_or(0.0, |&own| own.into())).collect())
+    };
+    let versions: Vec<u64> = notes().map(|note| note.version).collect();
+    html! { @if !names.is_empty() { (shaded(title, &versions, names.into_iter().map(row).collect(), percent)) } }
 }
 
 fn section(title: &str, table: &Table) -> Markup {

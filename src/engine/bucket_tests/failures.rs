@@ -5,11 +5,12 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::store::{Client, Fate, tree_of};
 use super::{Draws, Inputs, STEPS, assert_whole_and_tidy, cases, published, published_in, put};
+use crate::commands::{rollback, tag, verify};
 use crate::engine::fault_tests::readers::ALL_FORMATS;
 use crate::engine::leader::{Leader, Mode};
 use crate::exec::executor::Executor;
 use crate::store::{read_latest, storage_for};
-use crate::{ErrorKind, Options, Rewrite};
+use crate::{ErrorKind, Options, Registry, Rewrite};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -201,6 +202,39 @@ fn a_watch_goes_on_after_any_request_has_failed() {
             if client.requests() <= at {
                 break;
             }
+        }
+    }
+}
+
+#[test]
+fn a_tag_outlasts_any_failure_and_a_rollback_to_it_is_whole_or_not_made() {
+    let inputs = Inputs::new(STEPS, "retain: 0s");
+    let options = Options::default().workers(2);
+    let before = InMemory::new();
+    inputs.write("day0", 0, "a a b");
+    inputs.run(&Client::sound(&before).out, &options).unwrap();
+    tag(Client::sound(&before).out, "good", None).unwrap();
+    let good = published_in(&before);
+    inputs.write("day0", 10, "c d");
+    let roll_back = |client: Client| rollback(client.out, 1, &Registry::default(), &options);
+    for (at, fault) in (0..).map(|at| (at, FAULTS[at % FAULTS.len()])) {
+        let objects = before.fork();
+        let client = failing(&objects, fault, at);
+        _ = inputs.run(&client.out, &options);
+        let run_requests = client.requests();
+        inputs.run(&Client::sound(&objects).out, &options).unwrap();
+        let client = failing(&objects, fault, at);
+        _ = roll_back(client.clone());
+        assert_manifest_is_whole(&objects, &format!("{fault:?} at {at}"));
+        roll_back(Client::sound(&objects)).unwrap();
+        let now = published_in(&objects);
+        let is_as_tagged = |(path, bytes)| {
+            good.get(path) == Some(bytes) || ["manifest.json", "stats.json"].contains(&String::as_str(path))
+        };
+        assert!(now.keys().eq(good.keys()) && now.iter().all(is_as_tagged), "{fault:?} at {at}");
+        assert!(verify(Client::sound(&objects).out, &options).unwrap().damaged.is_empty());
+        if run_requests.max(client.requests()) <= at {
+            break;
         }
     }
 }

@@ -8,7 +8,7 @@ use shardmill_base::wording::counted;
 use crate::engine::plan::commit_plan::CommitPlan;
 use crate::engine::plan::kind::CommitKind;
 use crate::exec::job::outcome::Outcome;
-use crate::model::state::{State, segments_of};
+use crate::model::state::{Split, State, segments_of};
 use crate::pipeline::Pipeline;
 use crate::published::check_state_is_current;
 use crate::published::verify::check_shards;
@@ -66,13 +66,38 @@ pub(crate) fn row_warnings(commit_plan: &CommitPlan, outcome: &Outcome, state: &
             )
         }));
     }
-    if commit_plan.writes_all_shards()
-        && let Some(format) = commit_plan.plan.sinks.first_with(|traits| !traits.opens_when_empty)
+    warnings
+}
+
+/// The splits that a commit has left empty, and the vocabularies that it has filled.
+pub(crate) fn size_warnings(commit_plan: &CommitPlan, before: Option<&State>, state: &State) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let had_rows = |split: &str| before.is_some_and(|before| before.rows_of(split) > 0);
+    let is_news = |split: &str| {
+        commit_plan.writes_all_shards() || had_rows(split) || before.is_none_or(|own| own.written_as.is_none())
+    };
+    for Split { name, .. } in state.splits.iter().filter(|split| commit_plan.writes && state.rows_of(&split.name) == 0)
     {
-        let empty = state.splits.iter().filter(|split| state.rows_of(&split.name) == 0);
-        warnings.extend(empty.map(|split| {
-            format!("split `{}` has no row, so a reader of `{}` will find none", split.name, format.name)
-        }));
+        let format = commit_plan.plan.sinks.first_with(|traits| !traits.opens_when_empty);
+        let reader =
+            format.map(|format| format!(", so a reader of `{}` will find none", format.name)).unwrap_or_default();
+        warnings.extend(is_news(name).then(|| format!("split `{name}` is empty: it has no row{reader}")));
+    }
+    for (plan, own) in commit_plan.plan.program.vocabularies.iter().zip(&state.vocabularies) {
+        let was_full = before.and_then(|before| before.vocabulary(&own.name)).is_some_and(|old| old.is_full());
+        // A list that is given and closed is full by design, and an empty range has a warning of its own.
+        if own.is_full() && !was_full && plan.extend && own.size > 0 && (plan.max_size.is_some() || own.cut_values > 0)
+        {
+            let remedy = match plan.shared_table {
+                Some(_) => "`--rebuild` with a larger `max_size` makes room",
+                None => "raise `max_size`, or set `recycle_after` to use dead ids again",
+            };
+            let values = counted(own.size.into(), "value");
+            warnings.push(format!(
+                "the vocabulary `{}` is full at {values}, so others are out of vocabulary; {remedy}",
+                own.name
+            ));
+        }
     }
     warnings
 }

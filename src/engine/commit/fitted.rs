@@ -12,7 +12,7 @@ use crate::exec::job::messages::Target;
 use crate::exec::job::outcome::Outcome;
 use crate::model::ledger::RunningStats;
 use crate::model::state::{Dormant, Fitted, GroupTable, Statistic, Vocabulary};
-use crate::steps::{GroupPlan, StatisticPlan};
+use crate::steps::{GroupPlan, StatisticPlan, VocabularyPlan};
 
 pub(super) fn id_signatures(JobBuilder { commit_plan, state, .. }: &JobBuilder) -> BTreeMap<String, String> {
     let mut all = match state {
@@ -32,7 +32,20 @@ pub(crate) fn vocabularies(
 ) -> Result<Vec<Vocabulary>> {
     let JobBuilder { commit_plan, state, .. } = builder;
     let program = &commit_plan.plan.program;
-    let Some(runs) = runs else { return Ok(state.map(|state| state.vocabularies.clone()).unwrap_or_default()) };
+    let Some(runs) = runs else {
+        let with_limits = |(old, plan): (&Vocabulary, &VocabularyPlan)| Vocabulary {
+            freq_threshold: plan.freq_threshold,
+            capacity: plan.capacity(Some(old.size)),
+            recycle_after: plan.recycle_after,
+            ..old.clone()
+        };
+        return Ok(state
+            .iter()
+            .flat_map(|state| &state.vocabularies)
+            .zip(&program.vocabularies)
+            .map(with_limits)
+            .collect());
+    };
     let sizes: Vec<u32> = outcome.sizes.values().copied().collect();
     if sizes.len() < program.vocabularies.len() {
         return Err(Error::internal("the workers left a vocabulary unreported"));
@@ -53,6 +66,7 @@ pub(crate) fn vocabularies(
             Some(state) if commit_plan.kind.keeps_ids() => state.vocabulary(&plan.name),
             _ => None,
         };
+        let reused = outcome.reused.get(&index).copied().unwrap_or(0);
         let counted = old.filter(|_| builder.continued().is_some());
         let total = |own: fn(&Vocabulary) -> u64, change: i64| counted.map_or(0, own).wrapping_add_signed(change);
         all.push(Vocabulary {
@@ -66,7 +80,10 @@ pub(crate) fn vocabularies(
             first_id: plan.first_id(),
             capacity: plan.capacity(Some(size)),
             size,
-            grown_in: old.filter(|old| old.size == size).map_or(version, |old| old.grown_in),
+            vacant: old.map_or(0, |old| old.vacant) - reused,
+            id_log: old.and_then(|old| old.id_log.clone()),
+            recycle_after: plan.recycle_after,
+            grown_in: old.filter(|old| old.size == size && reused == 0).map_or(version, |old| old.grown_in),
             nulls: total(|old| old.nulls, usage.nulls),
             kept: total(|old| old.kept, usage.kept),
             cut: total(|old| old.cut, usage.cut),

@@ -1,6 +1,7 @@
 //! The jobs that carry out a commit.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use shardmill_base::error::Result;
 use shardmill_base::paths::is_remote;
@@ -37,8 +38,9 @@ pub(crate) struct JobBuilder<'a> {
     pub export: bool,
     /// Whether the whole copies that a format has of each split are brought up to date.
     pub copy: bool,
-    /// Whether the old ids can be paired with the new.
-    pub remap: bool,
+    /// The last commit, if its ids can be paired with those that are ranked afresh.
+    pub remap: Option<&'a State>,
+    pub free_ids: &'a BTreeMap<usize, Arc<Vec<u32>>>,
     pub stop: &'a Stop,
 }
 
@@ -59,7 +61,11 @@ impl JobBuilder<'_> {
     }
 
     /// The last commit's file of a vocabulary is used again only if it has not changed since it was written.
-    fn export_of(&self, new: &VocabularyPlan) -> Export {
+    fn export_of(&self, (index, new): (usize, &VocabularyPlan)) -> Export {
+        // Only values with ids at the end can be patched in.
+        if self.free_ids.contains_key(&index) {
+            return Export::Listed;
+        }
         let kept = self.state.filter(|_| self.commit_plan.kind.keeps_ids());
         let old = kept.and_then(|state| state.vocabulary(&new.name));
         if old.map_or(new.given.len() as u32, |old| old.size) == 0 {
@@ -79,10 +85,9 @@ impl JobBuilder<'_> {
     }
 
     fn remapped(&self) -> BTreeMap<usize, u64> {
-        let old = match self.state {
-            Some(state) if self.remap => state.vocabularies.as_slice(),
-            _ => &[],
-        };
+        let old = self.remap.map_or(&[][..], |state| &state.vocabularies);
+        let is_ranked_afresh =
+            |index: &usize| !self.commit_plan.kind.keeps_ids() || self.commit_plan.reranked.contains(index);
         let old_offset = |new: &VocabularyPlan| {
             let is_alike = |old: &&Vocabulary| {
                 let has_types = old.values == new.key.type_names() || !old.values.iter().any(|name| name == "null");
@@ -99,6 +104,7 @@ impl JobBuilder<'_> {
             .vocabularies
             .iter()
             .enumerate()
+            .filter(|(index, _)| is_ranked_afresh(index))
             .filter_map(|(index, new)| Some((index, old_offset(new)?)))
             .collect()
     }
@@ -128,11 +134,15 @@ impl JobBuilder<'_> {
         job.writes_categories = self.export;
         if self.export {
             let vocabularies = &commit_plan.plan.program.vocabularies;
-            job.exports =
-                parallel::map(threads.min(vocabularies.len()), vocabularies.iter(), |new| self.export_of(new));
+            job.exports = parallel::map(threads.min(vocabularies.len()), vocabularies.iter().enumerate(), |new| {
+                self.export_of(new)
+            });
         }
         job.leaving = commit_plan.leaving.clone();
         job.remapped = self.remapped();
+        job.generations = commit_plan.generations(state).unwrap_or_default();
+        job.free_ids.clone_from(self.free_ids);
+        job.excluded = commit_plan.exclusions.lists.iter().map(|own| own.all.clone()).collect();
         for Split { name, fit } in pipeline.splits.iter().cloned() {
             job.splits.push(SplitOrder { sharding: pipeline.output.sharding_of(&name), name, fit, part_size: None });
         }
@@ -193,9 +203,8 @@ impl JobBuilder<'_> {
         if has_events || self.commit_plan.changes_counts(self.pipeline) {
             assigner.job.merged = to_merge(&assigner.job.runs);
         }
-        if self.remap {
-            assigner.load(&state.log.extents, Load::Remap, None);
-        }
+        let Some(state) = self.remap else { return };
+        assigner.load(&state.log.extents, Load::Remap, None);
         for vocabulary in self.remapped().into_keys() {
             let Some(old) = state.vocabulary(&plan.program.vocabularies[vocabulary].name) else { continue };
             load_runs(assigner, &old.runs, &Wanted::Ids { vocabulary: vocabulary as u32, purpose: Load::Remap });

@@ -63,10 +63,11 @@ impl<'a> Journal<'a> {
         let has_own_code = pipeline.step_versions().iter().any(|step| step.is_custom)
             || commit_plan.reads.iter().any(|read| read.opened.is_custom());
         let program = &commit_plan.plan.program;
-        // Events are stored with those of other files, so no file's are complete before the job is.
-        let has_events = !program.histories.is_empty() || program.sequence.is_some();
+        // Events are stored with those of other files, so no file's are complete before the job is. The journal has
+        // neither the ids of a file nor what the checks have found in it.
+        let needs_more = program.has_events() || program.recycles() || !commit_plan.plan.checks.is_empty();
         // In a bucket, counts are uploaded only once a worker has counted all of its files.
-        if counted < 2 || has_own_code || program.fitting_stages() == 0 || has_events || store.is_in_bucket() {
+        if counted < 2 || has_own_code || program.fitting_stages() == 0 || needs_more || store.is_in_bucket() {
             return store.drop_progress().map(|()| (None, Resumed::default()));
         }
         let signature = signature_of(store.next_sequence(), pipeline, commit_plan);
@@ -108,7 +109,8 @@ fn signature_of(sequence: u64, pipeline: &Pipeline, commit_plan: &CommitPlan) ->
         commit_plan.plan.counted_as.clone(),
         schema::to_text(&commit_plan.plan.input),
     ];
-    signature(own.into_iter().chain(commit_plan.attachments.iter().map(|(_, table)| table.digest.clone())))
+    let tables = commit_plan.attachments.iter().map(|(_, table)| table.digest.clone());
+    signature(own.into_iter().chain(tables).chain(commit_plan.exclusions.lists.iter().map(|own| own.digest.clone())))
 }
 
 /// The frames of a segment, up to the first that is not whole.

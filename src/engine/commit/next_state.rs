@@ -6,16 +6,17 @@ use std::time::SystemTime;
 use shardmill_base::error::Result;
 use shardmill_base::file::nanoseconds;
 
+use super::data_checks::Judge;
 use super::fitted;
 use super::job_builder::JobBuilder;
 use super::runs::JobRuns;
 use super::shard_sets::ShardSets;
-use crate::exec::job::messages::ShardId;
+use crate::exec::job::messages::{ShardId, Target};
 use crate::exec::job::outcome::Outcome;
 use crate::model::label_use::LabelUse;
 use crate::model::ledger::{Extent, FileId, FileRecord};
 use crate::model::shard_set::ShardSet;
-use crate::model::state::{CommitNote, Split, State, StoredSchema, StoredTable};
+use crate::model::state::{CommitNote, Split, State, StoredSchema, StoredTable, Vocabulary};
 use crate::published::history::next_marks;
 use crate::sink::Sinks;
 
@@ -57,7 +58,11 @@ pub(crate) fn settle(
     let vocabularies = fitted::vocabularies(builder, outcome, runs, version)?;
 
     let kept = if commit_plan.kind.keeps_ids() { before } else { None };
-    let old_size = |name: &str| kept.and_then(|state| state.vocabulary(name)).map_or(0, |old| old.size);
+    let old_size = |name: &str| kept.and_then(|state| state.vocabulary(name)).map_or(0, Vocabulary::values_with_id);
+    let generations = commit_plan.generations(before);
+    let generation = generations.map_or(before.map_or(1, |state| state.generation), |(_, next)| next);
+    let in_version =
+        |is_now: bool, earlier: fn(&State) -> u64| if is_now { version } else { before.map_or(0, earlier) };
     let rewritten = outcome.shards.iter().filter(|(id, _)| matches!(id, ShardId::Filtered { .. })).map(|(_, own)| own);
     let note = CommitNote {
         version,
@@ -69,9 +74,12 @@ pub(crate) fn settle(
         shards_rewritten: rewritten.clone().count() as u64,
         rows_rewritten: rewritten.clone().map(|(rows, _)| rows).sum(),
         bytes_rewritten: rewritten.flat_map(|(_, files)| files.values()).map(|file| file.bytes).sum(),
-        new_ids: vocabularies.iter().map(|new| u64::from(new.size - old_size(&new.name))).sum(),
+        new_ids: vocabularies.iter().map(|new| u64::from(new.values_with_id() - old_size(&new.name))).sum(),
         cells: outcome.cells,
         out_of_vocabulary: outcome.out_of_vocabulary,
+        out_of_vocabulary_rates: settler.out_of_vocabulary_rates(),
+        null_rates: Judge::new(pipeline, commit_plan, outcome).null_rates(),
+        restored: None,
     };
     let mut history = before.map(|state| state.history.clone()).unwrap_or_default();
     history.extend(commit_plan.kind.makes_version().then(|| note.clone()));
@@ -81,7 +89,7 @@ pub(crate) fn settle(
         identity: before
             .map_or_else(|| getrandom::u64().map(|drawn| format!("{drawn:016x}")), |state| Ok(state.identity.clone()))
             .map_err(crate::Error::internal)?,
-        generation: before.map_or(1, |state| state.generation + u64::from(!commit_plan.kind.keeps_ids())),
+        generation,
         version,
         pipeline: pipeline.text.clone(),
         step_versions: pipeline.step_versions(),
@@ -119,6 +127,11 @@ pub(crate) fn settle(
                 .is_some_and(|old| *old != commit_plan.plan.written_as),
         history,
         marks: next_marks(before, version)?,
+        generations: before.map(|state| state.generations_with(generation)).unwrap_or_default(),
+        remaps: settler.remaps(),
+        refitted_in: in_version(before.is_some() && !commit_plan.kind.keeps_fitted_values(), |state| state.refitted_in),
+        exclusions: before.map(|state| state.exclusions.clone()).unwrap_or_default(),
+        erased_in: in_version(commit_plan.exclusions.erase(), |state| state.erased_in),
     };
     state.statistics = fitted::statistics(builder, state.fitted_running_stats(), version);
     let stale_copies = stale_copies(&commit_plan.plan.sinks, before, &state);
@@ -166,11 +179,13 @@ impl Settler<'_> {
                 lost_to: Vec::new(),
                 value_counts: Vec::new(),
                 running_stats: Extent::default(),
+                held_ids: None,
             });
             record.written |= read.written;
             record.decimal_commas = read.opened.facts().decimal_commas().into_iter().map(str::to_owned).collect();
             if read.counted {
                 record.value_counts = outcome.value_counts;
+                record.held_ids = None;
                 record.running_stats = running_stats.next().unwrap_or_default();
             }
             ids.push(record.id);
@@ -193,6 +208,31 @@ impl Settler<'_> {
         };
         let seeds = commit_plan.labels.fold_seeds.iter().filter_map(|(&member, &seed)| Some((id_of(member)?, seed)));
         LabelUse { fold_seeds: seeds.collect(), ..commit_plan.labels.after.clone() }
+    }
+
+    fn out_of_vocabulary_rates(&self) -> BTreeMap<String, f32> {
+        let rate = |(index, &cells): (&usize, &u64)| {
+            let without_id: u64 =
+                self.outcome.parts.values().filter_map(|part| part.out_of_vocabulary.get(index)).sum();
+            let name = &self.builder.commit_plan.plan.program.vocabularies[*index].name;
+            (without_id > 0).then(|| (name.clone(), without_id as f32 / cells as f32))
+        };
+        self.outcome.cells_by_vocabulary.iter().filter_map(rate).collect()
+    }
+
+    /// A remap that no new one takes the place of stays only while its vocabulary's ids do.
+    fn remaps(&self) -> BTreeMap<String, (u64, u64)> {
+        let JobBuilder { commit_plan, state, .. } = self.builder;
+        let mut all =
+            state.filter(|_| commit_plan.kind.keeps_ids()).map(|state| state.remaps.clone()).unwrap_or_default();
+        let vocabularies = &commit_plan.plan.program.vocabularies;
+        commit_plan.reranked.iter().for_each(|&index| _ = all.remove(&vocabularies[index].name));
+        for target in self.outcome.exported.keys() {
+            if let Target::Remap { vocabulary, generations } = *target {
+                all.insert(vocabularies[vocabulary].name.clone(), generations);
+            }
+        }
+        all
     }
 
     fn splits(&self) -> Vec<Split> {
@@ -221,11 +261,15 @@ impl Settler<'_> {
             return state.rows() - older.flat_map(|shard_set| &shard_set.shards).map(|shard| shard.rows).sum::<u64>();
         }
         let shard_sets = self.builder.state.iter().flat_map(|state| &state.shard_sets);
-        shard_sets
-            .filter(|shard_set| !shard_set.is_copy)
-            .flat_map(ShardSet::live_sources)
-            .filter(|source| !staying.contains(&source.file))
-            .map(|source| source.rows)
-            .sum()
+        let sources = shard_sets.filter(|shard_set| !shard_set.is_copy).flat_map(ShardSet::live_sources);
+        let (stay, leave): (Vec<_>, Vec<_>) = sources.partition(|source| staying.contains(&source.file));
+        let mut removed = leave.iter().map(|source| source.rows).sum();
+        if self.builder.commit_plan.exclusions.erase() {
+            let files: BTreeSet<FileId> = stay.iter().map(|source| source.file).collect();
+            let sources = now.iter().filter(|shard_set| !shard_set.is_copy).flat_map(ShardSet::live_sources);
+            let left = sources.filter(|source| files.contains(&source.file)).map(|source| source.rows).sum();
+            removed += stay.iter().map(|source| source.rows).sum::<u64>().saturating_sub(left);
+        }
+        removed
     }
 }

@@ -1,5 +1,7 @@
 //! Stages the files that describe a commit, and lists everything that it publishes.
 
+use std::collections::BTreeSet;
+
 use shardmill_base::error::{Error, Result};
 use shardmill_base::stored;
 
@@ -117,11 +119,12 @@ impl<'a> Publisher<'a> {
             self.keep(|path| path.starts_with(categories::FOLDER));
             return Ok(());
         }
-        self.keep(|path| builder.commit_plan.kind.keeps_ids() && categories::is_remap_path(path));
+        self.keep(categories::is_remap_path);
+        self.set_remaps_aside(builder)?;
         for &target in outcome.exported.keys() {
             let path = match target {
                 Target::Unique { vocabulary, .. } => categories::unique_path(&state.vocabularies[vocabulary].name),
-                Target::Remap { vocabulary } => categories::remap_path(&state.vocabularies[vocabulary].name),
+                Target::Remap { vocabulary, .. } => categories::remap_path(&state.vocabularies[vocabulary].name),
                 Target::Groups { table, in_use } => categories::groups_path(&state.tables[table].name, in_use),
                 Target::Shard { .. } => continue,
             };
@@ -130,6 +133,28 @@ impl<'a> Publisher<'a> {
         state.vocabularies.iter().try_for_each(|vocabulary| {
             self.describe(Round::Data, categories::meta_path(&vocabulary.name), &categories::meta_file(vocabulary)?)
         })
+    }
+
+    /// Moves the remaps of the vocabularies that are ranked afresh, so that a model from before them can still be carried across.
+    fn set_remaps_aside(&mut self, JobBuilder { commit_plan, state, .. }: &JobBuilder) -> Result<()> {
+        let Some(before) = state.filter(|_| commit_plan.generations(*state).is_some()) else { return Ok(()) };
+        let planned = &commit_plan.plan.program.vocabularies;
+        let mut names: BTreeSet<&String> = commit_plan.reranked.iter().map(|&index| &planned[index].name).collect();
+        if !commit_plan.kind.keeps_ids() {
+            names.extend(before.vocabularies.iter().map(|own| &own.name).chain(before.remaps.keys()));
+        }
+        for (number, name) in names.into_iter().enumerate() {
+            let path = categories::remap_path(name);
+            if self.commit.published.remove(&path) && self.store.is_intact(&path)? {
+                // Earlier releases kept only the remaps of the latest rebuild, and did not note its generations.
+                let generations =
+                    before.remaps.get(name).copied().unwrap_or((before.generation - 1, before.generation));
+                let staged = format!("earlier-remap-{number}");
+                self.staging.join(&[self.store.root().join(path)], &staged)?;
+                self.place(Round::Data, staged, categories::earlier_remap_path(name, generations));
+            }
+        }
+        Ok(())
     }
 
     fn place(&mut self, round: Round, staged: String, path: String) {

@@ -8,6 +8,7 @@ use shardmill_base::error::{Error, IoContext, Result};
 use shardmill_kernels::Keys;
 use shardmill_operators::runs::{Order, Run, RunWriter, scan};
 
+use super::draft::Draft;
 use crate::engine::plan::attachments::Attachment;
 use crate::engine::plan::commit_plan::CommitPlan;
 use crate::model::ledger::Extent;
@@ -16,7 +17,7 @@ use crate::options::Options;
 use crate::published::tables::{batches_in, first_batch, to_ipc};
 use crate::steps::{JoinPlan, TableBatches, TableRow};
 use crate::store::{
-    Disk, RunFile, SegmentWriter, Staging, Store, damage_apart, from_failure, read_frames, read_frames_beside,
+    Disk, RunFile, SegmentWriter, Staging, damage_apart, from_failure, read_frames, read_frames_beside,
 };
 
 /// A large table is sorted in parts that take this share of the memory limit. No worker is busy meanwhile.
@@ -24,8 +25,7 @@ const SORTED_SHARE: u64 = 8;
 const LARGEST_SORTED: u64 = 256 << 20;
 
 pub(crate) struct TableWriter<'a> {
-    pub store: &'a Store,
-    pub staging: &'a Staging,
+    pub draft: &'a Draft<'a>,
     pub commit_plan: &'a CommitPlan,
     pub options: &'a Options,
 }
@@ -35,7 +35,7 @@ impl TableWriter<'_> {
     pub fn write_all(&self, state: Option<&State>) -> Result<BTreeMap<String, StoredTable>> {
         let mut all = BTreeMap::new();
         for (number, (path, attachment)) in self.commit_plan.attachments.iter().enumerate() {
-            let name = format!("{}-table{number}", self.store.next_sequence());
+            let name = self.draft.segment_name(&format!("table{number}"));
             let old = match state.and_then(|state| state.attached.get(path)) {
                 Some(old) if self.stays(old, attachment)? => Some(old),
                 _ => None,
@@ -55,8 +55,8 @@ impl TableWriter<'_> {
                     }
                     _ => {
                         let frames = match old {
-                            Some(old) => read_frames(self.store.root(), &old.extent)?,
-                            None => read_frames_beside(self.staging.folder(), &stored.extent)?,
+                            Some(old) => read_frames(self.draft.root, &old.extent)?,
+                            None => read_frames_beside(self.draft.staging.folder(), &stored.extent)?,
                         };
                         self.index(join, batches_in(frames), format!("{name}-index{number}"))?
                     }
@@ -70,7 +70,7 @@ impl TableWriter<'_> {
 
     /// A commit that counts everything again is the way out of damage, so that one reads what it keeps.
     fn is_whole(&self, segments: BTreeMap<String, u64>) -> Result<bool> {
-        let root = self.store.root();
+        let root = self.draft.root;
         let read = segments.into_iter().try_for_each(|(segment, bytes)| {
             let mut frames = read_frames(root, &Extent { segment, offset: 0, bytes })?;
             if self.commit_plan.kind.recounts() { frames.try_for_each(|frame| frame.map(drop)) } else { Ok(()) }
@@ -78,7 +78,7 @@ impl TableWriter<'_> {
         Ok(damage_apart(root, read)?.is_ok())
     }
 
-    /// Whether the stored copy is kept. A changed table waits for a commit that makes a version.
+    /// Whether the stored copy is kept.
     fn stays(&self, old: &StoredTable, new: &Attachment) -> Result<bool> {
         if old.is_large && !new.table.is_large {
             return Ok(false);
@@ -90,7 +90,7 @@ impl TableWriter<'_> {
             return Ok(true);
         }
         let has_columns = || {
-            let stored = read_frames(self.store.root(), &old.extent).and_then(first_batch);
+            let stored = read_frames(self.draft.root, &old.extent).and_then(first_batch);
             stored.is_ok_and(|stored| stored.schema_ref().fields() == new.table.rows.schema_ref().fields())
         };
         let is_same = old.digest == new.digest && old.is_large == new.table.is_large;
@@ -98,7 +98,7 @@ impl TableWriter<'_> {
     }
 
     fn write(&self, Attachment { table, digest, .. }: &Attachment, name: String) -> Result<StoredTable> {
-        let mut segment = SegmentWriter::create(self.staging, name)?;
+        let mut segment = SegmentWriter::create(&self.draft.staging, name)?;
         let mut extent = segment.append(&to_ipc(&table.rows).map_err(Error::internal)?)?;
         if let Some(source) = &table.source {
             for batch in source.batches()? {
@@ -106,18 +106,18 @@ impl TableWriter<'_> {
                 extent.bytes += segment.append(&to_ipc(&batch?).map_err(Error::internal)?)?.bytes;
             }
         }
-        self.staging.sync(&segment.close())?;
+        self.draft.staging.sync(&segment.close())?;
         Ok(StoredTable { digest: digest.clone(), extent, is_large: table.is_large, indexes: BTreeMap::new() })
     }
 
     /// Sorts as many rows at a time as fit, and merges those runs into one.
     fn index(&self, join: &JoinPlan, batches: TableBatches, name: String) -> Result<Run> {
         // In the staging folder, which the next writer clears if this one is killed.
-        let folder = self.staging.local_folder()?;
+        let folder = self.draft.staging.local_folder()?;
         let scratch = tempfile::tempdir_in(&folder).doing("write to", &folder)?;
         let parts = RunFile::create(&Staging::new(scratch.path().to_owned(), Arc::new(Disk)), name.clone())?;
         let runs = self.sorted_parts(join, batches, &parts)?;
-        let mut writer = RunWriter::new(RunFile::create(self.staging, name.clone())?, Order::Hash);
+        let mut writer = RunWriter::new(RunFile::create(&self.draft.staging, name.clone())?, Order::Hash);
         for rows in scan::<TableRow>(parts, &runs, Order::Hash, 0..=u32::MAX) {
             self.options.stop.check()?;
             let rows = rows.map_err(from_failure)?;
@@ -127,8 +127,8 @@ impl TableWriter<'_> {
             writer.extend(&rows).map_err(from_failure)?;
         }
         let pieces = writer.finish().map_err(from_failure)?;
-        self.staging.sync(&name)?;
-        Ok(Run { commit: self.store.next_sequence(), pieces })
+        self.draft.staging.sync(&name)?;
+        Ok(Run { commit: self.draft.sequence, pieces })
     }
 
     fn sorted_parts(&self, join: &JoinPlan, batches: TableBatches, file: &Rc<RunFile>) -> Result<Vec<Run>> {

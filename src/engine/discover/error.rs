@@ -8,6 +8,8 @@ use crate::source::Found;
 pub(crate) enum CommitError {
     /// These files, each with its input's index, are in the way.
     Files(Vec<(usize, Found, Error)>),
+    /// Some of the pipeline's `checks` have failed: the files to blame, likewise, and all that there is to say.
+    Checks(Vec<(usize, Found, Error)>, Error),
     Other(Error),
 }
 

@@ -42,7 +42,7 @@ pub(super) fn list(
         let listed = sources
             .list(path, &input.reading, lister)
             .map_err(|error| if error.kind() == ErrorKind::Usage { input.origin.locate(error) } else { error })?;
-        if lister.roots_of(path).first().is_some_and(|root| lister.is_in_table(root)) {
+        if lister.names_table(path) {
             // Its log shows that a table is empty, and not out of reach.
             may_be_empty |= !records.is_empty() && input.paths.len() == 1;
             if input.on_missing == OnMissing::Keep {
@@ -67,9 +67,12 @@ pub(super) fn list(
     let passed_over = lister.take_warnings(&found);
     if found.is_empty() && !may_be_empty {
         let remedy = match records.len() {
+            0 if input.paths.iter().all(|path| lister.names_table(path)) => {
+                "the Delta table has no rows yet".to_owned()
+            }
             0 => "check the path. Names that start with `_` or `.` are skipped".to_owned(),
             had => format!(
-                "it had {}. Check that its disk is mounted, or take the {} out of the pipeline",
+                "it had {}. Check that its disk is mounted or its bucket is the right one, or take the {} out of the pipeline",
                 counted(had as u64, "file"),
                 if input.is_events() { "step" } else { "split" }
             ),

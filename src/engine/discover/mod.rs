@@ -3,6 +3,7 @@
 pub(super) mod compare;
 pub(super) mod discovery;
 pub(super) mod error;
+pub(super) mod exclusions;
 pub(super) mod growing;
 pub(super) mod kept;
 mod listing;

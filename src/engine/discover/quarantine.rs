@@ -64,6 +64,20 @@ impl Quarantine {
         self.files.insert(key, Entry { stamp, error, policy, since: Instant::now(), reported, moving, is_in_log });
     }
 
+    /// Passes over a file that has failed a check, until it changes.
+    pub fn hold_back(&mut self, input: usize, file: &Found, error: Error, options: &Options) {
+        options.warn(format!("held back {error}"));
+        self.add(input, file, error, OnBadFile::Skip);
+        self.files.entry((input, file.location.clone())).and_modify(|entry| entry.reported = true);
+    }
+
+    /// Whether a watch should wait for more of a file that has no end to show that it is whole.
+    pub fn may_grow(&self, file: &Found) -> bool {
+        let may_grow = self.growing.as_ref().is_some_and(|growing| growing.may_grow(file));
+        self.has_growing.set(self.has_growing.get() || may_grow);
+        may_grow
+    }
+
     /// Why the input passes over the file, if it has been tried.
     pub fn problem(&self, input: usize, file: &Found) -> Option<Error> {
         let entry = self.files.get(&(input, file.location.clone()))?;
@@ -80,10 +94,7 @@ impl Quarantine {
         let is_new = record.is_none_or(|record| record.stamp != file.stamp)
             && !pipeline.registry.sources.detects_partial_files(file, &input.reading);
         // A marker is the writer's own word that it has finished.
-        let may_grow =
-            is_new && input.ready.is_none() && self.growing.as_ref().is_some_and(|growing| growing.may_grow(file));
-        self.has_growing.set(self.has_growing.get() || may_grow);
-        may_grow || self.problem(index, file).is_some()
+        (is_new && input.ready.is_none() && self.may_grow(file)) || self.problem(index, file).is_some()
     }
 
     /// Forgets a file that has been read after all.

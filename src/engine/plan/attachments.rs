@@ -6,14 +6,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_buffer::BooleanBuffer;
 use arrow_select::concat::concat_batches;
+use arrow_select::filter::filter_record_batch;
 use shardmill_base::error::Result;
 use shardmill_base::file::Stamp;
 use shardmill_base::secrets::bare_url;
 use shardmill_base::signature::signature;
 
+use crate::engine::discover::exclusions::Exclusions;
 use crate::model::lists::arrow_error;
 use crate::model::state::{State, StoredTable};
+use crate::model::value_hashes::ValueHashes;
 use crate::options::Options;
 use crate::pipeline::Pipeline;
 use crate::published::tables;
@@ -37,9 +41,22 @@ pub(crate) struct Attachment {
     stamps: Vec<Stamp>,
     /// What reading it passed over.
     warnings: Vec<String>,
+    /// The digests of the exclusions whose rows it has lost.
+    excluded: Vec<String>,
 }
 
+/// A column of a joined table, and the values whose rows are left out.
+type Excluded = (String, Arc<ValueHashes>);
+
 impl Attachments {
+    /// A commit's own copies, whatever has become of their files.
+    pub fn stored(pipeline: &Pipeline, state: &State) -> Result<Self> {
+        let read = |(path, stored): (&String, &StoredTable)| {
+            Ok((path.clone(), Attachment::stored(&pipeline.output.folder, stored, is_only_joined(pipeline, path))?))
+        };
+        state.attached.iter().map(read).collect::<Result<_>>().map(Self)
+    }
+
     /// Reads those that are not as they were in `self`. The stored copy stands in for one that has gone.
     pub fn refreshed(
         &self,
@@ -47,6 +64,7 @@ impl Attachments {
         options: &Options,
         state: Option<&State>,
         reading: ReadOptions,
+        exclusions: &Exclusions,
     ) -> Result<Self> {
         let lister = Lister::new(&pipeline.folder, [], &options.stop);
         let mut all = BTreeMap::new();
@@ -65,13 +83,19 @@ impl Attachments {
             let warnings = lister.take_warnings(&files);
             let stamps: Vec<Stamp> = files.iter().map(|file| file.stamp.clone()).collect();
             let may_be_large = is_only_joined(pipeline, path);
+            let (excluded, digests) = excluded_from(pipeline, path, exclusions);
             let attachment = match (
-                self.0.get(path).filter(|known| known.stamps == stamps),
+                self.0.get(path).filter(|known| known.stamps == stamps && known.excluded == digests),
                 state.and_then(|state| state.attached.get(path)),
             ) {
                 (Some(known), _) => known.clone(),
                 (None, Some(stored)) if files.is_empty() => {
-                    Attachment::stored(&pipeline.output.folder, stored, may_be_large)?
+                    let copy = Attachment::stored(&pipeline.output.folder, stored, may_be_large)?;
+                    if exclusions.erase() {
+                        copy.without(excluded, digests)?
+                    } else {
+                        Attachment { excluded: digests, ..copy }
+                    }
                 }
                 (None, None) if files.is_empty() => {
                     return Err(node
@@ -90,7 +114,7 @@ impl Attachments {
                     let table = Attachment::read(opened, may_be_large, most)?;
                     let digest = signature(files.iter().map(Found::digest).collect::<Result<Vec<_>>>()?);
                     files.iter().try_for_each(|file| file.check_unchanged())?;
-                    Attachment { table, digest, stamps, warnings }
+                    Attachment { table, digest, stamps, warnings, excluded: Vec::new() }.without(excluded, digests)?
                 }
             };
             // The dataset stores no query, so it could not tell its copies of the two apart.
@@ -161,8 +185,58 @@ impl Attachment {
             let batches = source.batches()?.collect::<Result<Vec<_>>>()?;
             table = NamedTable::new(concat_batches(table.rows.schema_ref(), &batches).map_err(arrow_error)?, false);
         }
-        Ok(Self { table, digest: stored.digest.clone(), stamps: Vec::new(), warnings: Vec::new() })
+        Ok(Self {
+            table,
+            digest: stored.digest.clone(),
+            stamps: Vec::new(),
+            warnings: Vec::new(),
+            excluded: Vec::new(),
+        })
     }
+
+    /// The dataset keeps a copy of it, which must hold no erased value either.
+    fn without(mut self, excluded: Vec<Excluded>, digests: Vec<String>) -> Result<Self> {
+        if excluded.iter().any(|(column, _)| self.table.rows.column_by_name(column).is_some()) {
+            self.table.rows = rows_without(&self.table.rows, &excluded)?;
+            self.table.source = self.table.source.map(|source| Arc::new(Without(source, excluded)) as _);
+            self.digest = signature([&self.digest].into_iter().chain(&digests));
+        }
+        Ok(Self { excluded: digests, ..self })
+    }
+}
+
+struct Without(Arc<dyn TableSource>, Vec<Excluded>);
+
+impl TableSource for Without {
+    fn batches(&self) -> Result<TableBatches<'_>> {
+        Ok(Box::new(self.0.batches()?.map(|rows| rows_without(&rows?, &self.1))))
+    }
+}
+
+fn rows_without(rows: &RecordBatch, excluded: &[Excluded]) -> Result<RecordBatch> {
+    let mut leave = BooleanBuffer::new_unset(rows.num_rows());
+    for (column, values) in excluded {
+        if let Some(column) = rows.column_by_name(column).filter(|column| !column.data_type().is_nested()) {
+            leave |= &values.find(column)?;
+        }
+    }
+    filter_record_batch(rows, &(!&leave).into()).map_err(arrow_error)
+}
+
+/// The keys by which a table is joined to an excluded column. Also returns the digests of those exclusions.
+fn excluded_from(pipeline: &Pipeline, path: &str, exclusions: &Exclusions) -> (Vec<Excluded>, Vec<String>) {
+    let mut found = (Vec::new(), Vec::new());
+    for needs in pipeline.steps.iter().map(|step| &step.needs) {
+        for (_, table_use) in needs.tables.iter().filter(|(own, _)| bare_url(own.written()) == path) {
+            let TableUse::Join { keys, .. } = table_use else { continue };
+            for (on, key) in needs.columns.iter().zip(keys) {
+                let lists =
+                    exclusions.lists.iter().filter(|own| [on, key].contains(&&own.column) && !own.all.is_empty());
+                found.extend(lists.map(|own| ((key.clone(), own.all.clone()), own.digest.clone())));
+            }
+        }
+    }
+    found
 }
 
 /// Other steps than `join_external` take a table's columns whole.

@@ -1,16 +1,17 @@
 //! What the next commit does.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use shardmill_base::wording::counted;
+use shardmill_base::wording::{counted, quoted_list};
 use tracing::{debug, info};
 
 use super::attachments::Attachments;
 use super::kind::CommitKind;
 use super::leaks::Labels;
 use crate::engine::discover::discovery::{Discovery, Member};
-use crate::model::ledger::FileId;
+use crate::engine::discover::exclusions::Exclusions;
+use crate::model::ledger::{FileId, FileRecord};
 use crate::model::state::State;
 use crate::pipeline::{Pipeline, Plan};
 use crate::source::InputFile;
@@ -27,7 +28,10 @@ pub(crate) struct CommitPlan {
     pub discovery: Discovery,
     pub plan: Arc<Plan>,
     pub attachments: Attachments,
+    pub exclusions: Exclusions,
     pub kind: CommitKind,
+    /// The vocabularies that are ranked afresh while the others stay.
+    pub reranked: BTreeSet<usize>,
     /// Shards are written at all, which they are not by `fit`.
     pub writes: bool,
     /// The shards that stay are brought to wider types as they are.
@@ -56,6 +60,12 @@ impl CommitPlan {
         let id_of =
             |member: &Member| member.record.as_ref().map_or_else(|| FileId(next.next().unwrap_or(0)), |own| own.id);
         self.discovery.members.iter().map(id_of).collect()
+    }
+
+    /// The two generations that the commit joins, if it starts one. `state` is the last commit.
+    pub fn generations(&self, state: Option<&State>) -> Option<(u64, u64)> {
+        let state = state.filter(|_| !self.kind.keeps_ids() || !self.reranked.is_empty())?;
+        Some((state.generation, state.next_generation()))
     }
 
     pub fn writes_all_shards(&self) -> bool {
@@ -88,19 +98,55 @@ impl CommitPlan {
     }
 
     /// What a dry run prints.
-    pub fn describe(&self, is_first: bool) -> Vec<String> {
-        let mut lines: Vec<String> =
-            self.discovery.removed.iter().map(|record| format!("remove {}", record.key.path())).collect();
+    pub fn describe(&self, pipeline: &Pipeline, is_first: bool) -> Vec<String> {
+        let place_of = |input: &str| match pipeline.inputs.iter().find(|own| own.name == input) {
+            Some(own) if own.is_events() => "the events of a `history`".to_owned(),
+            Some(own) => {
+                own.splits.iter().map(|&split| pipeline.splits[split].name.as_str()).collect::<Vec<_>>().join(", ")
+            }
+            None => input.to_owned(),
+        };
+        let mut removed: Vec<_> = self.discovery.removed.iter().map(Some).collect();
+        let places: BTreeMap<_, usize> = self
+            .discovery
+            .removed
+            .iter()
+            .zip(0..)
+            .map(|(record, place)| ((&record.input, record.key.path()), place))
+            .collect();
+        let mut reads = Vec::new();
         for read in &self.reads {
             let member = &self.discovery.members[read.member];
-            let verb = if member.record.is_none() {
-                "add"
-            } else if read.counted {
-                "read again"
-            } else {
-                "write"
+            let input = &pipeline.inputs[member.input].name;
+            let replaced = places.get(&(input, member.key.path())).and_then(|&place| removed[place].take());
+            let (verb, to) = match &member.record {
+                None if replaced.is_some() => ("replace", "in"),
+                None => ("add", "to"),
+                Some(_) if read.counted => ("read again", "for"),
+                Some(_) => ("write", "to"),
             };
-            lines.push(format!("{verb} {} ({})", member.key.path(), counted(read.opened.rows(), "row")));
+            let rows = counted(read.opened.rows(), "row");
+            let before = replaced.map(|old| format!(", which has replaced a file of {}", counted(old.rows, "row")));
+            reads.push(format!(
+                "{verb} {} ({rows}{}) {to} {}",
+                member.key.path(),
+                before.unwrap_or_default(),
+                place_of(input)
+            ));
+        }
+        let remove = |record: &FileRecord| format!("remove {} from {}", record.key.path(), place_of(&record.input));
+        let mut lines: Vec<String> = removed.into_iter().flatten().map(remove).chain(reads).collect();
+        if !is_first && self.exclusions.erase() {
+            lines.push("erase the values that are new in `exclude`".to_owned());
+        }
+        if self.kind == CommitKind::Update && lines.is_empty() && !self.converts && self.plan.program.sequence.is_none()
+        {
+            lines.push("take in a changed table".to_owned());
+        }
+        if !self.reranked.is_empty() {
+            let names: Vec<_> =
+                self.reranked.iter().map(|&index| &self.plan.program.vocabularies[index].name).collect();
+            lines.push(format!("rank the ids of {} afresh, in a new generation", quoted_list(&names)));
         }
         if !is_first && (self.writes_all_shards() || self.converts) {
             lines.push("write all shards again".to_owned());

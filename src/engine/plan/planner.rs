@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{Field, Metadata, Schema, SchemaRef};
 use shardmill_base::error::{Error, ErrorKind};
 
 use super::attachments::Attachments;
@@ -14,10 +14,12 @@ use super::event_columns::event_columns;
 use super::kind::CommitKind;
 use super::leaks::{self, Compiled, Labels};
 use super::opening::{Opened, explained, first_plan, with_causes};
-use super::stability::{check_hashes_stay, check_published_stay, retyped};
+use super::reranking;
+use super::stability::{check_hashes_stay, check_published_stay, retyped, signed_limits};
 use super::typing::{Leeway, Refusal, Typed, Typing};
 use crate::engine::discover::discovery::{Discovery, Member};
 use crate::engine::discover::error::CommitError;
+use crate::engine::discover::exclusions::Exclusions;
 use crate::model::ledger::{FileId, FileRecord};
 use crate::model::marks;
 use crate::model::schema::element_type;
@@ -36,6 +38,8 @@ pub(crate) struct Planner<'a> {
     pub state: Option<&'a State>,
     /// The last one made, which usually still holds, and what went into it.
     pub plan: Option<(Arc<Plan>, Attachments)>,
+    /// `None` if only what lags behind the last commit is written. That commit's own tables then stay.
+    pub exclusions: Option<&'a Exclusions>,
     pub writes: bool,
     /// A watch has started, so what comes in now is to blame if the steps do not suit it.
     pub is_under_way: bool,
@@ -51,7 +55,7 @@ impl Planner<'_> {
         let asked = if starts_over {
             Some(Rewrite::Rebuild)
         } else if writes {
-            self.options.rewrite
+            self.options.rewrite.or((!self.options.reranked.is_empty()).then_some(Rewrite::Reshuffle))
         } else {
             None
         };
@@ -61,18 +65,32 @@ impl Planner<'_> {
             return Ok(None);
         }
         let as_first_released = kept.is_some_and(|state| state.has_rows() && !state.has_mended_reading);
-        let start = Start::new(&self, kept, asked, as_first_released);
+        let exclusions = self.exclusions.cloned().unwrap_or_default();
+        if exclusions.have_changed && !writes && state.is_some_and(|state| state.written_as.is_some()) {
+            let error =
+                Error::output("the values of `exclude` have changed, and `fit` would leave their rows in the shards");
+            return Err(error.with_remedy("`run` takes them out").into());
+        }
+        let edited = kept.filter(|state| pipeline.is_edited_since(state));
+        let before_edit = edited.map_or(Ok(None), |state| self.plan_of(state, &Attachments::default()))?;
+        let limits = kept.map(|state| signed_limits(state, before_edit.as_ref().map(|(_, plan)| plan.as_ref())));
+        let mut start = Start::new(&self, kept, asked, as_first_released, limits.unwrap_or_default());
+        start.reads_all |= exclusions.have_changed;
         let fixed = start.fixed.map(|state| state.schema.as_ref());
         let has_new = discovery.members.iter().any(|member| member.record.is_none());
-        let opens_all = start.reads_all && (start.is_edited || asked.is_some() || has_new);
+        let opens_all = start.reads_all && (start.is_edited || asked.is_some() || has_new || exclusions.have_changed);
         let wanted = discovery.members.iter().filter(|member| opens_all || member.record.is_none());
         opened.open(pipeline, self.options, fixed, as_first_released, wanted.collect())?;
         let (Typed { plan, converts, mut warnings }, attachments) = self.plan_for(&discovery, opened, &start)?;
         // The pipeline or the types of the last commit, where they were others.
         let earlier = kept.filter(|state| start.is_edited || state.schema != plan.input);
-        let earlier = earlier.map_or(Ok(None), |state| self.plan_of(state, &attachments))?;
+        let earlier = match before_edit {
+            None => earlier.map_or(Ok(None), |state| self.plan_of(state, &attachments))?,
+            known => known,
+        };
+        let reranked = reranking::vocabularies(if writes { &self.options.reranked } else { &[] }, &plan)?;
         if let Some(state) = kept {
-            check_published_stay(state, &plan)?;
+            check_published_stay(state, earlier.as_ref(), (pipeline, &plan), &reranked)?;
             if let Some((_, before)) = &earlier
                 && state.has_rows()
             {
@@ -93,10 +111,10 @@ impl Planner<'_> {
             }),
         );
         let has_sequence = plan.program.sequence.is_some();
-        let has_events = has_sequence || !plan.program.histories.is_empty();
         let is_counted_otherwise = !retyped.is_empty()
             || renamed.is_some()
-            || state.is_some_and(|state| has_events && is_reordered(state, &discovery))
+            || exclusions.have_changed
+            || state.is_some_and(|state| plan.program.has_events() && is_reordered(state, &discovery))
             || state.is_none_or(|state| state.counted_as != plan.counted_as);
         let written_as = state.and_then(|state| state.written_as.as_ref());
         let is_written_otherwise = !converts && written_as.is_some_and(|written_as| *written_as != plan.written_as);
@@ -153,7 +171,9 @@ impl Planner<'_> {
             }));
         }
         warnings.extend(check_files(&discovery, &plan, &reads)?);
-        warnings.extend(attachments.warnings(state));
+        if self.exclusions.is_some() {
+            warnings.extend(attachments.warnings(state));
+        }
         if writes_all {
             warnings.extend(left_out(&plan.sinks));
         }
@@ -182,16 +202,17 @@ impl Planner<'_> {
         warnings.extend(labels.warning.clone());
         let leaving = if writes { &in_shards - &settled } else { BTreeSet::new() };
         let is_idle = !converts && reads.is_empty() && leaving.is_empty() && discovery.removed.is_empty();
-        // A changed table waits for the next version, unless the steps have changed too: they may not suit its old copy.
-        let needs_tables = start.is_edited && state.is_some_and(|state| attachments.have_changed_since(state));
-        if kind == CommitKind::Update && is_idle && !needs_tables {
+        let has_new_tables = state.is_some_and(|state| attachments.have_changed_since(state));
+        if kind == CommitKind::Update && is_idle && !has_new_tables {
             kind = CommitKind::Refresh;
         }
         Ok(Some(CommitPlan {
             discovery,
             plan,
             attachments,
+            exclusions,
             kind,
+            reranked: if kept.is_some() { reranked } else { BTreeSet::new() },
             writes,
             converts,
             as_first_released,
@@ -204,13 +225,16 @@ impl Planner<'_> {
 
     /// Keys in a text file are read as text where the dataset's own are, since `7` there may well be `"7"`.
     fn attachments(&self, schema: &Schema, as_first_released: bool) -> Result<Attachments, Error> {
+        let Some(exclusions) = self.exclusions else {
+            return self.state.map_or(Ok(Attachments::default()), |state| Attachments::stored(self.pipeline, state));
+        };
         let known = self.plan.as_ref().map(|(_, attachments)| attachments.clone()).unwrap_or_default();
         let texts =
             schema.fields().iter().filter(|field| field.data_type().is_string()).map(|field| field.name().clone());
         let text_columns =
             self.pipeline.steps.iter().flat_map(|step| step.needs.text_columns.clone()).chain(texts).collect();
         let reading = ReadOptions { text_columns, as_first_released, ..ReadOptions::default() };
-        known.refreshed(self.pipeline, self.options, self.state, reading)
+        known.refreshed(self.pipeline, self.options, self.state, reading, exclusions)
     }
 
     /// That of a commit. `None` if its steps or its tables can no longer be had.
@@ -232,8 +256,9 @@ impl Planner<'_> {
         let fixed = if files.is_empty() { start.fixed.or(self.state) } else { start.fixed };
         let inputs = members.iter().map(|member| member.input).zip(files.iter().copied()).collect();
         let stored = start.kept.map(|state| state.schema.as_ref());
-        let events = event_columns(self.pipeline, discovery, opened, stored, start.is_edited, start.reads_all);
-        let trials = Trials::new(self.pipeline, inputs, fixed.map(|state| state.schema.as_ref()), events);
+        let mut settled = event_columns(self.pipeline, discovery, opened, stored, start.is_edited, start.reads_all);
+        start.limits.iter().for_each(|(key, limits)| _ = settled.insert(key.clone(), limits.clone()));
+        let trials = Trials::new(self.pipeline, inputs, fixed.map(|state| state.schema.as_ref()), settled);
         self.typed_plan(discovery, (&members, &files), start, fixed, &trials).map_err(|error| match trials.failure() {
             Some((place, error)) => CommitError::Files(vec![(members[place].input, files[place].found.clone(), error)]),
             None => self.explained_by_events(error, discovery, opened),
@@ -343,10 +368,18 @@ struct Start<'a> {
     /// Every file will be read, whatever the new ones hold.
     reads_all: bool,
     as_first_released: bool,
+    /// See [`signed_limits`].
+    limits: Metadata,
 }
 
 impl<'a> Start<'a> {
-    fn new(planner: &Planner, kept: Option<&'a State>, asked: Option<Rewrite>, as_first_released: bool) -> Self {
+    fn new(
+        planner: &Planner,
+        kept: Option<&'a State>,
+        asked: Option<Rewrite>,
+        as_first_released: bool,
+        limits: Metadata,
+    ) -> Self {
         let pipeline = planner.pipeline;
         let fixed = kept.filter(|state| state.has_rows() && state.read_as == pipeline.read_as());
         let is_edited = kept.is_none_or(|state| pipeline.is_edited_since(state));
@@ -356,7 +389,10 @@ impl<'a> Start<'a> {
             && is_edited
         {
             let attachments = planner.attachments(&state.schema, as_first_released);
-            let plan = attachments.and_then(|own| Plan::new(pipeline, state.schema.clone(), &own.tables()));
+            let mut metadata = state.schema.metadata().clone();
+            limits.iter().for_each(|(key, limits)| _ = metadata.insert(key.clone(), limits.clone()));
+            let schema = Arc::new(Schema::new_with_metadata(state.schema.fields().clone(), metadata));
+            let plan = attachments.and_then(|own| Plan::new(pipeline, schema, &own.tables()));
             takes_more = plan.is_err();
             reads_all |= !plan.is_ok_and(|plan| {
                 let is_rewritten =
@@ -364,7 +400,7 @@ impl<'a> Start<'a> {
                 plan.counted_as == state.counted_as && !is_rewritten
             });
         }
-        Self { kept, fixed, is_edited, takes_more, reads_all, as_first_released }
+        Self { kept, fixed, is_edited, takes_more, reads_all, as_first_released, limits }
     }
 }
 

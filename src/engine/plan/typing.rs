@@ -283,7 +283,7 @@ impl Typing<'_> {
         let is_new = |new: &Field| old_field(new).is_some_and(|old| old.data_type().is_null());
         let mut typed = self.with_integer_keys(wanted, is_new)?;
         let plan = &typed.plan;
-        check_published_stay(state, plan)?;
+        check_published_stay(state, None, (self.pipeline, plan), &BTreeSet::new())?;
         check_hashes_stay(before, plan, false)?;
         self.check_spellings_stay(state, plan)?;
 

@@ -1,6 +1,7 @@
 //! A follower's side of a cluster: it starts and ends workers as it is told, and touches no state itself.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_channel::{never, select, unbounded};
 use shardmill_base::error::{Error, ErrorKind, Result};
@@ -20,6 +21,9 @@ use crate::published::tables::from_ipc;
 use crate::steps::NamedTable;
 use crate::store::storage_for;
 
+/// A leader that is still giving up its last cluster answers a call, and then hangs up.
+const MOST_CALLS: usize = 3;
+
 /// `fits` is set once the cluster has formed with this process, and cleared if it cannot start its workers.
 pub(crate) fn follow(
     rendezvous: Rendezvous,
@@ -27,12 +31,35 @@ pub(crate) fn follow(
     options: &Options,
     fits: &mut bool,
 ) -> Result<Summary> {
+    let mut calls = 0;
+    loop {
+        calls += 1;
+        let hung_up = Arc::new(AtomicBool::new(false));
+        let outcome = serve(&rendezvous, pipeline, options, fits, hung_up.clone());
+        if outcome.is_ok() || calls == MOST_CALLS || !hung_up.load(Ordering::SeqCst) {
+            return outcome;
+        }
+    }
+}
+
+/// `hung_up` is set if the connection ends before the leader has said a word.
+fn serve(
+    rendezvous: &Rendezvous,
+    pipeline: &Pipeline,
+    options: &Options,
+    fits: &mut bool,
+    hung_up: Arc<AtomicBool>,
+) -> Result<Summary> {
+    let has_heard = AtomicBool::new(false);
     let cluster = rendezvous.cluster.clone();
     let (sender, orders) = unbounded();
     let over = Stop::default();
     let stream = rendezvous.call(0, 0, &options.stop)?;
     let connecting = options.clone().stop(over.clone());
     let hear = move |message: std::io::Result<Message>| {
+        if !has_heard.swap(true, Ordering::SeqCst) && message.is_err() {
+            hung_up.store(true, Ordering::SeqCst);
+        }
         let message = message.unwrap_or_else(|cause| Message::End(Err(cluster.lost(0, &cause))));
         if matches!(message, Message::End(_)) {
             over.request();
@@ -58,7 +85,7 @@ pub(crate) fn follow(
                 Message::Start(start) => {
                     workers = None;
                     round = start.round;
-                    match start_workers(&rendezvous, *start, pipeline, &connecting) {
+                    match start_workers(rendezvous, *start, pipeline, &connecting) {
                         Ok(started) => workers = Some(started),
                         Err(error) => {
                             *fits = matches!(error.kind(), ErrorKind::Cluster | ErrorKind::Stopped);

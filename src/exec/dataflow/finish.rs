@@ -10,7 +10,7 @@ use shardmill_operators::{Census, Column, Rows};
 use super::context::{Context, failure};
 use super::frame::Frame;
 use super::rows::{Finished, inspect};
-use super::{Flow, Wiring, faulty_key, key_order};
+use super::{Flow, Wiring, faulty_key, held_ids, key_order};
 use crate::exec::job::messages::{Report, ShardSetKey};
 use crate::sink::{fixed_width, plain_size};
 
@@ -64,7 +64,8 @@ fn finish(context: &Context, frame: &mut Frame, reports: &mut Vec<Report>) -> Re
     if reading.is_some_and(|own| !own.written) || rows == 0 {
         return Ok(None);
     }
-    let columns = plan.slots.iter().map(|&slot| frame.column(slot).cloned()).collect::<Result<_>>()?;
+    let columns: Vec<Column> = plan.slots.iter().map(|&slot| frame.column(slot).cloned()).collect::<Result<_>>()?;
+    reports.extend(held_ids::of_features(context, part.file, &columns)?);
     let has_keys = plan.ordering.is_some() || plan.program.sequence.is_some();
     let keys = has_keys.then(|| frame.column(plan.program.row_identity).cloned()).transpose()?;
     Ok(Some(Finished {

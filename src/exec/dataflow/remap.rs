@@ -114,7 +114,7 @@ fn row_groups(
     vocabulary: usize,
     pairs: impl Iterator<Item = Pair>,
 ) -> impl Iterator<Item = Result<RowGroup>> {
-    let whole = Target::Remap { vocabulary };
+    let whole = Target::Remap { vocabulary, generations: context.job().generations };
     let mut pairs = pairs.peekable();
     (0..).map_while(move |index| {
         let block: Vec<Pair> = pairs.by_ref().take(Layout::BLOCK_ROWS as usize).collect();

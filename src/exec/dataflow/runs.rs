@@ -140,6 +140,10 @@ impl RunFiles for StageRuns {
 }
 
 impl RunStore for StageRuns {
+    fn free_ids(&self, vocabulary: u32) -> Arc<Vec<u32>> {
+        self.context.job().free_ids.get(&self.members[vocabulary as usize]).cloned().unwrap_or_default()
+    }
+
     fn runs(&self, table: Table) -> Vec<Run> {
         let table = self.in_plan(table);
         let job = self.context.job();

@@ -15,6 +15,7 @@ use timely::dataflow::operators::Concat;
 use super::context::Context;
 use super::frame::{Frame, frame_number};
 use super::histories::{self, Fed};
+use super::inspection::{allowed, inspect};
 use super::load::{self, Loaded, Loading};
 use super::{Flow, ForLater, Wiring};
 use crate::exec::job::messages::{Part, Reading, Report, Task};
@@ -40,8 +41,8 @@ struct Parcel {
     text: Option<ByteBuf>,
 }
 
-/// A report, and a frame for each of a few splits.
-const ITEMS_OF_A_BATCH: usize = 4;
+/// A report, and then a report and a frame for each of a few splits.
+const ITEMS_OF_A_BATCH: usize = 7;
 
 const EVENT_TYPES: &str = "A column of `events` keeps its type until `run --reshuffle`. Its key is always read in the type \
                            of the rows' key, so to take other keys, change that.";
@@ -169,7 +170,12 @@ fn divide(context: &Context, reading: &Reading, mut frame: Frame, numbers: Range
     let plan = context.plan();
     let rows = frame.rows as u64;
     let file = frame.part.file;
+    let allowed = allowed(context, reading.input, &frame)?;
     if let Some(events) = plan.events_of(reading.input) {
+        allowed.inspect(|allowed| frame.retain(allowed));
+        if frame.rows == 0 {
+            return Ok(vec![Scanned::Report(Report::Read { file, rows, in_frames: 0, unassigned: 0 })]);
+        }
         let (fed, unusable) = histories::read(events, reading, &frame)?;
         let reports = [Report::Read { file, rows, in_frames: 0, unassigned: 0 }].into_iter().chain(unusable);
         return Ok(reports.map(Scanned::Report).chain([Scanned::Events(fed)]).collect());
@@ -197,13 +203,19 @@ fn divide(context: &Context, reading: &Reading, mut frame: Frame, numbers: Range
             Scanned::Frame(frame),
         ]);
     };
-    let divided = plan.selections[input].1.divide(|slot| frame.array(slot), numbers, reading.rows, file_seed)?;
+    let mut divided = plan.selections[input].1.divide(|slot| frame.array(slot), numbers, reading.rows, file_seed)?;
+    if let Some(allowed) = &allowed {
+        divided.parts.iter_mut().for_each(|(_, keep)| *keep &= allowed);
+    }
     let in_frames = divided.parts.iter().map(|(_, keep)| keep.count_set_bits() as u64).sum();
     let mut scanned = vec![Scanned::Report(Report::Read { file, rows, in_frames, unassigned: divided.unassigned })];
     for (split, keep) in divided.parts.into_iter().filter(|(_, keep)| keep.count_set_bits() > 0) {
         let mut own =
             Frame { number: frame.number | split as u64, part: Part { split, ..frame.part }, ..frame.clone() };
         own.retain(&keep);
+        if reading.counted {
+            scanned.push(Scanned::Report(Report::Inspected { part: own.part, inspection: inspect(context, &own)? }));
+        }
         scanned.push(Scanned::Frame(own));
     }
     Ok(scanned)

@@ -19,7 +19,7 @@ use super::context::{Context, failure};
 use super::finish::early_size;
 use super::frame::Frame;
 use super::histories::{self, Batch, Fed};
-use super::{Flow, ForLater, Wiring, groups, vocabularies};
+use super::{Flow, ForLater, Wiring, groups, held_ids, vocabularies};
 use crate::exec::job::messages::Report;
 use crate::model::ledger::RunningStats;
 use crate::model::lists::{elements, list_of};
@@ -234,6 +234,9 @@ impl Answer {
         let program = &context.plan().program;
         let index = self.tag().column as usize;
         let node = &program.nodes[index];
+        if let (Self::Ids(encoded), &Action::Encode { vocabulary }) = (&self, &node.action) {
+            reports.extend(held_ids::of_encoded(context, frame.part.file, vocabulary, encoded));
+        }
         let column = match (self, &node.action) {
             _ if frame.slots.is_empty() => return,
             (Self::Ids(encoded), &Action::Encode { vocabulary }) => {

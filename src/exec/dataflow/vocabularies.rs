@@ -51,6 +51,10 @@ pub(super) fn encode<'scope>(
     let counted = count(distinct, &specs, Some(updates.concat(seeds)), StageRuns::new(&context, &members));
     let sized = note_sizes(wiring, counted.growth.clone(), members.clone());
     report(wiring, counted.settled.clone(), sized.clone(), members.clone());
+    let own = members.clone();
+    wiring
+        .reports
+        .push(counted.reused.clone().map(move |(local, ids)| Report::Reused { vocabulary: own[local as usize], ids }));
     unique::write(wiring, &counted, sized.clone(), &members);
     // Whoever waits for the ids then waits for their offsets too.
     let encoded = counted.encoded.concat(sized.flat_map(|_| None));

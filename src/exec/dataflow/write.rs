@@ -27,7 +27,7 @@ pub(super) type RowGroup = Part<Target, ByteBuf>;
 pub(super) fn format_of(plan: &Plan, target: Target) -> Format {
     match target {
         Target::Shard { .. } => plan.sinks.spec.parquet(),
-        Target::Remap { .. } => categories::remap_format(),
+        Target::Remap { generations, .. } => categories::remap_format(generations),
         Target::Unique { vocabulary, first_id, size } => {
             let vocabulary = &plan.program.vocabularies[vocabulary];
             categories::unique_format(&vocabulary.name, vocabulary.key.fields(), first_id, size)

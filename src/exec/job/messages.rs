@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use shardmill_base::error::Error;
 use shardmill_kernels::Moments;
@@ -17,6 +18,7 @@ use crate::model::label_use::fold_seed;
 use crate::model::ledger::{Cells, Extent, FileId, RunningStats};
 use crate::model::shard_set::ShardSet;
 use crate::model::state::Fitted;
+use crate::model::value_hashes::ValueHashes;
 use crate::published::entries::CarryOver;
 use crate::sink::Sharding;
 use crate::source::{Chunk, InputFile, SharedFile};
@@ -64,6 +66,12 @@ pub(crate) struct Job {
     pub thinned: BTreeMap<usize, ShardSet>,
     /// The vocabularies that get a table from old ids to new, each with where its old ids started.
     pub remapped: BTreeMap<usize, u64>,
+    /// The generations that those tables join.
+    pub generations: (u64, u64),
+    /// By vocabulary, the ids that new values take first, lowest first.
+    pub free_ids: BTreeMap<usize, Arc<Vec<u32>>>,
+    /// The values of each of the pipeline's `excludes`.
+    pub excluded: Vec<Arc<ValueHashes>>,
     /// Each of those shard sets' shards is written again in today's types, even if it loses no row.
     pub converts: bool,
     /// The vocabularies whose stored keys are of narrower types, with the names of those.
@@ -281,9 +289,7 @@ pub(crate) struct Tally {
 impl Tally {
     pub fn add_to(&self, running_stats: &mut RunningStats) {
         if let Some((vocabulary, cells)) = self.cells {
-            let own = running_stats.cells_at(vocabulary);
-            own.present += cells.present;
-            own.missing += cells.missing;
+            running_stats.cells_at(vocabulary).add(cells);
         }
     }
 }
@@ -321,6 +327,7 @@ pub(crate) enum Target {
     },
     Remap {
         vocabulary: usize,
+        generations: (u64, u64),
     },
 }
 
@@ -336,7 +343,7 @@ impl Target {
             }
             Self::Unique { vocabulary, .. } => format!("unique-{vocabulary}"),
             Self::Groups { table, in_use } => format!("groups-{table}-{in_use}"),
-            Self::Remap { vocabulary } => format!("remap-{vocabulary}"),
+            Self::Remap { vocabulary, .. } => format!("remap-{vocabulary}"),
         }
     }
 
@@ -348,7 +355,7 @@ impl Target {
             }
             Self::Shard { shard: ShardId::Filtered { shard_set, shard }, .. } => (shard_set + shard) as u64,
             Self::Groups { table, .. } => table as u64,
-            Self::Unique { vocabulary, .. } | Self::Remap { vocabulary } => vocabulary as u64,
+            Self::Unique { vocabulary, .. } | Self::Remap { vocabulary, .. } => vocabulary as u64,
         }
     }
 }
@@ -379,6 +386,22 @@ pub(crate) enum Report {
         batches: usize,
         /// Its `rows` are those that the stage's filters have left.
         running_stats: RunningStats,
+    },
+    /// Of rows that are counted, before any step.
+    Inspected {
+        part: Part,
+        inspection: Inspection,
+    },
+    /// Some of the ids that a file's rows have, without their offset.
+    Held {
+        file: usize,
+        vocabulary: usize,
+        ids: RoaringBitmap,
+    },
+    /// So many of a vocabulary's free ids have been given out.
+    Reused {
+        vocabulary: usize,
+        ids: u32,
     },
     /// Of a batch that has nothing to store.
     Tallied(Tally),
@@ -476,6 +499,16 @@ pub(crate) enum Report {
         shard: ShardId,
     },
     Done,
+}
+
+/// What some rows of the input are like.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Inspection {
+    pub rows: u64,
+    /// For each input column that was read.
+    pub nulls: BTreeMap<String, Cells>,
+    /// For each of the checks' `expect`, the rows for which it is false.
+    pub violations: Vec<u64>,
 }
 
 /// An error, and the input file of the job that caused it, if one did.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use roaring::RoaringBitmap;
 use shardmill_base::error::{Error, Result};
 use shardmill_base::wording::grouped;
 use shardmill_operators::runs::{Piece, Table};
@@ -37,6 +38,10 @@ pub(crate) struct Outcome {
     pub parts: BTreeMap<Part, PartOutcome>,
     /// By vocabulary, how many values have an id.
     pub sizes: BTreeMap<usize, u32>,
+    /// Likewise, how many of its free ids have been given out.
+    pub reused: BTreeMap<usize, u32>,
+    /// Likewise, the cells that were written and not null.
+    pub cells_by_vocabulary: BTreeMap<usize, u64>,
     /// By how much the use of vocabularies and tables has changed.
     pub usage: BTreeMap<usize, Usage>,
     pub group_usage: BTreeMap<usize, GroupUsage>,
@@ -92,6 +97,8 @@ pub(crate) struct FileOutcome {
     pub digest: String,
     pub value_counts: Vec<Extent>,
     pub lost_to: BTreeSet<usize>,
+    /// By vocabulary, for those whose ids the plan follows.
+    pub held_ids: BTreeMap<usize, RoaringBitmap>,
 }
 
 #[derive(Default)]
@@ -107,6 +114,9 @@ pub(crate) struct ShardSetOutcome {
 #[derive(Default)]
 pub(crate) struct PartOutcome {
     pub running_stats: RunningStats,
+    /// How many of its rows came before the steps, and how many of those each `expect` is false for.
+    pub inspected: u64,
+    pub violations: Vec<u64>,
     /// By output column.
     pub largest_ids: BTreeMap<usize, i32>,
     /// By vocabulary.
@@ -160,6 +170,17 @@ impl<'a> Collector<'a> {
             Report::Observed { part, running_stats, .. } => {
                 outcome.running_stats(part).merge(&RunningStats { rows: 0, ..running_stats })
             }
+            Report::Inspected { part, inspection } => {
+                let own = outcome.parts.entry(part).or_default();
+                own.running_stats.merge(&RunningStats { nulls: inspection.nulls, ..RunningStats::default() });
+                own.inspected += inspection.rows;
+                own.violations.resize(inspection.violations.len(), 0);
+                own.violations.iter_mut().zip(inspection.violations).for_each(|(all, rows)| *all += rows);
+            }
+            Report::Held { file, vocabulary, ids } => {
+                *outcome.files.entry(file).or_default().held_ids.entry(vocabulary).or_default() |= ids;
+            }
+            Report::Reused { vocabulary, ids } => _ = outcome.reused.insert(vocabulary, ids),
             Report::Tallied(tally) => tally.add_to(outcome.running_stats(tally.part)),
             Report::Passed { part, rows } => outcome.running_stats(part).rows += rows,
             Report::Kept { shard_set, folder, file, rows } => {
@@ -184,6 +205,7 @@ impl<'a> Collector<'a> {
             Report::Warning(warning) | Report::DeviceWarning(warning) => _ = outcome.warnings.insert(warning),
             Report::Cells { part, vocabulary, present, out_of_vocabulary } => {
                 outcome.cells += present;
+                *outcome.cells_by_vocabulary.entry(vocabulary).or_default() += present;
                 outcome.out_of_vocabulary += out_of_vocabulary;
                 *outcome.parts.entry(part).or_default().out_of_vocabulary.entry(vocabulary).or_default() +=
                     out_of_vocabulary;

@@ -26,6 +26,11 @@ pub(crate) fn remap_path(name: &str) -> String {
     format!("{FOLDER}remap.{}.parquet", file_name_part(name))
 }
 
+/// Where a remap goes when the next takes its place.
+pub(crate) fn earlier_remap_path(name: &str, (from, to): (u64, u64)) -> String {
+    format!("{FOLDER}remap.{from}-{to}/{}.parquet", file_name_part(name))
+}
+
 /// The running statistics are a folder with one part, as NVTabular's are.
 pub(crate) fn groups_path(name: &str, in_use: bool) -> String {
     if in_use {
@@ -64,8 +69,10 @@ pub(crate) fn groups_format(fields: Vec<Field>) -> Format {
     format(fields, HashMap::new())
 }
 
-pub(crate) fn remap_format() -> Format {
-    format(vec![whole("old_id"), whole("new_id")], HashMap::new())
+pub(crate) fn remap_format((from, to): (u64, u64)) -> Format {
+    let metadata =
+        [("from_generation", from), ("to_generation", to)].map(|(key, own)| (key.to_owned(), own.to_string()));
+    format(vec![whole("old_id"), whole("new_id")], metadata.into())
 }
 
 pub(crate) fn meta_file(vocabulary: &Vocabulary) -> Result<Vec<u8>> {

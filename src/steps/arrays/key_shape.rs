@@ -1,7 +1,7 @@
 //! Keys that are made of one column or of several.
 
 use arrow_array::ArrayRef;
-use arrow_schema::Field;
+use arrow_schema::{DataType, Field};
 use shardmill_base::config::Node;
 use shardmill_base::error::Result;
 use shardmill_kernels::{KeyEncoding, Keys, tuple};
@@ -23,6 +23,16 @@ impl KeyShape {
             None => Err(column.unsuitable(at, step, "single values as keys")),
         };
         columns.iter().map(part).collect::<Result<_>>().map(Self)
+    }
+
+    /// For stored keys whose step has gone. A part that is no 64-bit number is taken as its bytes.
+    pub fn of_type_names(names: &[String]) -> Self {
+        let part = |name: &String| {
+            let mut numbers = [DataType::Int64, DataType::UInt64, DataType::Float64].into_iter();
+            let data_type = numbers.find(|own| type_name(own) == *name).unwrap_or(DataType::Binary);
+            Some((String::new(), KeyType::of(&data_type)?))
+        };
+        Self(names.iter().filter_map(part).collect())
     }
 
     pub fn encoding(&self) -> KeyEncoding {

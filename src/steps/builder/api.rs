@@ -19,7 +19,7 @@ use crate::steps::arrays::keys::KeyType;
 use crate::steps::arrays::numbers::{number_type, single_number_type};
 use crate::steps::column::joined_names;
 use crate::steps::program::groups::{Stat, StatColumn, Summaries};
-use crate::steps::{Column, GroupPlan, KeyShape, KeyUse, Made, Role, VocabularyPlan};
+use crate::steps::{Column, GroupPlan, KeyShape, KeyUse, Made, Role, SignedLimits, VocabularyPlan};
 
 /// What can be fitted to a column of numbers. Null, NaN and the infinities are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,6 +178,8 @@ impl Builder<'_> {
             signature: signature([column.lineage.as_str(), "1 0 1"]),
             stage: column.stage,
             key: KeyShape(vec![(column.name.clone(), key_type)]),
+            signed: SignedLimits { freq_threshold: 1, max_size: 0 },
+            recycle_after: None,
             freq_threshold: 1,
             max_size: None,
             buckets: 1,

@@ -20,7 +20,7 @@ use crate::steps::program::history::{HistoryPlan, event_input_name};
 use crate::steps::program::nodes::{Action, BucketPlan, EventProgram, Known, Node, Program, ScalarMap, StatisticPlan};
 use crate::steps::program::sequence::SequencePlan;
 use crate::steps::table_path::TablePath;
-use crate::steps::{Column, GroupPlan, KeyShape, KeyUse, Made, NamedTable, Role, Tables, VocabularyPlan};
+use crate::steps::{Column, GroupPlan, KeyShape, KeyUse, Made, NamedTable, Role, SignedLimits, Tables, VocabularyPlan};
 
 /// Collects what the [steps](crate::Step) of a pipeline compute, before any row is read.
 ///
@@ -151,6 +151,11 @@ impl<'a> Builder<'a> {
         let mut builder = Builder::new(schema, tables, None);
         builder.begin(CurrentStep::new(name, origin.clone(), signature.clone()));
         builder
+    }
+
+    /// Those that an earlier pipeline has given the vocabulary.
+    pub(crate) fn signed_limits(&self, vocabulary: &str) -> Option<SignedLimits> {
+        SignedLimits::parse(self.tried.get(&format!("{}{vocabulary}", SignedLimits::KEY))?)
     }
 
     pub(crate) fn note_key(&mut self, key_use: KeyUse) {
@@ -322,6 +327,8 @@ impl<'a> Builder<'a> {
             encoded.push(Column { carried: shaped(DataType::Int32), encodes: Some(Box::new(input.clone())), ..column });
         }
         self.program.counted.push(format!("{} {} {}", plan.name, plan.signature, plan.extend));
+        // Recycling needs to know the ids of every file.
+        self.program.counted.extend(plan.recycle_after.map(|_| format!("{} recycles", plan.name)));
         self.program.vocabularies.push(plan);
         Ok(encoded)
     }

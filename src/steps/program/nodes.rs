@@ -211,6 +211,49 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    /// Whether it stores events, for a history or a sequence.
+    pub fn has_events(&self) -> bool {
+        !self.histories.is_empty() || self.sequence.is_some()
+    }
+
+    /// Whether some vocabulary gives its ids out again.
+    pub fn recycles(&self) -> bool {
+        self.vocabularies.iter().any(|vocabulary| vocabulary.recycle_after.is_some())
+    }
+
+    /// For each slot, whether it is one of these or is made of one, by nodes that `passes` accepts.
+    pub fn made_from(&self, slots: impl IntoIterator<Item = Slot>, passes: impl Fn(&Node) -> bool) -> Vec<bool> {
+        let mut is_made = vec![false; self.slots];
+        slots.into_iter().for_each(|slot| is_made[slot] = true);
+        for node in self.nodes.iter().filter(|node| passes(node)) {
+            is_made[node.writes] |= node.reads.iter().any(|&slot| is_made[slot]);
+        }
+        is_made
+    }
+
+    /// The nodes that keep groups or a statistic of something that is made of a vocabulary's ids.
+    pub fn fitted_on_ids(&self, vocabulary: usize) -> impl Iterator<Item = &Node> {
+        let encoding = self
+            .nodes
+            .iter()
+            .filter(|node| matches!(node.action, Action::Encode { vocabulary: own } if own == vocabulary));
+        // A history that goes by ids gives the same features whatever they are.
+        let is_made = self.made_from(encoding.map(|node| node.writes), |node| !node.action.is_fitted());
+        let is_fitted = |node: &&Node| matches!(node.action, Action::Group { .. } | Action::Measure { .. });
+        self.nodes.iter().filter(is_fitted).filter(move |node| node.reads.iter().any(|&slot| is_made[slot]))
+    }
+
+    /// The slots of the parts of the key that a fitted node reads first, which has so many.
+    pub fn parts_of_key<'a>(&'a self, node: &'a Node, parts: usize) -> &'a [Slot] {
+        let joining = self.nodes.iter().find(|own| parts > 1 && own.writes == node.reads[0]);
+        joining.map_or(&node.reads[..1], |joining| &joining.reads)
+    }
+
+    /// Whether a slot has the values of an input column, as far as they are keys.
+    pub fn has_values_of(&self, slot: Slot, input: Slot) -> bool {
+        slot == input || self.key_uses.iter().any(|own| own.slot == slot && own.source == Some(input))
+    }
+
     /// How many rounds of fitting there are.
     pub fn fitting_stages(&self) -> usize {
         self.nodes.iter().filter(|node| node.action.is_fitted()).map(|node| node.stage + 1).max().unwrap_or(0)

@@ -17,6 +17,32 @@ use crate::model::schema::integer_range;
 use crate::model::type_name::type_name;
 use crate::steps::{KeyShape, Slot};
 
+/// The `freq_threshold` and the `max_size` that a vocabulary's signature has, with 0 for none.
+///
+/// An edit of them applies only to later ids, so it must change no signature. The metadata of the dataset's schema therefore
+/// keeps the ones that the vocabulary began with.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SignedLimits {
+    pub freq_threshold: u64,
+    pub max_size: u64,
+}
+
+impl SignedLimits {
+    /// Starts the key in that metadata, and the vocabulary's name ends it.
+    pub const KEY: &str = "shardmill:limits:";
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (freq_threshold, max_size) = text.split_once(' ')?;
+        Some(Self { freq_threshold: freq_threshold.parse().ok()?, max_size: max_size.parse().ok()? })
+    }
+}
+
+impl std::fmt::Display for SignedLimits {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} {}", self.freq_threshold, self.max_size)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct VocabularyPlan {
     pub name: String,
@@ -24,8 +50,11 @@ pub(crate) struct VocabularyPlan {
     pub signature: String,
     pub stage: usize,
     pub key: KeyShape,
+    pub signed: SignedLimits,
     pub freq_threshold: u64,
     pub max_size: Option<u32>,
+    /// An id that no shard has held for so many commits is freed.
+    pub recycle_after: Option<u64>,
     pub buckets: u32,
     pub dtype: DataType,
     /// The values that the first ids are for.

@@ -1,19 +1,19 @@
 //! The `inputs` of the pipeline file that `init` prints.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
-use shardmill_base::remote::is_url;
 use shardmill_base::secrets::bare_url;
 
-use super::quoting::quoted;
-use crate::source::{Found, resolve};
+use super::folders::{self, Dates, MARKER};
+use super::quoting::{column, quoted};
+use crate::source::{Found, Lister};
 
 const SPLITS: [&str; 6] = ["train", "valid", "validation", "val", "dev", "test"];
 
 /// The files to use, and the pipeline's lines for them. A folder with `train` and `test` or the like gives one input for
 /// each.
-pub(super) fn inputs(input: &str, is_folder: bool, all: Vec<Found>) -> (Vec<Found>, String) {
+pub(super) fn inputs(input: &str, lister: &Lister, all: Vec<Found>) -> (Vec<Found>, String) {
+    let is_folder = lister.names_folder(input, &all[0]);
     let mut splits = BTreeMap::<usize, BTreeSet<&str>>::new();
     for file in &all {
         if let Some(split) = split_of(file) {
@@ -24,20 +24,23 @@ pub(super) fn inputs(input: &str, is_folder: bool, all: Vec<Found>) -> (Vec<Foun
     let is_divided =
         is_folder && splits.len() > 1 && splits.contains_key(&0) && splits.values().all(|entries| entries.len() == 1);
     let mut lines = String::new();
+    if std::path::Path::new(input).is_relative() && !input.starts_with('~') && !input.contains("://") {
+        lines += "  # A relative path starts at this file's folder.\n";
+    }
     if bare_url(input) != input {
         lines += "  # The URL's user, password and query are not shown. Put them back before you run this.\n";
     }
     if is_divided {
         for (split, entry) in splits.iter().filter_map(|(&split, entries)| Some((split, entries.first()?))) {
             let own: Vec<&Found> = all.iter().filter(|file| split_of(file) == Some(split)).collect();
-            lines += &line(SPLITS[split], &format!("{root}{entry}"), true, &own);
+            lines += &line(SPLITS[split], &format!("{root}{entry}"), true, &own, lister);
         }
         let others: BTreeSet<&str> = all.iter().filter(|file| split_of(file).is_none()).map(entry_of).collect();
         for other in others.iter().take(20) {
             lines += &format!("  # Left out: {}\n", quoted(other));
         }
     } else {
-        lines += &line("train", input, is_folder, &all.iter().collect::<Vec<_>>());
+        lines += &line("train", input, is_folder, &all.iter().collect::<Vec<_>>(), lister);
     }
     let used: Vec<Found> =
         all.iter().filter(|file| !file.is_document() && (!is_divided || split_of(file).is_some())).cloned().collect();
@@ -54,7 +57,7 @@ fn split_of(file: &Found) -> Option<usize> {
 }
 
 /// Documents are left out by a glob for each kind of data, or else by naming each file of data.
-fn line(split: &str, path: &str, is_folder: bool, files: &[&Found]) -> String {
+fn line(split: &str, path: &str, is_folder: bool, files: &[&Found], lister: &Lister) -> String {
     let (documents, data): (Vec<&Found>, Vec<&Found>) = files.iter().partition(|file| file.is_document());
     let is_telling = |extension: &&str| documents.iter().all(|document| extension_of(document) != Some(extension));
     let extensions: Option<BTreeSet<&str>> = data.iter().map(|file| extension_of(file).filter(is_telling)).collect();
@@ -66,22 +69,24 @@ fn line(split: &str, path: &str, is_folder: bool, files: &[&Found]) -> String {
         }
         _ => data.iter().map(|file| file.key.path()).collect(),
     };
-    let paths: Vec<String> = paths.iter().map(|path| quoted(&from_anywhere(path))).collect();
-    match &paths[..] {
-        [only] => format!("  {split}: {only}\n"),
-        _ => format!("  {split}: [{}]\n", paths.join(", ")),
+    let paths: Vec<String> = paths.iter().map(|path| quoted(&bare_url(path))).collect();
+    let path = if let [only] = &paths[..] { only.clone() } else { format!("[{}]", paths.join(", ")) };
+    let mut options = String::new();
+    if folders::are_marked(&data, lister) {
+        options += &format!("    # A folder counts once its writer has marked it as complete.\n    ready: {MARKER}\n");
     }
+    if let Some(Dates { keys, days }) = folders::dates(&data) {
+        let keys: Vec<String> = keys.iter().map(|key| column(key)).collect();
+        let keys = if let [only] = &keys[..] { only.clone() } else { format!("[{}]", keys.join(", ")) };
+        // It would take rows out of the dataset later, so it is left to the user.
+        options += &format!(
+            "    # To keep only as many days as there are now:\n    # window: {{partition: {keys}, last: {days}d}}\n"
+        );
+    }
+    if options.is_empty() { format!("  {split}: {path}\n") } else { format!("  {split}:\n    path: {path}\n{options}") }
 }
 
 fn extension_of(file: &Found) -> Option<&str> {
     let (_, extension) = file.key.name.rsplit_once('.')?;
     extension.chars().all(char::is_alphanumeric).then_some(extension)
-}
-
-/// Paths are absolute, so that the pipeline file can be saved anywhere.
-fn from_anywhere(path: &str) -> String {
-    if is_url(path) {
-        return bare_url(path);
-    }
-    std::path::absolute(resolve(Path::new(""), path)).unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -1,6 +1,8 @@
 //! `init`: a pipeline file that suits the data, with a comment on each choice.
 
+mod checks;
 mod derived;
+mod folders;
 mod inputs;
 mod quoting;
 
@@ -39,6 +41,8 @@ enum Use {
     /// Text that holds several values, between bars.
     Tags,
     Number,
+    /// 0 or 1.
+    Flag,
     /// Never negative, with a long tail.
     Count,
     Unchanged,
@@ -49,7 +53,8 @@ pub fn init(input: &str, registry: &Registry, options: &Options) -> Result<Strin
     let access = Access::new(registry, options);
     let hints = Hints { batch_bytes: access.hints.batch_bytes.min(BATCH_BYTES), ..access.hints };
     let all = access.find(&[input.to_owned()])?;
-    let (found, inputs) = inputs(input, access.lister().names_folder(input, &all[0]), all);
+    let (found, inputs) = inputs(input, &access.lister(), all);
+    let dates = folders::dates(&found.iter().collect::<Vec<_>>()).map(|dates| dates.keys).unwrap_or_default();
     let spread: Vec<Found> = found.iter().step_by(found.len().div_ceil(FILES)).cloned().collect();
     let mut files = Access { hints, ..access }.open(&spread).into_iter().collect::<Result<Vec<_>>>()?;
     files.sort_by_key(|file| !file.found.key.name.starts_with("train"));
@@ -69,9 +74,15 @@ pub fn init(input: &str, registry: &Registry, options: &Options) -> Result<Strin
         // A test set may well have no label.
         let is_label = LABELS.contains(&field.name().to_lowercase().as_str()) && !uses.contains_key(&Use::Label);
         let is_everywhere = is_label || counts.get(field.name().as_str()).copied().unwrap_or(0) == with_rows.len();
-        let parts = if is_everywhere { derived(field, values, &mut taken) } else { Vec::new() };
+        let is_date_folder = dates.contains(field.name());
+        let parts = if is_everywhere && !is_date_folder { derived(field, values, &mut taken) } else { Vec::new() };
         let (own, why) = if !is_everywhere {
             (Use::Unchanged, "not in every file".to_owned())
+        } else if is_date_folder {
+            (
+                Use::Unchanged,
+                "the date of its folder, and no feature, since a model would never see the next".to_owned(),
+            )
         } else if parts.is_empty() {
             judge(field, values, place, uses.contains_key(&Use::Label))?
         } else {
@@ -92,8 +103,13 @@ pub fn init(input: &str, registry: &Registry, options: &Options) -> Result<Strin
     }
     let rows = counted(sample[0].len() as u64, "row");
     let model = files[0].describe();
+    let sampled =
+        |name: &&str| schema.index_of(name).ok().map(|place| (schema.field(place).name().as_str(), &sample[place]));
+    let vital = [Use::Label, Use::Category].into_iter().filter_map(|own| uses.get(&own)).flatten().filter_map(sampled);
+    let checks =
+        checks::checks(&vital.collect::<Vec<_>>(), with_rows.iter().map(|file| file.rows()).min().unwrap_or(0));
     Ok(format!(
-        "# Made by `shardmill init` from {} of {}, and {rows} of them.\n# They are {model}. The columns:\n{notes}version: 1\ninputs:\n{}{}output:\n  path: out\n{}",
+        "# Made by `shardmill init` from {} of {}, and {rows} of them.\n# They are {model}. The columns:\n{notes}version: 1\ninputs:\n{}{checks}{}output:\n  path: out\n{}",
         files.len(),
         counted(found.len() as u64, "file"),
         inputs,
@@ -156,7 +172,10 @@ fn judge(field: &Field, values: &ArrayRef, place: usize, has_label: bool) -> Res
     let present = keys.iter().flatten().count();
     let distinct = distinct.keys().iter().flatten().count();
     let moments = if is_text { Moments::default() } else { moments_of(values)? };
-    let is_flag = moments.range().is_some_and(|(low, high)| low >= 0.0 && high <= 1.0) && !element.is_floating();
+    let is_flag = match moments.range() {
+        Some((low, high)) if element.is_floating() => distinct == 2 && (low, high) == (0.0, 1.0),
+        range => range.is_some_and(|(low, high)| low >= 0.0 && high <= 1.0),
+    };
     let is_id = name == "id"
         || name.ends_with("_id")
         || field.name().ends_with("Id")
@@ -179,9 +198,8 @@ fn judge(field: &Field, values: &ArrayRef, place: usize, has_label: bool) -> Res
         _ if is_text || is_list || *element == DataType::Boolean || (element.is_integer() && is_id) => {
             (Use::Category, "a category")
         }
-        Some(((low, high), mean)) if low >= 0.0 && high > 20.0 * mean && !is_flag => {
-            (Use::Count, "a number with a long tail")
-        }
+        _ if is_flag => (Use::Flag, "0 or 1, so it is not scaled"),
+        Some(((low, high), mean)) if low >= 0.0 && high > 20.0 * mean => (Use::Count, "a number with a long tail"),
         _ => (Use::Number, "a number"),
     };
     Ok((own, format!("{} distinct, {why}", grouped(distinct as u64))))
@@ -205,7 +223,7 @@ fn steps(derived: &[Derived], uses: &BTreeMap<Use, Vec<&str>>) -> String {
         } else {
             format!("  # Models take no times and no structs, but their parts.\n  - derive:\n{lines}")
         },
-        step("Models take no nulls.", "fill_missing", &[Use::Number, Use::Count], "      value: 0\n"),
+        step("Models take no nulls.", "fill_missing", &[Use::Number, Use::Count, Use::Flag], "      value: 0\n"),
         step("So that a stray negative value has a logarithm.", "clip", &[Use::Count], "      min: 0\n"),
         step("ln(x + 1) pulls a long tail in.", "log", &[Use::Count], ""),
         step("Mean 0 and standard deviation 1.", "normalize", &[Use::Number, Use::Count], "      dtype: float32\n"),

@@ -58,11 +58,29 @@ fn a_url_that_cannot_be_an_output_is_named() {
         ("s4://lake/out", "`s3`"),
         ("s3:///out", "no bucket"),
         ("s3://lake/a/../out", "no valid key"),
-        (&format!("az://lake/out?sig={SECRET}"), "AZURE_STORAGE_SAS_KEY"),
+        (&format!("az://lake/out?sig={SECRET}"), "AZURE_STORAGE_SAS_TOKEN"),
         (&format!("s3://me:{SECRET}@lake/out"), "environment"),
     ] {
         let said = project_for(path).expect("run pipeline.yaml", 2).1;
         assert_mentions(&said, &["pipeline.yaml", words]);
         assert!(!said.contains(SECRET), "{said}");
+    }
+}
+
+#[test]
+fn a_setting_that_cannot_be_sent_is_named_and_a_line_end_is_passed_over() {
+    let address = scripted(|_: &Request| reply("403 Forbidden", "", b"<Error><Code>AccessDenied</Code></Error>"));
+    for (variable, value, status, words) in [
+        ("AWS_ENDPOINT_URL", "127.0.0.1:9", 2, "http://"),
+        ("AWS_ACCESS_KEY_ID", "key\u{200b}", 2, "AWS_ACCESS_KEY_ID"),
+        ("AWS_SESSION_TOKEN", &format!("{SECRET}\n  more"), 2, "AWS_SESSION_TOKEN"),
+        ("AWS_ACCESS_KEY_ID", "key\r", 1, "AccessDenied"),
+        ("AWS_REGION", "eu-west-1\n", 1, "AccessDenied"),
+    ] {
+        let mut project = project_for("s3://lake/out");
+        use_bucket(&mut project, &address);
+        project.set_variable(variable, value);
+        let said = project.expect("status s3://lake/out", status).1;
+        assert!(said.contains(words) && !said.contains(SECRET), "{said}");
     }
 }

@@ -56,9 +56,9 @@ pub(super) fn rename(dataset: &str, shards: &mut Renaming) {
         }
         let goes_on = !before.is_empty() && now.starts_with(before);
         let naming = match shards.namings.get(split) {
-            None => Naming { version: None },
-            Some(&naming) if naming.version.is_some() && goes_on => naming,
-            Some(_) => Naming { version: Some(shards.version) },
+            None => Naming::default(),
+            Some(&naming) if naming.version.is_some() && goes_on && !naming.is_closed => naming,
+            Some(_) => Naming { version: Some(shards.version), is_closed: false },
         };
         shards.namings.insert(split.clone(), naming);
         changed.insert(split.clone(), (naming, 0..now.len()));

@@ -205,6 +205,11 @@ impl<'a> Lister<'a> {
         warnings
     }
 
+    /// Whether a path that has been listed is a table with a log.
+    pub(crate) fn names_table(&self, written: &str) -> bool {
+        self.roots_of(written).first().is_some_and(|root| self.is_in_table(root))
+    }
+
     /// The files of several paths, in the order given. Each must have some.
     pub(crate) fn list_all(&self, paths: &[impl AsRef<str>], warn: &dyn Fn(String)) -> Result<Vec<Found>> {
         let mut files = Vec::new();
@@ -213,6 +218,9 @@ impl<'a> Lister<'a> {
                 None => absence(path),
                 Some(_) if self.excludes(path) => {
                     ("lies in the dataset, whose rows are encoded already", "give raw files")
+                }
+                Some(found) if found.is_empty() && self.names_table(path) => {
+                    ("is a Delta table with no rows", "add some")
                 }
                 Some(found) if found.is_empty() => ("has no files", "check the path"),
                 Some(found) => {

@@ -10,8 +10,9 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
+use parquet::file::metadata::RowGroupMetaData;
 use serde::{Deserialize, Serialize};
-use shardmill_base::error::{Error, Result};
+use shardmill_base::error::{Error, ErrorKind, Result};
 
 use self::live_rows::LiveRows;
 use self::reshape::{place_among, reshape};
@@ -34,7 +35,13 @@ impl Source for DeltaSource {
             file.bad("the input's path is not the folder of a Delta table, which has `_delta_log` in it")
                 .with_remedy("name that folder, or leave `format` out")
         })?;
-        let parquet = ParquetFile::open(file)?.with_batch_bytes(hints.batch_bytes);
+        let parquet = ParquetFile::open(file).map_err(|error| match error.kind() {
+            ErrorKind::Io => error.with_note(
+                "The Delta table's log names this file. If it was deleted or vacuumed, repair or restore the table.",
+            ),
+            _ => error,
+        });
+        let parquet = parquet?.with_batch_bytes(hints.batch_bytes);
         let deleted = table.deleted.as_ref().map(|deleted| deleted.fetch()).transpose()?.unwrap_or_default();
         let rows: u64 = parquet.chunks(1).iter().map(Chunk::rows).sum();
         if deleted.max().is_some_and(|last| last >= rows) {
@@ -185,6 +192,10 @@ fn is_text_in_wanted_form(array: &ArrayRef, field: &Field) -> bool {
 impl Facts for DeltaFile {
     fn describe(&self) -> Option<String> {
         Some("Parquet, in a Delta table".to_owned())
+    }
+
+    fn row_groups(&self) -> &[RowGroupMetaData] {
+        self.parquet.row_groups()
     }
 
     fn problems(&self) -> BTreeMap<String, String> {

@@ -276,6 +276,10 @@ impl Reader for ParquetFile {
 }
 
 impl Facts for ParquetFile {
+    fn row_groups(&self) -> &[RowGroupMetaData] {
+        Self::row_groups(self)
+    }
+
     fn describe(&self) -> Option<String> {
         Some("Parquet".to_owned())
     }

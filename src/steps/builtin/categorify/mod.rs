@@ -17,7 +17,7 @@ use crate::steps::arrays::keys::KeyType;
 use crate::steps::column::joined_names;
 use crate::steps::needs::TableUse;
 use crate::steps::settings::per_name::PerName;
-use crate::steps::{Builder, Column, KeyShape, KeyUse, Needs, Selector, Step, VocabularyPlan};
+use crate::steps::{Builder, Column, KeyShape, KeyUse, Needs, Selector, SignedLimits, Step, VocabularyPlan};
 
 /// Ids fit a signed 32-bit integer, and so must the reserved ones.
 const LARGEST: u64 = i32::MAX as u64 - 2;
@@ -29,6 +29,7 @@ struct Categorify {
     freq_threshold: PerName<u64>,
     max_size: PerName<u64>,
     num_buckets: PerName<u64>,
+    recycle_after: PerName<u64>,
     is_combo: bool,
     dtype: DataType,
     name_sep: String,
@@ -50,6 +51,7 @@ pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
         "vocabs",
         "extend",
         "split_out",
+        "recycle_after",
     ])?;
     let number = |key: &str, largest: u64| PerName::parse(options.get(key), |number| number.whole(0..=largest));
     if let Some(vocabs) = options.get("vocabs").filter(|vocabs| !vocabs.is_map()) {
@@ -60,6 +62,7 @@ pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
         freq_threshold: number("freq_threshold", u64::MAX)?,
         max_size: number("max_size", LARGEST)?,
         num_buckets: number("num_buckets", LARGEST)?,
+        recycle_after: PerName::parse(options.get("recycle_after"), |commits| commits.whole(1..=u64::from(u32::MAX)))?,
         is_combo: options
             .read("encode_type", |kind| kind.choice(&[("joint", false), ("combo", true)]))?
             .unwrap_or(false),
@@ -83,7 +86,7 @@ impl Step for Categorify {
     fn compile(&self, builder: &mut Builder) -> Result<()> {
         let groups = self.columns.groups(builder.columns())?;
         let names: Vec<String> = groups.iter().map(|group| joined_names(group, &self.name_sep)).collect();
-        [&self.freq_threshold, &self.max_size, &self.num_buckets]
+        [&self.freq_threshold, &self.max_size, &self.num_buckets, &self.recycle_after]
             .iter()
             .try_for_each(|option| option.check_names(names.iter()))?;
         self.vocabs.check_names(names.iter()).and(self.extend.check_names(names.iter()))?;
@@ -174,13 +177,21 @@ impl Categorify {
             .get(&name)
             .map(|given| given.keys(builder, &name, inputs, &mut key, buckets + 2))
             .transpose()?;
-        let mut options = vec![format!("{freq_threshold} {} {buckets}", max_size.unwrap_or(0))];
+        let mut signed = SignedLimits { freq_threshold, max_size: max_size.unwrap_or(0) };
+        if let Some(first) = builder.signed_limits(&name) {
+            // Another `max_size` would move the later ranges of a shared table.
+            signed =
+                SignedLimits { max_size: if self.single_table { signed.max_size } else { first.max_size }, ..first };
+        }
+        let mut options = vec![format!("{signed} {buckets}")];
         options.extend(given.iter().map(|keys| signature(keys.iter().flatten())));
         let plan = VocabularyPlan {
             signature: signature(inputs.iter().map(|column| &column.lineage).chain(&options)),
             stage: 0,
             key,
+            signed,
             freq_threshold,
+            recycle_after: self.recycle_after.get(&name).copied(),
             max_size: max_size.map(|max_size| max_size as u32),
             buckets: buckets as u32,
             dtype: self.dtype.clone(),

@@ -92,6 +92,15 @@ impl Table {
             }
         };
         let url = url.ok_or_else(|| Error::usage("this path cannot be written as a URL").in_file(&folder))?;
+        // The kernel decodes a table's URL twice, and would look in another folder.
+        let path = percent_decode_str(url.path()).decode_utf8_lossy();
+        if percent_decode_str(&path).decode_utf8_lossy() != path {
+            return Err(Error::input(
+                "a Delta table cannot be read at a path that has `%` before two hexadecimal digits",
+            )
+            .with_remedy("rename that folder")
+            .in_file(&folder));
+        }
         let executor = Arc::new(TokioMultiThreadExecutor::new(remote::runtime()?));
         let engine = Box::new(DefaultEngineBuilder::new(store).with_task_executor(executor).build());
         Ok(Self { folder, url, engine })
