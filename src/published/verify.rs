@@ -83,6 +83,7 @@ pub fn verify(dataset: impl AsRef<Path>, options: &Options) -> Result<Verificati
             Err(_) => suspects.push(file.name().to_owned()),
         }
     }
+    let checked = files.iter().map(|file| file.name().to_owned()).collect();
     // A writer may have replaced or removed some meanwhile, so these are looked at again, as of its latest commit.
     if !suspects.is_empty() {
         state = settled_state(root, options)?;
@@ -90,7 +91,7 @@ pub fn verify(dataset: impl AsRef<Path>, options: &Options) -> Result<Verificati
     for file in files_of(&state).iter().filter(|file| suspects.iter().any(|name| name == file.name())) {
         found.damaged.extend(damage_apart(root, file.check(root))?.err().as_ref().map(DamagedFile::of));
     }
-    verify_tags(root, files.iter().map(|file| file.name().to_owned()).collect(), options, &mut found)?;
+    verify_tags(root, checked, options, &mut found)?;
     Ok(found)
 }
 
@@ -101,8 +102,10 @@ fn verify_tags(root: &Path, mut checked: BTreeSet<String>, options: &Options, fo
         found.damaged.extend(state.as_ref().err().map(DamagedFile::of));
         let Ok(Some(state)) = state else { continue };
         let shards = state.shard_files().map(|(_, file)| Checked::KeptShard(file));
-        let files: Vec<Checked> = shards.chain(segments_of(&state)).filter(|own| checked.insert(own.name().to_owned())).collect();
-        let outcomes = parallel::map(options.worker_count(), files.iter(), |file| options.stop.check().map(|()| file.check(root)));
+        let files: Vec<Checked> =
+            shards.chain(segments_of(&state)).filter(|own| checked.insert(own.name().to_owned())).collect();
+        let outcomes =
+            parallel::map(options.worker_count(), files.iter(), |file| options.stop.check().map(|()| file.check(root)));
         for outcome in outcomes {
             found.files += 1;
             match damage_apart(root, outcome?)? {

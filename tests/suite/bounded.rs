@@ -17,7 +17,8 @@ fn a_window_of_days_goes_by_the_dates_and_not_by_their_number() {
     assert_eq!(project.train().sorted("row"), [1, 2]);
     project.write_words("data/dt=yesterday/a", 9, "a");
     project.refuses("", 1, &["dt=yesterday", "by date"]);
-    for (window, words) in [("last: 3d", "partition: dt"), ("partition: dt, last: 3d, skip_last: 1", "a time such as")] {
+    for (window, words) in [("last: 3d", "partition: dt"), ("partition: dt, last: 3d, skip_last: 1", "a time such as")]
+    {
         project.edit(&pipeline(&format!("data/, window: {{{window}}}"), "", ""));
         project.refuses("", 2, &[words]);
     }
@@ -25,7 +26,11 @@ fn a_window_of_days_goes_by_the_dates_and_not_by_their_number() {
 
 #[test]
 fn an_optional_column_is_null_until_files_have_it() {
-    let project = Project::new(&pipeline("data/, optional_columns: [country]", "categorify: {columns: [c, country]}", "shuffle: false"));
+    let project = Project::new(&pipeline(
+        "data/, optional_columns: [country]",
+        "categorify: {columns: [c, country]}",
+        "shuffle: false",
+    ));
     project.write_words("data/a", 0, "a");
     project.run("");
     project.write("data/b", &[("row", ints([1])), ("c", text("a")), ("country", text("NO"))]);
@@ -44,14 +49,22 @@ fn a_new_feature_needs_no_old_file_to_have_it() {
     project.write_words("data/a", 0, "a");
     project.run("");
     project.write("data/b", &[("row", ints([1])), ("c", text("b")), ("country", text("NO"))]);
-    project.edit(&pipeline("data/, optional_columns: country", "categorify: {columns: [c, country]}", "shuffle: false"));
+    project.edit(&pipeline(
+        "data/, optional_columns: country",
+        "categorify: {columns: [c, country]}",
+        "shuffle: false",
+    ));
     project.run("");
     assert_eq!([project.train().ints("c"), project.train().ints("country")], [[3, 4], [1, 3]]);
 }
 
 #[test]
 fn a_watch_gives_freed_ids_to_new_values_lowest_first() {
-    let project = Project::new(&pipeline("data/, window: {last: 1}", "categorify: {columns: c, max_size: 8, recycle_after: 2}", ""));
+    let project = Project::new(&pipeline(
+        "data/, window: {last: 1}",
+        "categorify: {columns: c, max_size: 8, recycle_after: 2}",
+        "",
+    ));
     let watch = Watch::start(&project, "--workers 3");
     for (day, (words, expected)) in [
         ("a b c", "a:1 b:1 c:1"),
@@ -74,7 +87,8 @@ fn a_watch_gives_freed_ids_to_new_values_lowest_first() {
 
 #[test]
 fn groups_cannot_go_by_ids_that_are_recycled() {
-    let project = Project::with_steps("categorify: {columns: c, recycle_after: 2}, target_encode: {columns: c, target: row}");
+    let project =
+        Project::with_steps("categorify: {columns: c, recycle_after: 2}, target_encode: {columns: c, target: row}");
     project.write_words("data/a", 0, "a");
     project.refuses("", 2, &["recycle_after", "move `target_encode` before"]);
 }
@@ -82,7 +96,13 @@ fn groups_cannot_go_by_ids_that_are_recycled() {
 #[test]
 fn limits_apply_to_later_ids_and_other_edits_are_refused_by_name() {
     let with = |options: &str| {
-        pipeline("data/", &format!("categorify: {{columns: c, {options}}}, join_groupby: {{columns: c, cont_cols: row, stats: [count]}}"), "shuffle: false")
+        pipeline(
+            "data/",
+            &format!(
+                "categorify: {{columns: c, {options}}}, join_groupby: {{columns: c, cont_cols: row, stats: [count]}}"
+            ),
+            "shuffle: false",
+        )
     };
     let project = Project::new(&with("max_size: 4"));
     project.write_words("data/a", 0, "a a b");
@@ -90,7 +110,10 @@ fn limits_apply_to_later_ids_and_other_edits_are_refused_by_name() {
     project.edit(&with("max_size: 6"));
     assert_eq!(project.run("")["committed"], false);
     assert_eq!(project.result("status out")["vocabularies"][0]["full"], false);
-    for (name, options, words, expected) in [("b", "max_size: 6, freq_threshold: 2", "b c", "a:2 b:2"), ("c", "freq_threshold: 1", "c d e", "a:2 b:2 c:2 d:1 e:1")] {
+    for (name, options, words, expected) in [
+        ("b", "max_size: 6, freq_threshold: 2", "b c", "a:2 b:2"),
+        ("c", "freq_threshold: 1", "c d e", "a:2 b:2 c:2 d:1 e:1"),
+    ] {
         project.edit(&with(options));
         project.write_words(&format!("data/{name}"), 0, words);
         assert_eq!(project.run("")["rows_read"], text(words).len());
@@ -124,7 +147,10 @@ fn init_proposes_what_it_sees_and_keeps_the_path() {
         project.put(&format!("events/dt={day}/_SUCCESS"), "");
     }
     let proposed = project.expect("init events/", 0).0;
-    assert_mentions(&proposed, &["path: \"events/\"", "ready: _SUCCESS", "window: {partition: dt, last: 3d}", "label: 0.20"]);
+    assert_mentions(
+        &proposed,
+        &["path: \"events/\"", "ready: _SUCCESS", "window: {partition: dt, last: 3d}", "label: 0.20"],
+    );
     assert!(!proposed.contains("normalize") && !proposed.contains("derive"), "{proposed}");
     project.edit(&proposed.replace("# window", "window"));
     assert_eq!(project.run("")["rows_written"], 6);

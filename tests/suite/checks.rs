@@ -112,10 +112,16 @@ fn status_has_null_rates_and_can_be_a_check_itself() {
     let before = published(&project.path("out"));
     let (printed, said) = project.expect("status out --check --json --html page.html", 1);
     let status: serde_json::Value = serde_json::from_str(&printed).unwrap();
-    assert_eq!(status["columns"], json!([{"name": "c", "nulls": 1, "null_rate": 0.25}, {"name": "x", "nulls": 3, "null_rate": 0.75}]));
+    assert_eq!(
+        status["columns"],
+        json!([{"name": "c", "nulls": 1, "null_rate": 0.25}, {"name": "x", "nulls": 3, "null_rate": 0.75}])
+    );
     assert_eq!(status["commits"][1]["out_of_vocabulary_rates"], json!({"c": 1.0}));
     assert_mentions(&said, &["1 finding", "full"]);
-    assert_mentions(&std::fs::read_to_string(project.path("page.html")).unwrap(), &["x, version 1: 50.00%", "c, version 2: 100.00%"]);
+    assert_mentions(
+        &std::fs::read_to_string(project.path("page.html")).unwrap(),
+        &["x, version 1: 50.00%", "c, version 2: 100.00%"],
+    );
     assert!(before == published(&project.path("out")));
 }
 

@@ -19,7 +19,10 @@ fn a_tag_is_made_beside_a_watch_and_keeps_its_version_until_it_is_deleted() {
         watch.commit();
     }
     watch.end("TERM");
-    assert_eq!(project.result("status out --version shipped")["files"], json!([{"input": "train", "path": "data/a.parquet", "rows": 2}]));
+    assert_eq!(
+        project.result("status out --version shipped")["files"],
+        json!([{"input": "train", "path": "data/a.parquet", "rows": 2}])
+    );
     project.result("transform out data/a.parquet --version 1 -o old");
     assert_eq!(project.table("old/part-00000").ints("c"), [2]);
     for (command, status, words) in [
@@ -38,7 +41,9 @@ fn a_tag_is_made_beside_a_watch_and_keeps_its_version_until_it_is_deleted() {
     }
     assert!(!project.path("nowhere").exists());
     project.result("export out --version shipped -o encoder");
-    for command in ["status encoder", "verify encoder", "tag encoder a", "rollback encoder --to 1", "transform encoder data -o x"] {
+    for command in
+        ["status encoder", "verify encoder", "tag encoder a", "rollback encoder --to 1", "transform encoder data -o x"]
+    {
         assert_mentions(&project.expect(command, 1).1, &["this is an export"]);
     }
     project.result("tag out shipped --delete");
@@ -73,7 +78,8 @@ fn a_rollback_publishes_every_format_as_it_was_and_no_name_is_used_twice() {
         project.write(&format!("data/{name}"), &columns);
     };
     let out = project.path("out");
-    let without_versions = || published(&out).into_iter().filter(|(path, _)| !["manifest.json", "stats.json"].contains(&path.as_str()));
+    let without_versions =
+        || published(&out).into_iter().filter(|(path, _)| !["manifest.json", "stats.json"].contains(&path.as_str()));
     for (name, first) in [("a", 0), ("b", 10)] {
         write(name, first, "a b");
         project.run("");
@@ -112,7 +118,10 @@ fn a_rollback_brings_its_own_table_and_events_back() {
     project.run("");
     project.result("rollback out --to 1");
     project.result("transform out data/b.parquet -o old");
-    assert_eq!([project.table("old/part-00000").ints("size"), project.table("old/part-00000").ints("seen")], [[1; 3], [2; 3]]);
+    assert_eq!(
+        [project.table("old/part-00000").ints("size"), project.table("old/part-00000").ints("seen")],
+        [[1; 3], [2; 3]]
+    );
     project.write_words("data/b", 5, "a");
     project.run("");
     assert_eq!([project.train().ints("size"), project.train().ints("seen")], [[1, 1, 22], [0, 1, 2]]);
