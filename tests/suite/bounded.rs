@@ -149,7 +149,7 @@ fn init_proposes_what_it_sees_and_keeps_the_path() {
     let proposed = project.expect("init events/", 0).0;
     assert_mentions(
         &proposed,
-        &["path: \"events/\"", "ready: _SUCCESS", "window: {partition: dt, last: 3d}", "label: 0.20"],
+        &["path: events/\n", "ready: _SUCCESS", "window: {partition: dt, last: 3d}", "label: 0.20"],
     );
     assert!(!proposed.contains("normalize") && !proposed.contains("derive"), "{proposed}");
     project.edit(&proposed.replace("# window", "window"));

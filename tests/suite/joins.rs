@@ -32,7 +32,8 @@ fn a_changed_table_applies_to_later_commits_and_travels_with_the_dataset() {
     let project = shops("join_external: {path: shops.parquet, on: shop, on_ext: id, columns_ext: city}");
     project.run("");
     project.write("shops", &[("id", ints([1])), ("city", text("Bergen"))]);
-    assert_eq!(project.run("")["version"], 1);
+    assert_eq!(project.run("")["version"], 2);
+    assert_eq!(project.run("")["committed"], false);
     project.write("data/b", &[("shop", ints([1]))]);
     project.run("");
     assert_eq!(project.train().column("city"), "Rome - - Oslo Bergen");

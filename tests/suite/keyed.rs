@@ -144,15 +144,19 @@ fn a_repeated_key_in_a_large_table_is_named() {
 }
 
 #[test]
-fn a_changed_table_reaches_encoders_only_with_a_new_version() {
+fn a_changed_table_reaches_encoders_with_a_version_of_its_own() {
     for limit in [TIGHT, ""] {
         let project = with_items("how: left");
         project.run(limit);
         let before = encoded(&project, "out");
-        project.write("items", &[("item", ints(0..0)), ("name", text("")), ("tags", lists(""))]);
-        project.put("data/a.parquet", std::fs::read(project.path("data/a.parquet")).unwrap());
+        for file in ["items.parquet", "data/a.parquet"] {
+            project.put(file, std::fs::read(project.path(file)).unwrap());
+        }
         assert_eq!(project.run(limit)["version"], 1);
         assert_eq!(encoded(&project, "out"), before);
+        project.write("items", &[("item", ints(0..0)), ("name", text("")), ("tags", lists(""))]);
+        assert_eq!(project.run(limit)["version"], 2);
+        assert_ne!(encoded(&project, "out"), before);
 
         let project = Project::with_steps("join_external: {path: items.parquet, on: item}");
         write_items(&project, ints(0..5000));

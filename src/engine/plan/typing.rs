@@ -85,6 +85,8 @@ impl Typing<'_> {
         let output_key = self.pipeline.output.key.as_ref().and_then(|key| key.text());
         fields.iter_mut().filter(|field| Some(field.name().as_str()) == output_key).for_each(|field| mend(field, true));
         let mut plan = (self.compile)(schema_of(fields.clone()))?;
+        // A plan also has the optional columns that no file has yet.
+        fields.extend(fields_of(&plan.input).split_off(fields.len()));
         // The buckets of a vocabulary go by a key's bytes, which only an integer has as an integer does.
         let by_bytes = plan.key_uses.iter().filter(|own| own.step == "categorify" && own.form.is_some());
         let by_bytes: BTreeSet<usize> = by_bytes.filter_map(|own| own.source).collect();
