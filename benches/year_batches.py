@@ -15,4 +15,6 @@ def rows_a_second(lanes: int | None) -> float:
 
 turns = [(rows_a_second(None), rows_a_second(8)) for _ in range(3 * int(sys.argv[2]))]
 plain, mixed = map(statistics.median, zip(*turns, strict=True))
-print(f"in order: {plain / 1e6:.1f} million rows a second; interleave=8: {mixed / 1e6:.1f}, {mixed / plain:.2f} of that")
+print(
+    f"in order: {plain / 1e6:.1f} million rows a second; interleave=8: {mixed / 1e6:.1f}, {mixed / plain:.2f} of that"
+)

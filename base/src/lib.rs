@@ -8,6 +8,7 @@ pub mod config;
 pub mod error;
 pub mod file;
 pub mod lock;
+pub mod parallel;
 pub mod paths;
 pub mod remote;
 pub mod secrets;

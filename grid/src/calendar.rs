@@ -15,7 +15,7 @@ const UNITS: [(&[&str], i64); 7] = [
 ];
 const LAST_YEAR: i64 = 200_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Calendar {
     Gregorian,
     /// Every year has so many days: 360, 365 or 366.
@@ -91,10 +91,11 @@ impl Calendar {
         if self == Self::Elapsed {
             return parse_length(text).map(|start| Written { start, length: 1 });
         }
-        let text = text.trim().trim_end_matches("UTC").trim_end_matches(['Z', 'z', ' ']);
-        let (date, clock) = text.split_once(['T', 't', ' ']).unwrap_or((text, ""));
+        let text = text.trim().to_uppercase();
+        let text = text.trim_end_matches("UTC").trim_end_matches("GMT").trim_end_matches(['Z', ' ']);
+        let (date, clock) = text.split_once(['T', ' ', '_']).unwrap_or((text, ""));
         let (clock, zone) = clock.trim().split_at(clock.trim().find(['+', '-', ' ']).unwrap_or(clock.trim().len()));
-        let date: Vec<i64> = date.split('-').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+        let date: Vec<i64> = date.split(['-', '/']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
         let date = match date[..] {
             [joined] if joined >= 10_000_000 => vec![joined / 10_000, joined / 100 % 100, joined % 100],
             _ => date,
@@ -229,6 +230,9 @@ mod tests {
         assert_eq!(decode("standard", "hours since 1-1-1 00:00:0.0", 17_067_072), "1948-01-01 00:00:00");
         assert_eq!(decode("gregorian", "hours since 1900-01-01 00:00:00.0", 1_053_318), "2020-02-29 06:00:00");
         assert_eq!(decode("standard", "seconds since 1970-01-01T01:00:00+01:00", -1), "1969-12-31 23:59:59");
+        for origin in ["2021-03-01 00:00:00 GMT", "2021/03/01 utc", "2021-03-01_00:00:00"] {
+            assert_eq!(decode("standard", &format!("hours since {origin}"), 3), "2021-03-01 03:00:00");
+        }
         assert_eq!(decode("noleap", "days since 2000-02-28", 1), "2000-03-01 00:00:00");
         assert_eq!(decode("360_day", "days since 2000-02-29", 361), "2001-02-30 00:00:00");
         assert_eq!(decode("standard", "nanoseconds since 2000-01-01", 1500), "2000-01-01 00:00:00.000001");

@@ -1,16 +1,17 @@
 //! The types of numbers in arrays.
 
+use serde::{Deserialize, Serialize};
 use shardmill_kernels::numeric::AsPrimitive;
 
 /// In NumPy's terms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Kind {
     pub class: Class,
     /// In bytes.
     pub width: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Class {
     Signed,
     Unsigned,

@@ -163,3 +163,28 @@ def test_a_list_that_cannot_be_used_stops_the_run(project):
         project.pipeline["inputs"]["train"] = {"path": "data", "exclude": {"column": column, "path": path}}
         with pytest.raises(shardmill.ShardmillError, match=words):
             project.run()
+
+
+@pytest.mark.filterwarnings("ignore::shardmill.ShardmillWarning")
+def test_a_rollback_takes_no_erasure_back_even_if_the_list_is_gone(project):
+    start(project, [{"categorify": {"columns": "user"}}], retain="1h")
+    erase(project)
+    Path("erased/today.csv").unlink()
+    shardmill.rollback("out", 1)
+    shardmill.rollback("out", 2)
+    assert "brought back" in str(shardmill.status("out")["findings"])
+    project.run(output={"retain": "0s"})
+    assert project.rows().num_rows == 8 and traces() == [] and not project.run()["committed"]
+
+
+def test_no_record_keeps_the_name_of_an_erased_partition(project):
+    start(project, [], partition_by=["user"])
+    erase(project)
+    assert traces("alice") == [] and not project.run()["committed"]
+
+
+def test_a_value_that_no_row_has_gets_a_warning(project):
+    start(project, [])
+    Path("erased/today.csv").write_text(f"user\n{GONE.upper()}\n")
+    with pytest.warns(shardmill.ShardmillWarning, match="no row out"):
+        project.run()

@@ -6,7 +6,6 @@ import json
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -16,98 +15,23 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from grids import (
+    OPS,
+    config,
+    contents,
+    expected_state,
+    files,
+    grid,
+    opened,
+    overwrite_unnoticed,
+    save,
+    source,
+    start,
+    weather,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 DERIVE = "mllam_data_prep.ops.derive_variable."
-OPS = ["mean", "std", "diff_mean", "diff_std", "min", "max", "var", "sum", "count"]
-
-
-def weather(steps=23):
-    draw, (y, x) = np.random.default_rng(0), np.meshgrid(np.arange(5.0), np.arange(7.0), indexing="ij")
-    u, t = draw.normal(size=(40, 3, 5, 7)).astype("f4"), draw.normal(280, 5, size=(40, 5, 7)).astype("f4")
-    t[3, 1, 1] = np.nan
-    return xr.Dataset(
-        {
-            "u": (("time", "z", "y", "x"), u, {"units": "m/s", "long_name": "vent d'été"}),
-            "v": (("time", "z", "y", "x"), -2 * u),
-            "t": (("time", "y", "x"), t),
-            "land": (("y", "x"), (x > y).astype("i2")),
-        },
-        {
-            "time": pd.date_range("2020-02-28", periods=40, freq="3h"),
-            "z": ("z", [10, 50, 100], {"units": "m"}),
-            "y": 10 - y[:, 0],
-            "x": x[0],
-            "lat": (("y", "x"), 52 + y),
-            "lon": (("y", "x"), 4 + x),
-        },
-    ).isel(time=slice(steps))
-
-
-def source(target, variables, dims, path="w.zarr", **more):
-    mapping = {"time": {"method": "rename", "dim": "time"}} if "time" in dims else {}
-    mapping["grid_index"] = {"method": "stack", "dims": ["x", "y"]}
-    level = {"name_format": "{var_name}{z:03d}", "dims": ["z"]} if "z" in dims else {"name_format": "{var_name}"}
-    mapping[f"{target}_feature"] = {"method": "stack_variables_by_var_name", **level}
-    return {
-        "path": path,
-        "dims": dims,
-        "variables": variables,
-        "dim_mapping": mapping,
-        "target_output_variable": target,
-    } | more
-
-
-def config(path="w.zarr", chunking=None, ops=OPS, dims=("grid_index", "time")):
-    train = {"start": "2020-02-28T03:00", "end": "2020-03-01", "compute_statistics": {"ops": ops, "dims": dims}}
-    return {
-        "schema_version": "v0.6.0",
-        "dataset_version": "1",
-        "output": {
-            "variables": {"state": ["time", "grid_index", "state_feature"], "static": ["grid_index", "static_feature"]},
-            "chunking": {"time": 3} if chunking is None else chunking,
-            "splitting": {"dim": "time", "splits": {"train": train}},
-        },
-        "inputs": {
-            "wind": source(
-                "state",
-                {"u": {"z": {"values": [100, 10]}}, "v": {"z": {"values": [50]}}},
-                ["time", "z", "y", "x"],
-                path,
-            ),
-            "ground": source("state", ["t"], ["time", "y", "x"], path),
-            "mask": source("static", ["land"], ["y", "x"], path),
-        },
-    }
-
-
-def start(*flags, **options):
-    return subprocess.Popen(
-        [sys.executable, "-m", "shardmill", "grid", "c.yml", "--json", *flags], text=True, **options
-    )
-
-
-def grid(settings, *flags, status=0):
-    """The result, or with another status the message."""
-    Path("c.yml").write_text(json.dumps(settings, indent=1))
-    process = start(*flags, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    result, said = process.communicate()
-    assert process.returncode == status and "panicked" not in said and "internal error" not in said, said
-    return said if status else json.loads(result) | {"said": said}
-
-
-def opened(path="c.zarr"):
-    return xr.open_zarr(path, consolidated=True, chunks=None).load().drop_attrs(deep=False)
-
-
-def expected_state(data):
-    features = [data.u.sel(z=100, drop=True), data.u.sel(z=10, drop=True), data.v.sel(z=50, drop=True), data.t]
-    stacked = xr.concat(features, "state_feature").stack(grid_index=["x", "y"]).reset_index("grid_index")
-    return stacked.transpose("time", "state_feature", "grid_index")
-
-
-def save(data, path="w.zarr", **options):
-    data.to_zarr(path, mode="w", **({"zarr_format": 2} | options))
 
 
 @pytest.mark.parametrize(
@@ -236,17 +160,6 @@ def test_flags_without_an_effect_are_named(project):
     assert "`--device` has no effect" in said and "`--scratch` has no effect" in said
 
 
-def files(folder="c.zarr"):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
-def contents(folder="c.zarr"):
-    """Every file but those that say when it was made."""
-    return {
-        name: content for name, content in files(folder).items() if name not in (".zattrs", ".zmetadata", "zarr.json")
-    }
-
-
 @pytest.mark.parametrize(
     "settings",
     [
@@ -274,8 +187,8 @@ def test_an_append_reads_only_the_last_steps_and_waits_for_unfinished_ones(proje
     save(weather(16), encoding=encoding)
     grid(config(chunking={"time": 1}))
     Path("c.zarr/notes.txt").write_text("mine")
-    save(weather(20), encoding=encoding)
-    [Path(f"w.zarr/t/{step}.0.0").write_text("damaged") for step in range(15)]
+    weather(20)[["u", "v", "t"]].isel(time=slice(16, None)).to_zarr("w.zarr", append_dim="time")
+    [overwrite_unnoticed(Path(f"w.zarr/t/{step}.0.0")) for step in range(15)]
     Path("w.zarr/t/19.0.0").unlink()
     result = grid(config(chunking={"time": 1}), "--append")
     assert result["steps"] == 19 and "`t` is all NaN" in result["said"] and Path("c.zarr/notes.txt").exists()
@@ -283,12 +196,17 @@ def test_an_append_reads_only_the_last_steps_and_waits_for_unfinished_ones(proje
 
 
 @pytest.mark.parametrize("steps", [6, 8])
-def test_an_append_refuses_revised_steps(project, steps):
+def test_an_append_mends_revised_steps(project, steps):
     save(weather(steps))
-    grid(config(ops=["mean"]))
-    before = files()
-    save(weather(11) + 100)
-    assert "no longer have the values" in grid(config(ops=["mean"]), "--append", status=1) and files() == before
+    grid(config())
+    revised = weather(11)
+    revised.t[4] += 100
+    save(revised)
+    assert grid(config(), "--append")["chunks_written"] == 3
+    grid(config(), "-o", "once.zarr")
+    assert contents() == contents("once.zarr")
+    save(revised)
+    assert not grid(config(), "--append")["committed"]
 
 
 def test_lead_times_pass_through_and_a_static_field_may_keep_its_time(project):
@@ -353,8 +271,8 @@ def test_overwrite_and_what_is_never_replaced(project):
     ]
     save(weather(8))
     assert grid(config(), on_change)["committed"] and grid(config(ops=["mean"]), on_change)["committed"]
-    save(weather(12).isel(time=slice(1, None)))
-    assert "not the first" in grid(config(), "--append", status=1)
+    save(weather(12).isel(x=slice(1, None)))
+    assert "cannot append" in grid(config(), "--append", status=1)
     shutil.copytree("w.zarr/u", "mine")
     for place, words in [("w.zarr", "input"), ("w.zarr/new", "input"), ("mine", "no Zarr store"), (".", "name")]:
         assert words in grid(config(), "-o", place, status=2)

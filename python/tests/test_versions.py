@@ -106,3 +106,12 @@ def test_a_tag_is_taken_wherever_a_version_is(project, bucket):
             shardmill.Encoder(out, "model-1")
         with pytest.raises(shardmill.OutputError, match="this is an export"):
             shardmill.batches("export")
+
+
+def test_since_gives_the_rows_that_a_second_rollback_has_brought_back(project):
+    commit(project, 0, "ab", [CATEGORIFY])
+    commit(project, 1, "cde")
+    shardmill.rollback("out", 1)
+    shardmill.rollback("out", 2)
+    rows = [sum(len(batch["item"]) for batch in shardmill.batches("out", since=since)) for since in range(1, 5)]
+    assert rows == [3, 0, 3, 0]

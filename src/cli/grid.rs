@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use shardmill_base::config::parse_duration;
 use shardmill_base::wording::counted;
-use shardmill_grid::{Mode, Request, Summary};
+use shardmill_grid::{Dtype, Mode, Request, Summary};
 
 use super::console::Console;
 use crate::{Event, Options, Result, commands};
@@ -17,13 +17,13 @@ use crate::{Event, Options, Result, commands};
 pub(super) struct Grid {
     /// A config of mllam-data-prep; its relative paths start at the working folder
     config: PathBuf,
-    /// The store to write [default: CONFIG, ending in .zarr]
+    /// The store to write, as a folder or a URL in a bucket [default: CONFIG, ending in .zarr]
     #[arg(long, short, value_name = "OUT.zarr")]
     output: Option<PathBuf>,
     /// When to replace a store that is there; `on_config_change` also does if the sources have grown [default: always]
     #[arg(long, value_name = "WHEN", value_parser = ["always", "never", "on_config_change"], conflicts_with_all = ["append", "watch"])]
     overwrite: Option<String>,
-    /// Write only the steps that the sources have gained, and update the statistics
+    /// Write only the steps that are new or have changed in the sources, and update the statistics
     #[arg(long)]
     append: bool,
     /// Append again and again, until SIGINT or SIGTERM
@@ -35,6 +35,15 @@ pub(super) struct Grid {
     /// The version of Zarr to write [default: 2, or that of the store to append to]
     #[arg(long, value_name = "2|3", alias = "zarr-version", value_parser = clap::value_parser!(u8).range(2..=3))]
     zarr_format: Option<u8>,
+    /// Append, and read the steps from this time on again, even if their files seem unchanged
+    #[arg(long, value_name = "TIME", conflicts_with = "overwrite")]
+    redo_from: Option<String>,
+    /// Take the statistics from that store, so that a model trained on it keeps its scaling; later appends keep them
+    #[arg(long, value_name = "OLD.zarr")]
+    statistics_from: Option<PathBuf>,
+    /// The type of all targets [default: the one that holds their features, or that of the store to append to]
+    #[arg(long, value_name = "TYPE", value_parser = ["float32", "float64"])]
+    dtype: Option<String>,
     /// Show progress even where standard error is no terminal
     #[arg(long)]
     show_progress: bool,
@@ -64,7 +73,7 @@ pub(super) fn grid(arguments: Grid, mut options: Options, console: &Console) -> 
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(true);
     let mode = match overwrite.as_deref() {
-        _ if append || watch => Mode::Append,
+        _ if append || watch || arguments.redo_from.is_some() => Mode::Append,
         Some("never") => Mode::Keep,
         Some("on_config_change") => Mode::ReplaceIfChanged,
         _ => Mode::Replace,
@@ -72,6 +81,10 @@ pub(super) fn grid(arguments: Grid, mut options: Options, console: &Console) -> 
     let mut request = Request::new(config);
     request.mode = mode;
     request.zarr_format = zarr_format;
+    request.dtype = arguments.dtype.map(|name| if name == "float32" { Dtype::Float32 } else { Dtype::Float64 });
+    request.statistics_from = arguments.statistics_from;
+    request.redo_from = arguments.redo_from;
+    request.drops_kept_steps = overwrite.as_deref() == Some("always");
     if let Some(output) = output {
         request.output = output;
     }
@@ -94,9 +107,10 @@ fn describe(store: &Path, mode: Mode, summary: &Summary) -> String {
             format!("{store}: left as it is, under `--overwrite never`")
         }
         Summary { committed: false, .. } => format!("{store}: up to date, with {steps}"),
-        Summary { steps_added, chunks_written, seconds, .. } => format!(
-            "{store}: {steps} in {seconds:.2} s: added {steps_added}, wrote {}",
-            counted(*chunks_written, "chunk")
-        ),
+        Summary { steps_added, steps_revised, chunks_written, seconds, .. } => {
+            let revised = if *steps_revised > 0 { format!(", revised {steps_revised}") } else { String::new() };
+            let chunks = counted(*chunks_written, "chunk");
+            format!("{store}: {steps} in {seconds:.2} s: added {steps_added}{revised}, wrote {chunks}")
+        }
     }
 }

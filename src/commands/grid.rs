@@ -40,7 +40,7 @@ fn grid_options(options: &Options) -> Result<shardmill_grid::Options> {
         options.warn("`grid` works on the CPU alone, so `--device` has no effect");
     }
     if options.scratch.is_some() {
-        options.warn("`grid` spills nothing to disk, so `--scratch` has no effect; it builds beside its output");
+        options.warn("`grid` spills nothing to disk, so `--scratch` has no effect; it builds beside its output, or in its bucket");
     }
     let options = options.clone();
     Ok(shardmill_grid::Options {

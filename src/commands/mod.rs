@@ -16,7 +16,7 @@ mod gpu_check;
 mod grid;
 
 #[cfg(feature = "grid")]
-pub use shardmill_grid::{Mode as GridMode, Request as GridRequest, Summary as GridSummary};
+pub use shardmill_grid::{Dtype as GridDtype, Mode as GridMode, Request as GridRequest, Summary as GridSummary};
 
 pub use self::demo::{Demo, DemoColumn, demo};
 pub use self::export::{Exported, export};

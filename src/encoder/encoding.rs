@@ -188,7 +188,10 @@ impl Encoding {
         if let Some(other) = generation_at(generations, since).filter(|other| *other != generation) {
             let problem =
                 format!("version {since} has the ids of generation {other}, and this encoder those of {generation}");
-            return refusal(problem, "carry the model across with `categories/remap.*`");
+            return refusal(
+                problem,
+                "reset what an encoder of that generation's last version names, and carry the model across with `categories/remap.*`",
+            );
         }
         let mut columns = self.plan.sinks.spec.columns.iter();
         if columns.any(|own| own.field.name() == column && matches!(own.ids, Some(Ids::Buckets(_)))) {

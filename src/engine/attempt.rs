@@ -166,6 +166,14 @@ impl Attempt<'_> {
         if self.state.is_some() && commit_plan.kind.keeps_ids() {
             warnings.extend(Erasure::of(self.pipeline, commit_plan).iter().flat_map(|own| own.warnings(self.pipeline)));
         }
+        let has_same_files = commit_plan.files_added() == 0 && commit_plan.discovery.removed.is_empty();
+        if commit_plan.exclusions.erase() && has_same_files && self.state.is_some_and(|own| own.rows() == state.rows())
+        {
+            warnings.push(
+                "the values that are new in `exclude` have taken no row out; are they spelt as in the input?"
+                    .to_owned(),
+            );
+        }
         warnings.extend(
             results.iter().filter(|own| !own.passed).map(|own| format!("accepted a failed check: {}", own.message)),
         );

@@ -174,6 +174,7 @@ impl<'a> Leader<'a> {
         self.options.reranked.clear();
         self.opened = Opened::default();
         self.is_under_way = true;
+        self.retire_record_of_erasure()?;
         // An attempt's counts are of no use once the output is up to date without them.
         if let Some(Err(error)) = self.store.as_ref().map(Store::drop_progress) {
             self.options.warn(error);
@@ -189,6 +190,19 @@ impl<'a> Leader<'a> {
             seconds: started.elapsed().as_secs_f64(),
             ..summary
         })
+    }
+
+    /// The record of an erasure names the shards that it has retired, whose folders may be named after an erased value.
+    fn retire_record_of_erasure(&mut self) -> Result<()> {
+        let is_due = |state: &&State| {
+            state.erased_in == state.version && self.store.as_ref().is_some_and(Store::names_retired_partitions)
+        };
+        let Some(state) = self.state.as_ref().filter(is_due) else { return Ok(()) };
+        let planned = refresh::plan(self.pipeline, state, self.plan.clone());
+        match planned.and_then(|own| own.map(|own| self.commit(&own, false, false)).transpose()) {
+            Err(CommitError::Other(error)) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Brings the whole copies up to the last commit, whatever has arrived since.

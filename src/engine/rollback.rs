@@ -17,6 +17,7 @@ use crate::model::id_log::{Change, IdLog};
 use crate::model::ledger::FileId;
 use crate::model::shard_set::Naming;
 use crate::model::state::{CommitNote, State, Vocabulary};
+use crate::model::value_hashes::{DUE, due_key};
 use crate::options::Options;
 use crate::published::history::next_marks;
 use crate::published::{id_log_of, latest_state, state_at};
@@ -77,8 +78,7 @@ pub fn rollback(dataset: impl AsRef<Path>, version: u64, registry: &Registry, op
         }
         if loses_erasure {
             options.warn(format!(
-                "version {version} is from before an erasure, so its values are back; `run` erases again those that the \
-                 files of `exclude` still list"
+                "version {version} is from before an erasure, so its values are back until the next `run` erases them again"
             ));
         }
     }
@@ -122,6 +122,14 @@ fn restored(old: State, latest: &State) -> Result<State> {
         ..old
     };
     state.vocabularies.iter_mut().for_each(|own| own.exported = None);
+    // The lists may have been deleted, and then only these hashes say what must be erased again.
+    for (key, extent) in &latest.exclusions {
+        let key = key.strip_prefix(DUE).unwrap_or(key);
+        let extent = latest.exclusions.get(&due_key(key)).unwrap_or(extent);
+        if state.exclusions.get(key) != Some(extent) {
+            state.exclusions.insert(due_key(key), extent.clone());
+        }
+    }
     for (split, naming) in &latest.namings {
         let own = state.namings.entry(split.clone()).or_insert(*naming);
         *own = Naming { is_closed: true, ..*own };

@@ -129,6 +129,16 @@ impl Request {
     }
 }
 
+/// Whether a version was made from an `earlier` one, or is it. A rollback is made from the version that it restores.
+fn descends_from(state: &State, mut version: u64, earlier: u64) -> bool {
+    for note in state.history.iter().rev() {
+        if let Some(restored) = note.restored.filter(|_| earlier < note.version && note.version <= version) {
+            version = restored;
+        }
+    }
+    earlier <= version
+}
+
 impl Loader {
     pub fn open(dataset: &Path, request: Request) -> Result<Self> {
         let Request { split, rank, world_size, .. } = &request;
@@ -158,7 +168,7 @@ impl Loader {
         }
         let shard_sets = || state.shard_sets.iter().filter(|shard_set| shard_set.split == *split);
         let shards = shard_sets()
-            .filter(|shard_set| request.since.is_none_or(|since| shard_set.version > since))
+            .filter(|shard_set| request.since.is_none_or(|since| !descends_from(&state, since, shard_set.version)))
             .flat_map(|shard_set| {
                 let files = shard_set.shards.iter().flat_map(|shard| shard.files.iter().map(|file| (file, shard.rows)));
                 files.filter(|(file, _)| file.kind.format == parquet::NAME).map(|(file, rows)| Shard {

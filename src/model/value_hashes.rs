@@ -13,6 +13,13 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::lists::arrow_error;
 
+/// Starts the key of a state's exclusion whose values a rollback has brought back. No input's name has a colon.
+pub(crate) const DUE: &str = "due:";
+
+pub(crate) fn due_key(key: &str) -> String {
+    format!("{DUE}{key}")
+}
+
 /// In order, and each once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ValueHashes(Vec<u128>);

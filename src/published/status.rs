@@ -17,6 +17,7 @@ use crate::model::sequence::StoredSequence;
 use crate::model::state::{
     CommitNote, Fitted, GroupTable, LENGTHS_STEP, Split, State, Statistic, Vocabulary, embedding_dim,
 };
+use crate::model::value_hashes::DUE;
 use crate::sink::formats::dense::dlrm;
 use crate::sink::metadata::categories;
 use crate::store::{Inventory, check_segments, damage_apart, is_changing};
@@ -394,6 +395,9 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
     let unwritten = state.files.iter().filter(|file| !file.written).count() as u64;
     if unwritten > 0 {
         find(format!("the shards lack {} that `fit` has counted", counted(unwritten, "file")), "`run` writes them");
+    }
+    if state.exclusions.keys().any(|key| key.starts_with(DUE)) {
+        find("a rollback has brought back values that were erased".to_owned(), "`run` erases them again");
     }
     if state.shards_lag {
         find("`fit` has taken in an edit that the shards do not have yet".to_owned(), "`run` writes them");

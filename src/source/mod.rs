@@ -14,7 +14,7 @@ mod input_file;
 mod near;
 mod options;
 mod pandas;
-pub(crate) mod parallel;
+pub(crate) use shardmill_base::parallel;
 mod reader;
 mod schema;
 mod shared_file;

@@ -176,6 +176,11 @@ impl Store {
         &self.head.published
     }
 
+    /// Whether the latest record names hive folders that are no longer published.
+    pub fn names_retired_partitions(&self) -> bool {
+        self.head.retired.iter().any(|path| path.contains('='))
+    }
+
     /// Whether the latest commit has this segment.
     pub fn has_segment(&self, name: &str) -> bool {
         self.head.segments.contains_key(name)
@@ -198,6 +203,8 @@ impl Store {
         self.check_held()?;
         // A reader needs every record since a checkpoint, and in a bucket each is a request.
         let before = before.filter(|_| !self.is_in_bucket());
+        // The paths of partitions hold values, so the records from before an erasure are retired too, and then its own.
+        let before = before.filter(|before| state.erased_in < before.version);
         let (record, bytes) = self.head.followed_by(commit, staging, before, state)?;
         self.prepare_places(&record)?;
         staging.write("record", &bytes)?;

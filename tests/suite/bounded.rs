@@ -15,6 +15,9 @@ fn a_window_of_days_goes_by_the_dates_and_not_by_their_number() {
     project.edit(&pipeline("data/, window: {partition: dt, last: 2 days, skip_last: 48h}", "", ""));
     project.run("");
     assert_eq!(project.train().sorted("row"), [1, 2]);
+    project.edit(&pipeline("data/, window: {partition: dt, last: 3d}", "", ""));
+    project.write_words("data/dt=2962-03-02/a", 8, "a");
+    assert_mentions(&project.expect("run pipeline.yaml", 0).1, &["dt=2962-03-02", "in the future"]);
     project.write_words("data/dt=yesterday/a", 9, "a");
     project.refuses("", 1, &["dt=yesterday", "by date"]);
     for (window, words) in [("last: 3d", "partition: dt"), ("partition: dt, last: 3d, skip_last: 1", "a time such as")]

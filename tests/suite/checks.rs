@@ -42,6 +42,7 @@ fn a_failed_check_commits_nothing_and_names_itself_its_figure_and_the_file() {
         ("a - - -", USUAL, Some(1), ["`max_null_rate` of `c`", "0.75"]),
         ("x y z a", USUAL, Some(1), ["`max_new_ids` of `c`", "3 new ids"]),
         ("a a a a", [4.0; 4], Some(1), ["`max_drift` of `price`", "2.449"]),
+        ("a a a a", [f64::INFINITY; 4], Some(1), ["`max_drift` of `price`", "infinite"]),
         ("a a a a", [-1.0, 3.0, 4.0, f64::NAN], Some(1), ["`expect` of `price >= 0`", "1 new row"]),
     ] {
         write(&project, "bad", words, prices, label);

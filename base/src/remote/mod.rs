@@ -142,11 +142,16 @@ impl Object {
 
     /// All of it. `None` if there is no such object.
     pub fn whole(&self, stop: &Stop) -> Result<Option<Fetched>> {
-        if self.is_on_web() {
-            self.unless_missing(web::whole(&self.store, stop))
-        } else {
-            self.unless_missing(bucket::fetch(self, None, stop))
-        }
+        self.unless_missing(self.ask_whole(stop))
+    }
+
+    /// The same, for a store that may be read but not listed, which refuses a request for an object that it does not have.
+    pub fn whole_if_visible(&self, stop: &Stop) -> Result<Option<Fetched>> {
+        self.unless_hidden(self.ask_whole(stop))
+    }
+
+    fn ask_whole(&self, stop: &Stop) -> Result<Fetched, Failure> {
+        if self.is_on_web() { web::whole(&self.store, stop) } else { bucket::fetch(self, None, stop) }
     }
 
     pub fn part(&self, range: Range<u64>, stop: &Stop) -> Result<Bytes> {

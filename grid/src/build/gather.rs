@@ -37,6 +37,24 @@ struct Part<'a> {
 }
 
 impl Part<'_> {
+    /// Its steps, cut where `every` or a gap leaves chunks of the source out.
+    fn steps_read_together(&self, variable: &Variable) -> Vec<Range<usize>> {
+        let steps = self.ranges[STEP].clone();
+        let along = self.view.axis(&self.axes[STEP]).map(|axis| &axis.parts[0]);
+        let Some((dim, indices)) =
+            along.and_then(|(dim, indices)| Some((variable.dims.iter().position(|own| own == dim)?, indices)))
+        else {
+            return vec![steps];
+        };
+        let size = variable.chunks.get(dim).map_or(1, |&size| size.max(1)) as u32;
+        let mut first = steps.start;
+        let runs = indices[steps].chunk_by(|a, b| (b / size).abs_diff(a / size) <= 1).map(|run| {
+            first += run.len();
+            first - run.len()..first
+        });
+        runs.collect()
+    }
+
     /// A view that lacks the axis is broadcast along it.
     fn offsets(&self, axis: usize, dims: &[String], held: &[Range<usize>]) -> Vec<u32> {
         let places = self.ranges[axis].clone();
@@ -53,18 +71,25 @@ impl Gatherer {
         plan: &Plan,
         target: &Target,
         ranges: &[Range<usize>],
-        tile: &mut Vec<T>,
+        tile: &mut [T],
     ) -> Result<()> {
         let shape = lengths(ranges);
         let mut first = 0;
-        tile.resize(shape.iter().product(), T::default());
         let [step_stride, plane] = [STEP, FEATURE].map(|axis| strides(&shape)[axis]);
         for features in target.features[ranges[FEATURE].clone()].chunk_by(share_chunks) {
             let part =
                 Part { index: features[0].view, view: &plan.views[features[0].view], axes: &target.axes, ranges };
-            let planes = tile.chunks_mut(step_stride).map(|step| &mut step[first * plane..][..features.len() * plane]);
+            let mut planes =
+                tile.chunks_mut(step_stride).map(|step| &mut step[first * plane..][..features.len() * plane]);
             match &features[0].field {
-                Field::Stored(variable, _) => self.stored(part, variable, features, planes)?,
+                Field::Stored(variable, _) => {
+                    let mut ranges = ranges.to_vec();
+                    for steps in part.steps_read_together(variable) {
+                        let planes = planes.by_ref().take(steps.len());
+                        ranges[STEP] = steps;
+                        self.stored(Part { ranges: &ranges, ..part }, variable, features, planes)?;
+                    }
+                }
                 Field::Derived(formula) => self.derived(part, formula, planes),
             }
             first += features.len();

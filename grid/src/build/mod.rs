@@ -1,8 +1,11 @@
 //! Streams the targets' tiles through timely workers, which write their chunks and summarise them in the same pass.
 
+mod findings;
 mod gather;
 mod run;
+mod schedule;
 mod tiling;
+mod totals;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -19,13 +22,16 @@ use timely::dataflow::operators::{Exchange, Probe};
 use timely::dataflow::{InputHandle, ProbeHandle};
 use timely::worker::Worker;
 
+use self::findings::Finding;
 pub(crate) use self::gather::Gatherer;
 use self::run::{Report, Task};
+pub(crate) use self::schedule::{Schedule, at_steps};
 pub(crate) use self::tiling::Tiling;
+pub(crate) use self::totals::{Remembered, Totals};
 use crate::boxes::lengths;
 use crate::options::{Event, Options};
 use crate::plan::{Plan, STEP};
-use crate::statistics::{Cells, Reduction};
+use crate::statistics::Reduction;
 use crate::store::{Array, Store};
 
 const STOP_CHECK: Duration = Duration::from_millis(100);
@@ -34,34 +40,20 @@ pub(crate) struct Work {
     pub plan: Plan,
     pub reductions: Vec<Reduction>,
     pub store: Store,
-    /// By target: its array, its tiles, and where it starts.
+    /// By target: its array, its tiles, and what is done with each step.
     pub arrays: Vec<Array>,
     pub tilings: Vec<Tiling>,
-    starts: Vec<Start>,
+    pub schedules: Vec<Schedule>,
     tasks: Vec<Task>,
     ended: AtomicBool,
 }
 
-/// For each reduction and column of tiles.
-pub(crate) type Totals = Vec<Vec<Cells>>;
-
+#[derive(Default)]
 pub(crate) struct Built {
-    /// Of the whole blocks, and of the last one if it may yet get more steps.
-    pub closed: Totals,
-    pub open: Totals,
+    /// How many of the targets' chunks are new or have changed.
     pub chunks: u64,
-    pub digests: BTreeMap<StepOf, u64>,
-}
-
-/// A target, one of its columns, and a step.
-pub(crate) type StepOf = (usize, usize, usize);
-
-/// For one target: the first step to read, the first to write, and how many the old store has.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Start {
-    pub read: usize,
-    pub write: usize,
-    pub known: usize,
+    /// The steps of those chunks that were read from the sources.
+    pub steps: BTreeSet<usize>,
 }
 
 impl Work {
@@ -70,27 +62,35 @@ impl Work {
         reductions: Vec<Reduction>,
         tilings: Vec<Tiling>,
         store: Store,
-        starts: &[Start],
+        schedules: Vec<Schedule>,
         workers: usize,
     ) -> Arc<Self> {
         let mut tasks = Vec::new();
         for (target, tiling) in tilings.iter().enumerate() {
-            let runs = tiling.runs(starts[target].read, workers, reductions.iter().filter(|own| own.target == target));
+            let end = tiling.columns[0][STEP].end;
+            let mut runs = Vec::new();
+            let mut first = 0;
+            for blocks in schedules[target].is_read.chunk_by(|a, b| a == b) {
+                let steps = first..end.min(first + blocks.len() * tiling.block);
+                first = steps.end;
+                if blocks[0] {
+                    runs.extend(tiling.runs(steps, workers, reductions.iter().filter(|own| own.target == target)));
+                }
+            }
             tasks.extend(runs.iter().flat_map(|steps| {
                 (0..tiling.columns.len()).map(move |column| Task { target, column, steps: steps.clone() })
             }));
         }
         let arrays = plan.targets.iter().map(|target| Array::of_target(&plan, target)).collect();
-        let starts = starts.to_vec();
-        Arc::new(Self { plan, reductions, store, arrays, tilings, starts, tasks, ended: AtomicBool::new(false) })
+        Arc::new(Self { plan, reductions, store, arrays, tilings, schedules, tasks, ended: AtomicBool::new(false) })
     }
 
     fn has_ended(&self) -> bool {
         self.ended.load(Ordering::Relaxed)
     }
 
-    /// `closed` are the totals of the steps that are not read.
-    pub fn execute(self: &Arc<Self>, closed: Totals, options: &Options) -> Result<Built> {
+    /// `totals` has the steps that are not read, and gets the others.
+    pub fn execute(self: &Arc<Self>, totals: &mut Totals, options: &Options) -> Result<Built> {
         let work = self.clone();
         let workers = options.workers.min(self.tasks.len()).max(1);
         let (sender, reports) = bounded(64);
@@ -100,60 +100,51 @@ impl Work {
             Error::new(ErrorKind::Io, format!("cannot start {workers} workers ({cause})"))
                 .with_remedy("pass fewer with `--workers`")
         })?;
-        let built = self.collect(reports, closed, options);
+        let built = self.collect(reports, totals, options);
         self.ended.store(true, Ordering::Relaxed);
         guards.join().into_iter().try_for_each(|ended| ended.map_err(Error::internal)).and(built)
     }
 
-    fn collect(&self, reports: Receiver<Report>, closed: Totals, options: &Options) -> Result<Built> {
+    fn collect(&self, reports: Receiver<Report>, totals: &mut Totals, options: &Options) -> Result<Built> {
         let size = |task: &Task| {
             (task.steps.len()
                 * lengths(&self.tilings[task.target].columns[task.column])[STEP + 1..].iter().product::<usize>())
                 as u64
         };
-        let open = closed.iter().map(|columns| vec![Cells::default(); columns.len()]).collect();
-        let mut built = Built { closed, open, chunks: 0, digests: BTreeMap::new() };
+        let mut built = Built::default();
         let mut progress = (0, self.tasks.iter().map(size).sum());
         let mut early = BTreeMap::new();
         let mut next = 0;
-        let mut missing = BTreeSet::new();
+        let mut findings = BTreeMap::<Finding, BTreeSet<String>>::new();
         while next < self.tasks.len() {
             options.stop.check()?;
             match reports.recv_timeout(STOP_CHECK) {
-                Ok(Report::Done(values, chunks)) => {
+                Ok(Report::Done(values)) => {
                     progress.0 += values;
-                    built.chunks += chunks;
                     options.tell(Event::Values(progress.0, progress.1));
                 }
-                Ok(Report::Missing(feature)) => _ = missing.insert(feature),
+                Ok(Report::Found(finding, feature)) => _ = findings.entry(finding).or_default().insert(feature),
                 Ok(Report::Blocks(task, blocks)) => _ = early.insert(task, blocks),
-                Ok(Report::Digest(step, digest)) => _ = built.digests.insert(step, digest),
+                Ok(Report::Written(chunks, steps)) => {
+                    built.chunks += chunks;
+                    built.steps.extend(steps);
+                }
                 Ok(Report::Failed(error)) => return Err(error),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::internal("the workers have ended")),
             }
             while let Some(blocks) = early.remove(&next) {
-                blocks.into_iter().for_each(|block| self.merge(&self.tasks[next], block, &mut built));
+                let Task { target, column, .. } = self.tasks[next];
+                for (number, first, cells) in blocks {
+                    totals.add((number, &self.reductions[number]), (column, &self.tilings[target]), first, cells);
+                }
                 next += 1;
             }
         }
-        if !missing.is_empty() {
-            options.warn(format!(
-                "there is NaN in {}, which the statistics pass over",
-                quoted_list(&missing.into_iter().collect::<Vec<_>>())
-            ));
+        for (finding, features) in findings {
+            options.warn(finding.warning(&quoted_list(&Vec::from_iter(features))));
         }
         Ok(built)
-    }
-
-    fn merge(&self, task: &Task, (number, first, block): (usize, usize, Cells), built: &mut Built) {
-        let reduction = &self.reductions[number];
-        let tiling = &self.tilings[task.target];
-        let column = &tiling.columns[task.column];
-        let is_open = self.plan.targets[task.target].has_steps() && first + tiling.block > column[STEP].end;
-        let offset = if reduction.kept[STEP] { first * reduction.cells_in_step(&lengths(column)) } else { 0 };
-        (if is_open { &mut built.open } else { &mut built.closed })[number][task.column]
-            .merge(reduction, offset, block);
     }
 }
 

@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_base::error::{Error, Result, catch_panic};
-use shardmill_kernels::numeric::any_nan;
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::Work;
+use super::findings::Finding;
 use super::gather::Gatherer;
-use super::{StepOf, Work};
 use crate::boxes::lengths;
 use crate::kind::{Element, Kind};
 use crate::plan::{FEATURE, STEP};
@@ -27,14 +26,14 @@ pub(super) struct Task {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Report {
-    /// So many values have been done, and so many chunks written.
-    Done(u64, u64),
-    /// A feature that has NaN.
-    Missing(String),
+    /// So many values have been done.
+    Done(u64),
+    /// So many chunks are new or have changed, by these steps of the sources.
+    Written(u64, Vec<usize>),
+    /// With its feature.
+    Found(Finding, String),
     /// A task's blocks, each with its reduction and its first step.
     Blocks(usize, Vec<(usize, usize, Cells)>),
-    /// Of one of the last steps of a column, or of one that is stored already.
-    Digest(StepOf, u64),
     Failed(Error),
 }
 
@@ -85,30 +84,25 @@ impl<T: Element> Run<T> {
         let mut ranges = tiling.columns[column].clone();
         let reductions = || work.reductions.iter().enumerate().filter(|(_, own)| own.target == index);
         let has_difference_at = |step: usize| reductions().any(|(_, own)| own.is_diff && own.steps.contains(&step));
-        let start = work.starts[index];
-        let mut reports = Vec::new();
-        let last_steps = tiling.closed_end(target, work.plan.steps()).saturating_sub(1)..;
-        let mut note = |step: usize, values: &[T]| {
-            if target.has_steps() && (last_steps.contains(&step) || step < start.known) {
-                reports.push(Report::Digest((index, column, step), xxh3_64(bytemuck::cast_slice(values))));
-            }
+        let schedule = &work.schedules[index];
+        let gatherer = self.gatherer.clone();
+        let fill = |ranges: &[Range<usize>], tile: &mut Vec<T>| {
+            schedule.fill((&work.plan, target), &work.store, &mut gatherer.borrow_mut(), ranges, tile)
         };
-        if self.before.is_empty() && (has_difference_at(steps.start) || (steps.start == start.read && start.read > 0)) {
+        if self.before.is_empty() && has_difference_at(steps.start) {
             ranges[STEP] = steps.start - 1..steps.start;
-            self.gatherer.borrow_mut().fill(&work.plan, target, &ranges, &mut self.before)?;
-            note(steps.start - 1, &self.before);
+            fill(&ranges, &mut self.before)?;
         }
         ranges[STEP] = steps.clone();
         // A run's first tile may be short, and growing it would hold it twice.
         let largest = tiling.span.min(self.task.steps.len()) * lengths(&ranges)[FEATURE..].iter().product::<usize>();
         self.tile.reserve_exact(largest.saturating_sub(self.tile.len()));
-        self.gatherer.borrow_mut().fill(&work.plan, target, &ranges, &mut self.tile)?;
+        fill(&ranges, &mut self.tile)?;
 
         let shape = lengths(&ranges);
         let plane = self.tile.len() / steps.len();
         let befores = std::iter::once(&self.before[..]).chain(self.tile.chunks(plane));
         for ((step, values), before) in steps.clone().zip(self.tile.chunks(plane)).zip(befores) {
-            note(step, values);
             let first = step - step % tiling.block;
             for (number, reduction) in reductions().filter(|(_, own)| own.steps.contains(&step)) {
                 let known = self.blocks.iter().rposition(|block| (block.0, block.1) == (number, first));
@@ -124,33 +118,45 @@ impl<T: Element> Run<T> {
             &[]
         });
 
-        reports.push(Report::Done(self.tile.len() as u64, self.write(&ranges)?));
-        let features =
-            self.tile.chunks(plane / shape[FEATURE]).zip(target.features[ranges[FEATURE].clone()].iter().cycle());
-        reports.extend(
-            features.filter(|(values, _)| any_nan(values)).map(|(_, feature)| Report::Missing(feature.name.clone())),
-        );
+        let mut reports = self.write(&ranges)?;
+        reports.push(Report::Done(self.tile.len() as u64));
+        // What was stored earlier has had its warnings.
+        for (_, values) in
+            steps.clone().zip(self.tile.chunks(plane)).filter(|(step, _)| schedule.stored[*step].is_none())
+        {
+            for (values, feature) in
+                values.chunks(plane / shape[FEATURE]).zip(&target.features[ranges[FEATURE].clone()])
+            {
+                let findings = Finding::all_in(values, feature).into_iter();
+                reports.extend(findings.map(|finding| Report::Found(finding, feature.name.clone())));
+            }
+        }
         self.task.steps.start = steps.end;
         reports
             .extend(self.task.steps.is_empty().then(|| Report::Blocks(self.index, std::mem::take(&mut self.blocks))));
         Ok(reports)
     }
 
-    fn write(&self, ranges: &[Range<usize>]) -> Result<u64> {
+    fn write(&self, ranges: &[Range<usize>]) -> Result<Vec<Report>> {
         let work = &self.work;
         let index = self.task.target;
-        let target = &work.plan.targets[index];
-        let mut ranges = ranges.to_vec();
+        let (target, schedule) = (&work.plan.targets[index], &work.schedules[index]);
         let plane = self.tile.len() / ranges[STEP].len();
-        let stored = work.starts[index].write.clamp(ranges[STEP].start, ranges[STEP].end);
-        let values = &self.tile[(stored - ranges[STEP].start) * plane..];
-        ranges[STEP].start = stored;
-        let narrowed = (target.kind != T::KIND || cfg!(target_endian = "big")).then(|| target.kind.bytes_of(values));
-        work.store.write_box(
-            &work.arrays[index],
-            &target.axes,
-            &ranges,
-            narrowed.as_deref().unwrap_or(bytemuck::cast_slice(values)),
-        )
+        let chunk = work.plan.chunks(&target.axes)[STEP];
+        let mut own = ranges.to_vec();
+        let mut reports = Vec::new();
+        for (first, values) in ranges[STEP].clone().step_by(chunk).zip(self.tile.chunks(chunk * plane)) {
+            if !schedule.is_written[first / chunk] {
+                continue;
+            }
+            own[STEP] = first..first + values.len() / plane;
+            let narrowed =
+                (target.kind != T::KIND || cfg!(target_endian = "big")).then(|| target.kind.bytes_of(values));
+            let bytes = narrowed.as_deref().unwrap_or(bytemuck::cast_slice(values));
+            let chunks = work.store.write_box(&work.arrays[index], &target.axes, &own, bytes)?;
+            let steps = own[STEP].clone().filter(|&step| target.has_steps() && schedule.stored[step].is_none());
+            reports.extend((chunks > 0).then(|| Report::Written(chunks, steps.collect())));
+        }
+        Ok(reports)
     }
 }

@@ -64,15 +64,14 @@ impl Tiling {
         Ok(Self { columns, block: BLOCK_STEPS.next_multiple_of(chunk), span, phase })
     }
 
-    /// Runs of whole blocks from `start`, as even as can be among the workers.
+    /// Some whole blocks as runs, as even as can be among the workers.
     pub fn runs<'a>(
         &self,
-        start: usize,
+        Range { start, end }: Range<usize>,
         workers: usize,
         mut reductions: impl Iterator<Item = &'a Reduction>,
     ) -> Vec<Range<usize>> {
         let shape = crate::boxes::lengths(&self.columns[0]);
-        let end = self.columns[0][STEP].end;
         let longest = if reductions.any(|own| own.cells_in_step(&shape) > MANY_CELLS) {
             self.span
         } else {

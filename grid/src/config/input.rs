@@ -8,8 +8,11 @@ use super::{Bounds, each, name_format, names, range, scalar, text};
 
 pub(crate) struct Input {
     pub name: Node,
-    pub path: String,
+    /// Stores, files, folders and globs.
+    pub paths: Vec<String>,
     pub dims: Vec<String>,
+    /// Those of `dims` that become none of the dimensions that the target lists.
+    pub spare_dims: Vec<String>,
     pub target: Node,
     pub attributes: Vec<(Node, Node)>,
     pub ranges: Vec<Bounds>,
@@ -106,10 +109,17 @@ pub(super) fn parse(name: &Node, setting: Setting) -> Result<Input> {
             text(name)
         )));
     };
+    let written = options.require("path")?;
+    let paths = written.items().into_iter().map(|path| Ok(super::spelling::path(text(&path.path()?))));
+    let paths = paths.collect::<Result<Vec<_>>>()?;
+    if paths.is_empty() {
+        return Err(written.error("`path` is empty").with_remedy("name a store, a file, a folder or a glob"));
+    }
     Ok(Input {
         name: name.clone(),
-        path: super::spelling::path(text(&options.require("path")?.path()?)),
+        paths,
         dims,
+        spare_dims: unused,
         target: scalar(options.require("target_output_variable")?)?,
         attributes: each(options.get("attributes"), |name, value| Ok((name.clone(), value.node.clone())))?,
         ranges: each(options.get("coord_ranges"), range)?,
@@ -189,7 +199,7 @@ fn mapping(name: &Node, setting: Setting) -> Result<(Mapping, Option<Node>)> {
 }
 
 impl Input {
-    pub(super) fn check_against(&self, targets: &[(Node, Vec<String>)]) -> Result<()> {
+    pub(super) fn check_against(&mut self, targets: &[(Node, Vec<String>)]) -> Result<()> {
         let name = text(&self.name);
         let target = text(&self.target);
         let Some((_, dims)) = targets.iter().find(|(own, _)| text(own) == target) else {
@@ -199,6 +209,9 @@ impl Input {
                 .error(format!("`{target}` is not in `output.variables`"))
                 .suggesting(target, known));
         };
+        let renamed =
+            self.mappings.iter().filter(|own| !own.is_stack && !dims.iter().any(|dim| dim == text(&own.name)));
+        self.spare_dims.extend(renamed.flat_map(|mapping| mapping.dims.clone()));
         let is_mapped = |dim: &&String| {
             **dim == self.feature_dim || self.mappings.iter().any(|mapping| text(&mapping.name) == *dim)
         };

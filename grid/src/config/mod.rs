@@ -2,7 +2,7 @@
 
 mod input;
 pub(crate) mod name_format;
-mod provenance;
+pub(crate) mod provenance;
 mod spelling;
 
 use std::path::Path;
@@ -40,6 +40,8 @@ pub(crate) struct Bounds {
     pub start: Node,
     pub end: Node,
     pub step: Option<Node>,
+    /// Only the times that lie a multiple of this after `start` are taken.
+    pub every: Option<Node>,
 }
 
 pub(crate) struct Splitting {
@@ -86,7 +88,7 @@ fn each<'a, T>(setting: Option<Setting<'a>>, read: impl Fn(&'a Node, Setting<'a>
 }
 
 fn range(name: &Node, setting: Setting) -> Result<Bounds> {
-    let options = setting.table(&["start", "end", "step"])?;
+    let options = setting.table(&["start", "end", "step", "every"])?;
     let start = scalar(options.require("start")?)?;
     let end = scalar(options.require("end")?)?;
     if text(&start) == text(&end) {
@@ -94,7 +96,13 @@ fn range(name: &Node, setting: Setting) -> Result<Bounds> {
             .error(format!("the range of `{}` has the same `start` and `end`", text(name)))
             .with_remedy("move one"));
     }
-    Ok(Bounds { name: name.clone(), start, end, step: options.read("step", scalar)? })
+    Ok(Bounds {
+        name: name.clone(),
+        start,
+        end,
+        step: options.read("step", scalar)?,
+        every: options.read("every", scalar)?,
+    })
 }
 
 impl Config {
@@ -123,7 +131,7 @@ impl Config {
             None | Some("-1") if !size.is_list() && !size.is_map() => Ok((dim.clone(), None)),
             _ => size.whole(1..=u64::from(u32::MAX)).map(|size| (dim.clone(), Some(size as usize))),
         };
-        let config = Self {
+        let mut config = Self {
             schema_version: version.text()?.to_owned(),
             dataset_version: top.require("dataset_version")?.text()?.to_owned(),
             text: provenance::to_yaml(&document),
@@ -137,7 +145,14 @@ impl Config {
         if config.inputs.is_empty() {
             return Err(top.require("inputs")?.error("`inputs` is empty").with_remedy("add one"));
         }
-        config.inputs.iter().try_for_each(|input| input.check_against(&config.targets)).map(|()| config)
+        config.inputs.iter_mut().try_for_each(|input| input.check_against(&config.targets))?;
+        Ok(config)
+    }
+
+    /// The first that some input fills.
+    pub fn first_target(&self) -> &str {
+        let mut names = self.targets.iter().map(|(name, _)| text(name));
+        names.find(|name| self.inputs.iter().any(|input| text(&input.target) == *name)).unwrap_or_default()
     }
 }
 
@@ -153,6 +168,7 @@ fn split(name: &Node, setting: Setting) -> Result<Split> {
         start: scalar(options.require("start")?)?,
         end: scalar(options.require("end")?)?,
         step: None,
+        every: None,
     };
     let Some(statistics) = options.read("compute_statistics", |wanted| wanted.table(&["ops", "dims"]))? else {
         return Ok(Split { bounds, ops: Vec::new(), dims: Vec::new() });

@@ -41,8 +41,17 @@ pub(super) fn truth(text: &str) -> Option<bool> {
         .map(|place| place == 1)
 }
 
+/// fsspec's prefixes that only ask for a cache.
+const CACHES: [&str; 4] = ["simplecache::", "filecache::", "blockcache::", "cached::"];
+
 /// A local path may start with `file://` or `~/`.
 pub(super) fn path(written: &str) -> String {
+    if let Some(rest) = CACHES.iter().find_map(|cache| written.strip_prefix(cache)) {
+        return path(rest);
+    }
+    if let Some(rest) = written.strip_prefix("gcs://") {
+        return format!("gs://{rest}");
+    }
     let at_home =
         written.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest).to_str()?.to_owned()));
     at_home.unwrap_or_else(|| written.strip_prefix("file://").unwrap_or(written).to_owned())

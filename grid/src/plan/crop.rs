@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use shardmill_base::error::{Error, Result};
-use shardmill_base::stop::Stop;
 
+use super::Coordinates;
 use super::hull::{Hull, Point, point};
-use super::{Coordinates, Inputs};
+use super::inputs::Inputs;
 use crate::config::{Config, Cropping, text};
+use crate::source::Context;
 
 /// How many configs may each be cropped to the next.
 const DEEPEST: usize = 4;
@@ -17,7 +18,7 @@ pub(super) fn kept(
     cropping: &Cropping,
     coordinates: &Coordinates,
     depth: usize,
-    stop: &Stop,
+    context: Context,
 ) -> Result<(String, Vec<usize>)> {
     let at = &cropping.interior;
     if depth >= DEEPEST {
@@ -25,7 +26,8 @@ pub(super) fn kept(
             .error(format!("over {DEEPEST} configs are each cropped to the next"))
             .with_remedy("does this one name itself?"));
     }
-    let interior = Inputs::open(&Config::load(Path::new(text(at)))?, true, depth + 1, stop)?.coordinates;
+    let interior = Inputs::open(&Config::load(Path::new(text(at)))?, Context { may_grow: true, ..context }, depth + 1)?
+        .coordinates;
     let missing = |whose: &str| {
         at.error(format!(
             "cropping needs {whose} `lat` and `lon`, or `latitude` and `longitude`, along one stacked dimension"

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use shardmill_base::error::{Error, Result};
-use shardmill_base::stop::Stop;
 
 use super::labels;
 use super::view::{Selection, View};
@@ -12,7 +11,7 @@ use crate::config::name_format::{self, Label};
 use crate::config::{self, Levels, text};
 use crate::derived::Formula;
 use crate::kind::Kind;
-use crate::source::{Source, Variable, text_of};
+use crate::source::{self, Context, Coordinate, Variable, Wanted, text_of};
 
 pub(crate) struct Feature {
     pub name: String,
@@ -31,18 +30,21 @@ pub(crate) enum Field {
     Derived(Arc<Formula>),
 }
 
-pub(super) fn of_input(
-    input: &config::Input,
-    view: usize,
-    may_grow: bool,
-    stop: &Stop,
-) -> Result<(View, Vec<Feature>)> {
-    let source = Source::open(&input.path, stop)?;
+impl Feature {
+    /// The source's array that it is read from, unless it is derived.
+    pub fn variable(&self) -> Option<&Arc<Variable>> {
+        if let Field::Stored(variable, _) = &self.field { Some(variable) } else { None }
+    }
+}
+
+pub(super) fn of_input(input: &config::Input, view: usize, context: Context) -> Result<(View, Vec<Feature>)> {
+    let names = input.variables.iter().map(|(name, _)| text(name).to_owned());
+    let source = source::open(&input.paths, &Wanted { dims: input.dims.clone(), variables: names.collect() }, context)?;
     let variables = input.variables.iter().map(|(name, _)| source.require(text(name))).collect::<Result<Vec<_>>>()?;
     let formulas = input.derived.iter().map(|derived| Formula::new(derived, &source)).collect::<Result<Vec<_>>>()?;
     let read: Vec<_> =
         variables.iter().chain(formulas.iter().flat_map(|formula| &formula.arguments)).cloned().collect();
-    let mut selection = Selection::new(input, &source, &read, may_grow)?;
+    let mut selection = Selection::new(input, &source, &read, context.may_grow)?;
     let mut features = Vec::new();
 
     let mut shared: Option<BTreeMap<String, Vec<u32>>> = None;
@@ -124,9 +126,14 @@ fn choose(selection: &Selection, variable: &Variable, levels: &Levels) -> Result
         ));
     }
     let values = all.values.take(allowed.iter().map(|&index| index as usize));
+    let allowed_labels = Coordinate { attributes: all.attributes.clone(), ..Coordinate::along(name, values) };
     let places = match &levels.range {
-        Some(bounds) => labels::range(&values, bounds, selection.may_grow).map(Iterator::collect),
-        None => levels.values.iter().map(|level| labels::find(&values, level, name)).collect::<Result<Vec<_>>>(),
+        Some(bounds) => labels::range(&allowed_labels, bounds, selection.may_grow),
+        None => levels
+            .values
+            .iter()
+            .map(|level| labels::find(&allowed_labels.values, level, name))
+            .collect::<Result<Vec<_>>>(),
     };
     Ok(places.map_err(|error| error.within(&variable.place))?.into_iter().map(|place| allowed[place]).collect())
 }

@@ -1,5 +1,6 @@
 //! Choosing places along a coordinate by their labels.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use shardmill_base::config::{Node, Number};
@@ -8,7 +9,11 @@ use shardmill_base::error::{Error, Result};
 use crate::calendar::{Calendar, SECOND, parse_length};
 use crate::config::{Bounds, text};
 use crate::kind::Kind;
-use crate::source::Values;
+use crate::source::{Coordinate, Values, text_of};
+
+const TURN: f64 = 360.0;
+/// Longitudes that are closer than this are one.
+const SLACK: f64 = 1e-4;
 
 /// A label as something that sorts. Times and integers keep every digit.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -24,6 +29,11 @@ fn key_at(values: &Values, place: usize) -> Key<'_> {
         Values::Real(values, _) => Key::Real(values[place]),
         Values::Text(values) => Key::Text(&values[place]),
     }
+}
+
+/// The order of two labels, each at its place.
+pub(crate) fn compare(one: (&Values, usize), other: (&Values, usize)) -> Ordering {
+    key_at(one.0, one.1).partial_cmp(&key_at(other.0, other.1)).unwrap_or(Ordering::Equal)
 }
 
 /// The least and the greatest key that a written label covers. Between two integers, the least is the greater.
@@ -71,7 +81,7 @@ pub(super) fn find(values: &Values, label: &Node, name: &str) -> Result<usize> {
 }
 
 /// Whether they rise. It is an error if they neither rise nor fall.
-pub(super) fn direction(values: &Values, name: &str) -> Result<bool> {
+pub(crate) fn direction(values: &Values, name: &str) -> Result<bool> {
     let is_rising = values.len() < 2 || matches!(values, Values::Time(..)) || key_at(values, 0) < key_at(values, 1);
     let follows = |place: usize| {
         if is_rising {
@@ -105,22 +115,72 @@ pub(super) fn between(values: &Values, bounds: &Bounds, name: &str, to_its_end: 
     Ok(first.zip(last).map_or(0..0, |(first, last)| first..last + 1))
 }
 
-/// The places of a `coord_ranges` entry. While the sources `may_grow`, its end need not have come yet.
-pub(super) fn range(values: &Values, bounds: &Bounds, may_grow: bool) -> Result<Range<usize>> {
+/// The places of a `coord_ranges` entry. While the sources `may_grow`, its ends need not be there.
+pub(super) fn range(labels: &Coordinate, bounds: &Bounds, may_grow: bool) -> Result<Vec<usize>> {
     let name = text(&bounds.name);
-    let places = between(values, bounds, name, false)?;
-    if name == "time" {
+    let values = &labels.values;
+    if let Some(places) = around_the_globe(labels, bounds) {
+        return Ok(places);
+    }
+    let places = admitted(values, bounds)?;
+    if name == "time" && !may_grow {
         find(values, &bounds.start, name)?;
-        find(values, &bounds.end, name)
-            .map(drop)
-            .or_else(|error| if may_grow && places.end == values.len() { Ok(()) } else { Err(error) })?;
+        find(values, &bounds.end, name)?;
     }
     if places.is_empty() {
         let problem =
             format!("no value of `{name}` is in this range: {}; give `start` and `end` in that order", extent(values));
         return Err(Error::input(bounds.name.error(problem)));
     }
-    bounds.step.iter().try_for_each(|step| check_step(&values.take(places.clone()), step, name)).map(|()| places)
+    if let (Some(every), Values::Time(times, _), false) = (&bounds.every, values, may_grow)
+        && let Some((length, least)) = parse_length(text(every)).zip(least_step(times))
+        && length % least != 0
+    {
+        let problem =
+            format!("`every` is {}, which is no multiple of the {} s between the steps", text(every), least / SECOND);
+        return Err(Error::input(
+            every.error(problem).with_remedy("choose one that is, since nothing is interpolated"),
+        ));
+    }
+    bounds.step.iter().try_for_each(|step| check_step(&values.take(places.iter().copied()), step, name))?;
+    Ok(places)
+}
+
+/// The places that lie in a range, and at which its `every` holds.
+pub(crate) fn admitted(values: &Values, bounds: &Bounds) -> Result<Vec<usize>> {
+    let name = text(&bounds.name);
+    let places = between(values, bounds, name, false)?;
+    let Some(every) = &bounds.every else { return Ok(places.collect()) };
+    let (Values::Time(times, _), [Key::Whole(start), _]) = (values, keys_of(values, &bounds.start, name)?) else {
+        return Err(every.error(format!("`every` is for times, and `{name}` holds none")).with_remedy("take it out"));
+    };
+    let length = parse_length(text(every)).filter(|&length| length > 0).ok_or_else(|| {
+        every.error(format!("`every` is `{}`", text(every))).with_remedy("give a length of time such as `PT3H` or `3h`")
+    })?;
+    Ok(places.filter(|&place| (i128::from(times[place]) - start) % i128::from(length) == 0).collect())
+}
+
+/// For a range of longitudes that reaches past the coordinate's own end, such as -10 to 30 or 350 to 30 where it runs from
+/// 0 to 360: its places from west to east. `None` for any other range.
+fn around_the_globe(labels: &Coordinate, bounds: &Bounds) -> Option<Vec<usize>> {
+    let units = text_of(&labels.attributes, "units").to_lowercase();
+    let names = [text(&bounds.name), text_of(&labels.attributes, "standard_name")].map(str::to_lowercase);
+    let is_longitude = (units.starts_with("degree") && units.ends_with(['e', 't']) && units != "degree")
+        || names.iter().any(|name| ["lon", "longitude", "grid_longitude"].contains(&name.as_str()));
+    let east = labels.values.reals().filter(|east| is_longitude && east.is_sorted() && bounds.every.is_none())?;
+    let [start, end] = [&bounds.start, &bounds.end].map(|own| Number::parse(text(own)).map(Number::real));
+    let (start, end) = (start?, end?);
+    let width = if end > start { end - start } else { end - start + TURN };
+    let distance = |place: &usize| (east[*place] - start + SLACK).rem_euclid(TURN) - SLACK;
+    let mut places: Vec<usize> = (0..east.len()).filter(|place| distance(place) <= width + SLACK).collect();
+    places.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
+    // Some grids have the first meridian again as their last.
+    places.dedup_by(|a, b| distance(a) - distance(b) < SLACK);
+    let is_plain = width > TURN || places.iter().all(|&place| (start - SLACK..=end + SLACK).contains(&east[place]));
+    // The two edges of a regional grid do not meet, so there the ends are more likely in the wrong order.
+    let widest = east.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max);
+    let is_whole = places.windows(2).all(|pair| distance(&pair[1]) - distance(&pair[0]) <= 1.5 * widest);
+    (!is_plain && is_whole).then_some(places)
 }
 
 fn check_step(values: &Values, step: &Node, name: &str) -> Result<()> {
@@ -148,11 +208,22 @@ fn check_step(values: &Values, step: &Node, name: &str) -> Result<()> {
     })
 }
 
+fn least_step(times: &[i64]) -> Option<i64> {
+    times.windows(2).map(|pair| pair[1] - pair[0]).min()
+}
+
+/// The places of the times that come after a gap.
+pub(crate) fn after_gaps(values: &Values) -> Vec<usize> {
+    let Values::Time(times, _) = values else { return Vec::new() };
+    let least = least_step(times);
+    (1..times.len()).filter(|&place| Some(times[place] - times[place - 1]) != least).collect()
+}
+
 /// A warning, if times are unevenly spaced.
 pub(super) fn gap(values: &Values, name: &str) -> Option<String> {
     let Values::Time(times, _) = values else { return None };
-    let least = times.windows(2).map(|pair| pair[1] - pair[0]).min()?;
-    let place = times.windows(2).position(|pair| pair[1] - pair[0] != least)?;
+    let least = least_step(times)?;
+    let place = after_gaps(values).first()? - 1;
     let from = values.spell(place);
     let to = values.spell(place + 1);
     Some(format!(

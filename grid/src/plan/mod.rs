@@ -3,22 +3,22 @@
 mod crop;
 mod features;
 mod hull;
-mod labels;
+mod inputs;
+pub(crate) mod labels;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use shardmill_base::config::Node;
-use shardmill_base::error::{Error, Result};
-use shardmill_base::stop::Stop;
+use shardmill_base::error::Result;
 
 pub(crate) use self::features::{Feature, Field};
-pub(crate) use self::view::View;
-use crate::calendar::Calendar;
+use self::inputs::{Inputs, unknown_dim};
+pub(crate) use self::view::{View, projection_of};
 use crate::config::{Config, text};
 use crate::kind::Kind;
-use crate::source::{Coordinate, Values};
+use crate::source::{Context, Coordinate, Values};
 
 pub(crate) type Coordinates = BTreeMap<String, Coordinate>;
 
@@ -49,152 +49,10 @@ pub(crate) struct Target {
     pub axes: Vec<String>,
 }
 
-/// The inputs, cut to their ranges and agreeing on what they share.
-struct Inputs {
-    views: Vec<View>,
-    features: Vec<Feature>,
-    coordinates: Coordinates,
-    lead: Option<String>,
-    warnings: Vec<String>,
-}
-
-fn unknown_dim<'a>(dim: &Node, known: impl Iterator<Item = &'a String>) -> Error {
-    dim.error(format!("the output has no such dimension as `{}` here", text(dim),))
-        .suggesting(text(dim), known.map(String::as_str).collect::<BTreeSet<_>>())
-}
-
-impl Inputs {
-    fn open(config: &Config, may_grow: bool, depth: usize, stop: &Stop) -> Result<Self> {
-        let opened =
-            config.inputs.iter().enumerate().map(|(index, input)| features::of_input(input, index, may_grow, stop));
-        let (views, features): (Vec<_>, Vec<_>) = opened.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        let mut own = Self {
-            views,
-            features: features.into_iter().flatten().collect(),
-            coordinates: Coordinates::new(),
-            lead: None,
-            warnings: Vec::new(),
-        };
-        for dim in config
-            .ranges
-            .iter()
-            .map(|bounds| &bounds.name)
-            .chain(config.splitting.as_ref().map(|splitting| &splitting.dim))
-        {
-            own.axis_names().find(|name| *name == text(dim)).ok_or_else(|| unknown_dim(dim, own.axis_names()))?;
-        }
-        for (view, bounds) in own
-            .views
-            .iter()
-            .enumerate()
-            .flat_map(|(view, _)| config.ranges.iter().map(move |bounds| (view, bounds)))
-            .collect::<Vec<_>>()
-        {
-            let view = &mut own.views[view];
-            let name = text(&bounds.name);
-            let Some(axis) = view.axis(name) else { continue };
-            let values = view.labels(axis).map_or_else(|| Values::counting(axis.len()), |labels| labels.values);
-            view.keep(
-                name,
-                labels::range(&values, bounds, may_grow)
-                    .map_err(|error| error.within(format!("input `{}`", view.name)))?,
-            );
-        }
-        let is_time = |name: &&String| {
-            own.views.iter().any(|view| {
-                view.axis(name).and_then(|axis| view.labels(axis)).is_some_and(
-                    |labels| matches!(labels.values, Values::Time(_, calendar) if calendar != Calendar::Elapsed),
-                )
-            })
-        };
-        let of_time =
-            || own.axis_names().find(|name| *name == "time").or_else(|| own.axis_names().find(is_time)).cloned();
-        own.lead = config.splitting.as_ref().map(|splitting| text(&splitting.dim).to_owned()).or_else(of_time);
-        // Sources that grow do not all have a new step at the same moment.
-        if let Some(lead) = own.lead.clone()
-            && may_grow
-        {
-            own.keep(
-                &lead,
-                0..own.views.iter().filter_map(|view| view.axis(&lead)).map(view::Axis::len).min().unwrap_or(0),
-            )?;
-        } else {
-            own.align()?;
-        }
-        if let Some(cropping) = &config.cropping {
-            let (dim, places) = crop::kept(cropping, &own.coordinates, depth, stop)?;
-            own.keep(&dim, places.into_iter())?;
-        }
-        Ok(own)
-    }
-
-    fn axis_names(&self) -> impl Iterator<Item = &String> {
-        self.views.iter().flat_map(|view| &view.axes).map(|axis| &axis.name)
-    }
-
-    fn keep(&mut self, dim: &str, places: impl Iterator<Item = usize> + Clone) -> Result<()> {
-        self.views.iter_mut().for_each(|view| view.keep(dim, places.clone()));
-        self.align()
-    }
-
-    fn align(&mut self) -> Result<()> {
-        let mut all = BTreeMap::<String, (&str, Coordinate)>::new();
-        let mut sizes = BTreeMap::new();
-        let mut dropped = BTreeSet::new();
-        for view in &self.views {
-            let differs = |name: &str, first: &str, how: String| {
-                Error::input(format!("inputs `{first}` and `{}` differ in coordinate `{name}`: {how}", view.name))
-                    .with_remedy("give `coord_ranges` that make them agree, or mend a source")
-            };
-            for axis in &view.axes {
-                let (first, size) = *sizes.entry(&axis.name).or_insert((&view.name, axis.len()));
-                if size != axis.len() {
-                    return Err(differs(&axis.name, first, format!("{size} places against {}", axis.len())));
-                }
-            }
-            // A field that was cut from one step may still have that step's time.
-            let is_shadowed = |name: &String| view.axis(name).is_none() && self.axis_names().any(|axis| axis == name);
-            for (name, own) in view.output_coordinates().into_iter().filter(|(name, _)| !is_shadowed(name)) {
-                let Some((first, known)) = all.get(&name) else {
-                    all.insert(name, (&view.name, own));
-                    continue;
-                };
-                match (known.dims == own.dims).then(|| known.values.first_difference(&own.values)) {
-                    Some(None) => {}
-                    // Such as the heights of 2 m temperature and of 10 m wind.
-                    _ if known.dims.is_empty() || own.dims.is_empty() => _ = dropped.insert(name),
-                    Some(Some(place)) => {
-                        return Err(differs(
-                            &name,
-                            first,
-                            format!("{} against {}", known.values.spell(place), own.values.spell(place)),
-                        ));
-                    }
-                    None => return Err(differs(&name, first, "it has other dimensions".to_owned())),
-                }
-            }
-        }
-
-        self.warnings = dropped
-            .iter()
-            .map(|name| format!("left out the coordinate `{name}`, in which the inputs differ"))
-            .collect();
-        self.warnings.extend(self.views.iter().flat_map(|view| view.warnings.clone()));
-        self.coordinates = all
-            .into_iter()
-            .filter(|(name, _)| !dropped.contains(name))
-            .map(|(name, (_, coordinate))| (name, coordinate))
-            .collect();
-        Ok(())
-    }
-}
-
 impl Plan {
-    /// With a number of `steps`, it has no more than those.
-    pub fn new(config: &Config, may_grow: bool, steps: Option<usize>, stop: &Stop) -> Result<Self> {
-        let mut inputs = Inputs::open(config, may_grow, 0, stop)?;
-        inputs.lead.clone().zip(steps).iter().try_for_each(|(lead, steps)| inputs.keep(lead, 0..*steps))?;
-        let Inputs { views, mut features, coordinates, lead, warnings } = inputs;
+    /// It has the sources' steps, and no splits yet.
+    pub fn new(config: &Config, context: Context) -> Result<Self> {
+        let Inputs { views, mut features, coordinates, lead, warnings } = Inputs::open(config, context, 0)?;
         let sizes = views.iter().flat_map(|view| &view.axes).map(|axis| (axis.name.clone(), axis.len())).collect();
         let mut plan = Self {
             views,
@@ -224,7 +82,33 @@ impl Plan {
         }
         plan.chunking =
             config.chunking.iter().filter_map(|(dim, size)| Some((text(dim).to_owned(), (*size)?))).collect();
-        plan.find_splits(config).map(|()| plan)
+        plan.lead.iter().try_for_each(|lead| labels::direction(&plan.step_labels(), lead).map(drop))?;
+        Ok(plan)
+    }
+
+    /// Gives it other steps. A place past its own stands for one of a store's, whose coordinates `stored` finds. Such a step
+    /// must not be read from the sources.
+    pub fn set_steps(&mut self, places: &[usize], stored: impl Fn(&str) -> Result<Option<Coordinate>>) -> Result<()> {
+        let Some(lead) = self.lead.clone() else { return Ok(()) };
+        let own = self.steps();
+        let has_stored = places.iter().any(|&place| place >= own);
+        for (name, coordinate) in std::mem::take(&mut self.coordinates) {
+            let coordinate = if !coordinate.dims.contains(&lead) {
+                Some(coordinate)
+            } else if has_stored {
+                stored(&name)?.and_then(|stored| coordinate.along_with(&lead, Some(&stored), places))
+            } else {
+                coordinate.along_with(&lead, None, places)
+            };
+            match coordinate {
+                Some(coordinate) => _ = self.coordinates.insert(name, coordinate),
+                None => self.warnings.push(format!("left out the coordinate `{name}`, which the older steps lack")),
+            }
+        }
+        let in_sources = places.iter().map(|&place| if place < own { place } else { 0 });
+        self.views.iter_mut().for_each(|view| view.keep(&lead, in_sources.clone()));
+        self.sizes.insert(lead, places.len());
+        Ok(())
     }
 
     fn add_target(&mut self, config: &Config, name: &Node, features: Vec<Feature>) -> Result<()> {
@@ -281,9 +165,8 @@ impl Plan {
         Ok(())
     }
 
-    fn find_splits(&mut self, config: &Config) -> Result<()> {
+    pub fn find_splits(&mut self, config: &Config) -> Result<()> {
         let (Some(lead), steps) = (&self.lead, self.step_labels()) else { return Ok(()) };
-        labels::direction(&steps, lead)?;
         self.warnings.extend(labels::gap(&steps, lead));
         for split in config.splitting.iter().flat_map(|splitting| &splitting.splits) {
             let places = labels::between(&steps, &split.bounds, lead, true)?;

@@ -8,9 +8,10 @@ use shardmill_base::config::{Node, Number, Value};
 use shardmill_base::error::{Error, ErrorKind, Result};
 
 use super::labels;
+use crate::calendar::Calendar;
 use crate::config::{self, text};
-use crate::kind::Kind;
-use crate::source::{Coordinate, Source, Values, Variable};
+use crate::kind::{Class, Kind};
+use crate::source::{Coordinate, Source, Values, Variable, text_of};
 
 /// An output dimension.
 #[derive(Clone)]
@@ -78,11 +79,12 @@ impl<'a> Selection<'a> {
             coordinates: BTreeMap::new(),
             indices: BTreeMap::new(),
             sizes: BTreeMap::new(),
-            warnings: Vec::new(),
+            warnings: source.warnings.clone(),
             may_grow,
         };
         for variable in variables {
-            if let Some(dim) = variable.dims.iter().find(|dim| !input.dims.contains(dim)) {
+            let mut dims = variable.dims.iter().zip(&variable.shape);
+            if let Some((dim, _)) = dims.find(|(dim, size)| !input.dims.contains(dim) && **size != 1) {
                 return Err(variable
                     .bad(format!(
                         "it has the dimension `{dim}`, which `dims` of input `{}` does not list",
@@ -112,6 +114,7 @@ impl<'a> Selection<'a> {
             };
             own.indices.insert(dim.clone(), (0..*size.ok_or_else(missing)? as u32).collect());
         }
+        own.attach_projections(source, variables);
         for name in source.auxiliary_names(variables.iter().map(|variable| &**variable)) {
             // The config does not ask for it, so it is no reason to build nothing.
             match own.attach_if_its_own(source, &name) {
@@ -127,11 +130,36 @@ impl<'a> Selection<'a> {
             {
                 continue;
             }
-            let places = labels::range(&own.labels(&bounds.name)?.values, bounds, may_grow)
+            let places = labels::range(&*own.labels(&bounds.name)?, bounds, may_grow)
                 .map_err(|error| error.in_file(&source.place))?;
-            own.indices.insert(text(&bounds.name).to_owned(), places.map(|place| place as u32).collect());
+            own.indices.insert(text(&bounds.name).to_owned(), places.into_iter().map(|place| place as u32).collect());
         }
+        own.drop_single_times();
         Ok(own)
+    }
+
+    /// A static field may come with the one time at which it was written.
+    fn drop_single_times(&mut self) {
+        for dim in self.input.spare_dims.iter().filter(|dim| self.sizes.get(*dim) == Some(&1)) {
+            let labels = self.coordinates.get(dim).map(|labels| &labels.values);
+            let holds_times = matches!(labels, Some(Values::Time(_, calendar)) if *calendar != Calendar::Elapsed);
+            if holds_times || dim.eq_ignore_ascii_case("time") {
+                self.indices.remove(dim);
+                self.coordinates.retain(|_, own| own.dims != [dim.as_str()]);
+            }
+        }
+    }
+
+    /// The variables that `grid_mapping` names. All that such a one says is in its attributes.
+    fn attach_projections(&mut self, source: &Source, variables: &[Arc<Variable>]) {
+        for name in variables.iter().filter_map(|variable| projection_of(variable)) {
+            let Some(found) = source.find(name).ok().flatten() else { continue };
+            let values = Values::Whole(vec![0], Kind { class: Class::Signed, width: 4 });
+            let mut attributes = found.attributes.clone();
+            attributes.remove("coordinates");
+            let projection = Coordinate { dims: Vec::new(), shape: Vec::new(), values, attributes };
+            self.coordinates.insert(name.to_owned(), Arc::new(projection));
+        }
     }
 
     fn note_sizes(&mut self, variable: &Variable) -> Result<()> {
@@ -147,12 +175,12 @@ impl<'a> Selection<'a> {
     }
 
     fn attach_if_its_own(&mut self, source: &Source, name: &str) -> Result<()> {
-        match if self.coordinates.contains_key(name) { None } else { source.find(name)? } {
-            Some(coordinate) if coordinate.dims.iter().all(|dim| self.indices.contains_key(dim)) => {
-                self.attach(&coordinate)
-            }
-            _ => Ok(()),
-        }
+        let Some(found) = (if self.coordinates.contains_key(name) { None } else { source.find(name)? }) else {
+            return Ok(());
+        };
+        let is_selected = |dim: &String| self.indices.contains_key(dim);
+        let is_single = |dim: &String| self.sizes.get(dim) == Some(&1) && found.dims.iter().any(is_selected);
+        if found.dims.iter().all(|dim| is_selected(dim) || is_single(dim)) { self.attach(&found) } else { Ok(()) }
     }
 
     fn attach(&mut self, variable: &Variable) -> Result<()> {
@@ -239,6 +267,11 @@ impl<'a> Selection<'a> {
             warnings: self.warnings,
         })
     }
+}
+
+/// The first name in its `grid_mapping`.
+pub(crate) fn projection_of(variable: &Variable) -> Option<&str> {
+    text_of(&variable.attributes, "grid_mapping").split([':', ' ']).next().filter(|name| !name.is_empty())
 }
 
 /// The first dimension is the slowest.

@@ -1,11 +1,15 @@
 //! A small array that is held whole: labels, latitudes, times.
 
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
 use shardmill_base::error::Result;
 
-use super::variable::{MOST_ELEMENTS, Variable};
-use super::{Attributes, text_of};
+use super::variable::{Attributes, MOST_ELEMENTS, Reader, Slices, Stored, Variable, text_of};
+use crate::boxes::{lengths, offset, strides, walk};
 use crate::calendar::Calendar;
 use crate::config::name_format::{Label, python_float};
+use crate::digest::digest;
 use crate::kind::Kind;
 
 /// Sums and differences of times within this cannot overflow.
@@ -19,7 +23,7 @@ pub(crate) struct Coordinate {
     pub attributes: Attributes,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Values {
     Whole(Vec<i64>, Kind),
     Real(Vec<f64>, Kind),
@@ -30,6 +34,53 @@ pub(crate) enum Values {
 impl Coordinate {
     pub fn along(dim: &str, values: Values) -> Self {
         Self { dims: vec![dim.to_owned()], shape: vec![values.len()], values, attributes: Attributes::new() }
+    }
+
+    /// For a source that computes it. Loading that variable gives it back.
+    pub(super) fn into_variable(mut self, name: &str, place: &str) -> Result<Option<Variable>> {
+        let kind = match self.values {
+            Values::Whole(_, kind) | Values::Real(_, kind) => Some(kind),
+            Values::Text(_) => None,
+            Values::Time(_, calendar) => {
+                let [units, (key, value)] = match calendar {
+                    Calendar::Elapsed => [("units", "microseconds"), ("dtype", "timedelta64[ns]")],
+                    _ => [("units", "microseconds since 1970-01-01"), ("calendar", calendar.name())],
+                };
+                self.attributes.extend([units, (key, value)].map(|(key, value)| (key.to_owned(), value.into())));
+                Some(Kind::I64)
+            }
+        };
+        let stored =
+            Stored::plain(self.dims.clone(), self.shape.clone(), kind, self.attributes.clone(), Box::new(self));
+        Variable::found(name, place, Ok(Some(stored)))
+    }
+
+    /// Some places of one of its dimensions. Those past its end are `later`'s. `None` if that is of another kind or shape.
+    pub fn along_with(&self, dim: &str, later: Option<&Self>, places: &[usize]) -> Option<Self> {
+        let at = self.dims.iter().position(|own| own == dim)?;
+        let with_size = |shape: &[usize], size: usize| [&shape[..at], &[size], &shape[at + 1..]].concat();
+        let values = match later {
+            None => self.values.clone(),
+            Some(later) if later.dims != self.dims || with_size(&later.shape, 0) != with_size(&self.shape, 0) => {
+                return None;
+            }
+            Some(later) => self.values.clone().followed_by(&later.values)?,
+        };
+        let inner: usize = self.shape[at + 1..].iter().product();
+        let (own, theirs) = (self.shape[at], later.map_or(0, |later| later.shape[at]));
+        let start = |outer: usize, place: usize| match place.checked_sub(own) {
+            None => (outer * own + place) * inner,
+            Some(place) => self.values.len() + (outer * theirs + place) * inner,
+        };
+        let starts = (0..self.shape[..at].iter().product())
+            .flat_map(|outer| places.iter().map(move |&place| start(outer, place)));
+        let values = values.take(starts.flat_map(|start| start..start + inner));
+        Some(Self {
+            values,
+            shape: with_size(&self.shape, places.len()),
+            dims: self.dims.clone(),
+            attributes: self.attributes.clone(),
+        })
     }
 
     pub fn load(variable: &Variable) -> Result<Self> {
@@ -61,12 +112,35 @@ impl Coordinate {
     }
 }
 
+impl Reader for Coordinate {
+    fn numbers(&self, ranges: &[Range<usize>]) -> Result<Vec<u8>> {
+        let strides = strides(&self.shape);
+        let mut places = Vec::new();
+        let first = offset(ranges.iter().map(|range| range.start), &strides);
+        walk(&lengths(ranges), [&strides; 2], [first; 2], &mut |[place, _]| places.push(place));
+        Ok(match self.values.take(places.into_iter()) {
+            Values::Whole(values, kind) => kind.bytes_of(&values),
+            Values::Real(values, kind) => kind.bytes_of(&values),
+            Values::Time(values, _) => Kind::I64.bytes_of(&values),
+            Values::Text(_) => Vec::new(),
+        })
+    }
+
+    fn texts(&self) -> Result<Vec<String>> {
+        Ok((0..self.values.len()).map(|place| self.values.spell(place)).collect())
+    }
+
+    fn versions(&self, slices: Slices) -> Result<Vec<u64>> {
+        Ok(vec![digest(&self.values); slices.indices.len()])
+    }
+}
+
 /// xarray marks lengths of time so.
 fn is_elapsed(variable: &Variable) -> bool {
     text_of(&variable.attributes, "dtype").starts_with("timedelta64")
 }
 
-fn times(variable: &Variable, whole: &[std::ops::Range<usize>]) -> Result<Values> {
+fn times(variable: &Variable, whole: &[Range<usize>]) -> Result<Values> {
     let units = text_of(&variable.attributes, "units");
     let name = Some(text_of(&variable.attributes, "calendar")).filter(|name| !name.is_empty()).unwrap_or("standard");
     let calendar = is_elapsed(variable).then_some(Calendar::Elapsed).or(Calendar::named(name)).ok_or_else(|| {
@@ -127,6 +201,24 @@ impl Values {
             Self::Time(values, calendar) => Self::Time(places.map(|place| values[place]).collect(), *calendar),
             Self::Text(values) => Self::Text(places.map(|place| values[place].clone()).collect()),
         }
+    }
+
+    /// `None` if the two are not of one kind.
+    pub fn followed_by(mut self, later: &Self) -> Option<Self> {
+        match (&mut self, later) {
+            (Self::Whole(own, kind), Self::Whole(theirs, other)) if !kind.with(*other).is_float() => {
+                own.extend(theirs);
+                *kind = kind.with(*other);
+            }
+            (Self::Real(own, kind), Self::Real(theirs, other)) => {
+                own.extend(theirs);
+                *kind = kind.with(*other);
+            }
+            (Self::Time(own, calendar), Self::Time(theirs, other)) if calendar == other => own.extend(theirs),
+            (Self::Text(own), Self::Text(theirs)) => own.extend_from_slice(theirs),
+            _ => return None,
+        }
+        Some(self)
     }
 
     /// If they are numbers.

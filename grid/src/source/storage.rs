@@ -1,5 +1,6 @@
 //! The files of a Zarr store, in a folder or at a URL.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -7,10 +8,14 @@ use std::path::Path;
 
 use bytes::Bytes;
 use shardmill_base::error::{IoContext, Result};
-use shardmill_base::remote::{Url, is_url};
+use shardmill_base::file::Stamp;
+use shardmill_base::parallel;
+use shardmill_base::remote::{PAGE, REQUESTS_AT_ONCE, Url, is_url};
 use shardmill_base::stop::Stop;
 use zarrs::storage::byte_range::ByteRangeIterator;
 use zarrs::storage::{MaybeBytes, MaybeBytesIterator, ReadableStorageTraits, StorageError, StoreKey};
+
+use super::file::version_of;
 
 pub(super) struct Files {
     /// The folder or the URL, as it is written.
@@ -25,6 +30,10 @@ impl Files {
         if is_url(&self.place) {
             return Url::below(&self.place, key)?.size(&self.stop);
         }
+        Ok(self.local_stamp(key)?.map(|stamp| stamp.bytes))
+    }
+
+    fn local_stamp(&self, key: &str) -> Result<Option<Stamp>> {
         let path = Path::new(&self.place).join(key);
         match path.metadata() {
             // A link to nothing is a chunk that has not been fetched, and not one that is all fill.
@@ -34,7 +43,7 @@ impl Files {
             {
                 Ok(None)
             }
-            found => found.map(|found| Some(found.len())).doing("read", &path),
+            found => found.map(|found| Some(Stamp::of(&found))).doing("read", &path),
         }
     }
 
@@ -57,6 +66,38 @@ impl Files {
         } else {
             self.size(key)?.map(|size| self.part(key, 0..size)).transpose()
         }
+    }
+
+    /// The same, but a refusal counts as absence, since that is how a bucket that may not be listed reports it.
+    pub fn document(&self, key: &str) -> Result<Option<Bytes>> {
+        if is_url(&self.place) {
+            Ok(Url::below(&self.place, key)?.whole_if_visible(&self.stop)?.map(|fetched| fetched.bytes))
+        } else {
+            self.whole(key)
+        }
+    }
+
+    /// Of some of the files in an array's `folder`, which has up to `all` of them. One that is absent has none.
+    pub fn versions(&self, folder: &str, keys: &[String], all: usize) -> Result<Vec<Option<u64>>> {
+        let version = |stamp: Option<Stamp>| stamp.as_ref().map(version_of);
+        if !is_url(&self.place) {
+            return keys
+                .iter()
+                .map(|key| self.stop.check().and_then(|()| self.local_stamp(key)).map(version))
+                .collect();
+        }
+        let object = Url::below(&self.place, folder)?;
+        // The pages of a listing come one after another, and the bucket may not allow it.
+        if !object.is_on_web()
+            && all / PAGE <= keys.len() / REQUESTS_AT_ONCE
+            && let Ok(listed) = object.list(&self.stop)
+        {
+            let listed: BTreeMap<_, _> =
+                listed.into_iter().map(|(name, stamp)| (format!("{folder}/{name}"), stamp)).collect();
+            return Ok(keys.iter().map(|key| listed.get(key).map(version_of)).collect());
+        }
+        let look = |key: &String| Ok(version(Url::below(&self.place, key)?.look(&self.stop)?.map(|seen| seen.stamp)));
+        parallel::map(REQUESTS_AT_ONCE, keys.iter(), look).into_iter().collect()
     }
 
     /// Those of a folder. A URL is not listed.

@@ -7,8 +7,9 @@ use arrow_array::types::Float16Type;
 use serde_json::Value;
 use shardmill_base::error::{Error, Result, catch_panic};
 
-use super::{Attributes, text_of};
 use crate::kind::{Class, Element, Kind};
+
+pub(crate) type Attributes = serde_json::Map<String, Value>;
 
 const MOST_DIMENSIONS: usize = 32;
 /// Of one dimension, one coordinate, and one read.
@@ -19,7 +20,30 @@ const ENCODING: [&str; 6] =
 pub(super) trait Reader: Send + Sync {
     /// The bytes of a box of numbers, in this machine's order.
     fn numbers(&self, ranges: &[Range<usize>]) -> Result<Vec<u8>>;
-    fn texts(&self) -> Result<Vec<String>>;
+
+    fn texts(&self) -> Result<Vec<String>> {
+        Err(Error::internal("numbers were read as text"))
+    }
+
+    /// For each slice, a digest that changes when its values may have. No value is read for it.
+    fn versions(&self, slices: Slices) -> Result<Vec<u64>>;
+}
+
+/// A box of an array, at some indices of one dimension.
+#[derive(Clone, Copy)]
+pub(crate) struct Slices<'a> {
+    /// With none, each slice is the whole box.
+    pub dim: Option<usize>,
+    pub indices: &'a [usize],
+    pub held: &'a [Range<usize>],
+}
+
+/// What a place reads as before anything has been written there.
+#[derive(Clone, Copy)]
+pub(crate) struct Unwritten {
+    pub value: f64,
+    /// Real data seldom has it, unlike the 0 of many a Zarr store.
+    pub is_rare: bool,
 }
 
 pub(super) struct Stored {
@@ -31,7 +55,31 @@ pub(super) struct Stored {
     pub attributes: Attributes,
     /// Whether `scale_factor` and `add_offset` are `float32`.
     pub is_packed_narrow: bool,
+    /// As it is stored.
+    pub unwritten: Option<Unwritten>,
     pub reader: Box<dyn Reader>,
+}
+
+impl Stored {
+    /// One that is not packed, and of which any part can be read alone.
+    pub fn plain(
+        dims: Vec<String>,
+        shape: Vec<usize>,
+        kind: Option<Kind>,
+        attributes: Attributes,
+        reader: Box<dyn Reader>,
+    ) -> Self {
+        Self {
+            chunks: vec![1; dims.len()],
+            dims,
+            shape,
+            kind,
+            attributes,
+            is_packed_narrow: false,
+            unwritten: None,
+            reader,
+        }
+    }
 }
 
 pub(crate) struct Variable {
@@ -42,6 +90,10 @@ pub(crate) struct Variable {
     pub chunks: Vec<usize>,
     /// Less those that say how it is encoded.
     pub attributes: Attributes,
+    /// The least and the greatest value that it declares valid, as read. Both are finite.
+    pub valid: (f64, f64),
+    /// As read.
+    pub unwritten: Option<Unwritten>,
     /// As stored, and as read.
     kinds: Option<(Kind, Kind)>,
     missing: Vec<f64>,
@@ -57,9 +109,20 @@ fn numbers_in(value: Option<&Value>) -> Vec<f64> {
     }
 }
 
+/// Empty if it is absent.
+pub(crate) fn text_of<'a>(attributes: &'a Attributes, name: &str) -> &'a str {
+    attributes.get(name).and_then(|value| value.as_str()).unwrap_or_default()
+}
+
 impl Variable {
-    pub(super) fn new(name: &str, place: String, stored: Stored) -> Result<Self> {
-        let Stored { dims, shape, chunks, kind, mut attributes, is_packed_narrow, reader } = stored;
+    /// `source` is the place of its file or store.
+    pub(super) fn found(name: &str, source: &str, stored: Result<Option<Stored>>) -> Result<Option<Self>> {
+        let place = format!("{source}, variable `{name}`");
+        stored.map_err(|error| error.in_file(&place))?.map(|stored| Self::new(name, place, stored)).transpose()
+    }
+
+    fn new(name: &str, place: String, stored: Stored) -> Result<Self> {
+        let Stored { dims, shape, chunks, kind, mut attributes, is_packed_narrow, mut unwritten, reader } = stored;
         let is_repeated = (1..dims.len()).any(|index| dims[..index].contains(&dims[index]));
         if dims.len() != shape.len()
             || is_repeated
@@ -78,13 +141,21 @@ impl Variable {
             .flat_map(|key| numbers_in(attributes.get(*key)))
             .filter(|value| !value.is_nan())
             .collect();
+        let mut limits = declared_limits(&attributes);
         let kinds = kind.map(|mut stored| {
-            if stored.class == Class::Signed && text_of(&attributes, "_Unsigned") == "true" {
-                stored.class = Class::Unsigned;
-                missing
-                    .iter_mut()
-                    .filter(|value| **value < 0.0)
-                    .for_each(|value| *value += 2f64.powi(8 * stored.width as i32));
+            let span = 2f64.powi(8 * stored.width as i32);
+            let marks = missing.iter_mut().chain(unwritten.as_mut().map(|own| &mut own.value));
+            let marks = marks.chain(limits.iter_mut().flatten().map(|(limit, _)| limit));
+            match (stored.class, text_of(&attributes, "_Unsigned").to_lowercase().as_str()) {
+                (Class::Signed, "true") => {
+                    stored.class = Class::Unsigned;
+                    marks.filter(|value| **value < 0.0).for_each(|value| *value += span);
+                }
+                (Class::Unsigned, "false") => {
+                    stored.class = Class::Signed;
+                    marks.filter(|value| **value >= span / 2.0).for_each(|value| *value -= span);
+                }
+                _ => {}
             }
             if stored == Kind::F32 {
                 for value in &mut missing {
@@ -100,7 +171,19 @@ impl Variable {
         });
         attributes.retain(|key, _| !ENCODING.contains(&key.as_str()));
         let packing = scale.or(offset).map(|_| (scale.unwrap_or(1.0), offset.unwrap_or(0.0)));
-        Ok(Self { name: name.to_owned(), place, dims, shape, chunks, attributes, kinds, missing, packing, reader })
+        let valid = valid_range(limits, packing);
+        let name = name.to_owned();
+        let mut own =
+            Self { name, place, dims, shape, chunks, attributes, valid, unwritten, kinds, missing, packing, reader };
+        if let Some((unwritten, decoded)) = unwritten.zip(own.kind()) {
+            let value = own.decode::<f64, f64>([unwritten.value].into_iter(), decoded)[0];
+            own.unwritten = Some(Unwritten { value, ..unwritten });
+        }
+        Ok(own)
+    }
+
+    pub fn versions(&self, slices: Slices) -> Result<Vec<u64>> {
+        self.guarded(|| self.reader.versions(slices))
     }
 
     /// With none, it is text.
@@ -146,9 +229,11 @@ impl Variable {
         if bytes.len() != count * stored.width {
             return Err(self.bad("it holds less than its shape says").with_remedy("write it again"));
         }
-        let is_as_stored = stored == T::KIND && self.packing.is_none() && self.missing.is_empty();
+        let has = |values: &[T], mark: T| values.iter().fold(false, |found, value| found | (*value == mark));
         if let Some(values) = bytemuck::try_cast_slice(&bytes).ok()
-            && is_as_stored
+            && stored == T::KIND
+            && self.packing.is_none()
+            && !self.missing.iter().any(|&mark| has(values, T::of(mark)))
         {
             return Ok(look(values));
         }
@@ -199,4 +284,29 @@ impl Variable {
             }
         }
     }
+}
+
+/// The lower and the upper one, each with whether it is written as an integer.
+fn declared_limits(attributes: &Attributes) -> [Option<(f64, bool)>; 2] {
+    [(0, "valid_min"), (1, "valid_max")].map(|(end, name)| {
+        let limit = attributes.get("valid_range").and_then(|range| range.get(end)).or(attributes.get(name))?;
+        Some((limit.as_f64()?, !limit.is_f64()))
+    })
+}
+
+/// Where values are packed, a limit that is an integer is packed too.
+fn valid_range(limits: [Option<(f64, bool)>; 2], packing: Option<(f64, f64)>) -> (f64, f64) {
+    let mut range = (f64::MIN, f64::MAX);
+    for (limit, outwards) in limits.into_iter().zip([-1.0, 1.0]) {
+        let (limit, outwards) = match (limit, packing) {
+            (None, _) => continue,
+            (Some((limit, true)), Some((scale, offset))) => {
+                ((limit + outwards / 2.0) * scale + offset, outwards * scale.signum())
+            }
+            // A float32 that is the limit, rounded, is valid.
+            (Some((limit, _)), _) => (limit + outwards * limit.abs() * f64::from(f32::EPSILON), outwards),
+        };
+        if outwards < 0.0 { range.0 = limit.max(f64::MIN) } else { range.1 = limit.min(f64::MAX) }
+    }
+    range
 }

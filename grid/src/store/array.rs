@@ -1,9 +1,11 @@
 //! An array of the output, and its metadata in either version of Zarr.
 
+use std::ops::Range;
+
 use serde_json::{Value, json};
 
 use crate::kind::Kind;
-use crate::plan::{FEATURE, Plan, Target};
+use crate::plan::{FEATURE, Plan, Target, projection_of};
 use crate::source::Attributes;
 
 /// As mllam-data-prep has it in v2.
@@ -69,13 +71,21 @@ impl Array {
     pub fn of_target(plan: &Plan, target: &Target) -> Self {
         let mut array = Self::new(plan, target.name.clone(), target.dims.clone(), Item::Number(target.kind));
         array.attributes.insert("variables_mapping_dim".to_owned(), target.axes[FEATURE].as_str().into());
+        let mut projections = target.features.iter().filter_map(|feature| projection_of(feature.variable()?));
+        if let Some(name) = projections.next().filter(|name| plan.coordinates.contains_key(*name))
+            && projections.all(|other| other == name)
+        {
+            array.attributes.insert("grid_mapping".to_owned(), name.into());
+        }
         array
     }
 
-    pub fn chunk_name(&self, is_v3: bool, indices: impl Iterator<Item = usize>) -> String {
+    /// The path from the store of the chunk that has these ranges.
+    pub fn chunk_path(&self, is_v3: bool, chunk: &[Range<usize>]) -> String {
+        let indices = chunk.iter().zip(&self.chunks).map(|(range, size)| range.start / size);
         let parts: Vec<String> =
             is_v3.then(|| "c".to_owned()).into_iter().chain(indices.map(|index| index.to_string())).collect();
-        if parts.is_empty() { "0".to_owned() } else { parts.join(".") }
+        format!("{}/{}", self.name, if parts.is_empty() { "0".to_owned() } else { parts.join(".") })
     }
 
     /// Its files of metadata, by name.

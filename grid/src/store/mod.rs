@@ -1,55 +1,59 @@
-//! Writes a consolidated Zarr store to a new folder.
+//! Writes a consolidated Zarr store, which then takes the place of the old one.
 
 pub(crate) mod array;
-pub(crate) mod place;
+mod background;
+mod bucket;
+mod disk;
+mod metadata;
+mod place;
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::Write;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::thread::JoinHandle;
 
-use crossbeam_channel::{Sender, bounded};
-use serde_json::{Value, json};
-use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::error::{Error, Result};
+use shardmill_base::remote::Object;
+use shardmill_base::stored;
 use zarrs::array::codec::bytes_to_bytes::blosc::{
     BloscCompressionLevel, BloscCompressor, BloscShuffleMode, blosc_compress_bytes,
 };
 
 pub(crate) use self::array::Array;
+pub(crate) use self::metadata::attributes_in;
+use self::place::Draft;
+pub(crate) use self::place::{Place, refused};
 use crate::boxes::{cut, lengths, offset, strides, walk};
+use crate::options::Options;
 use crate::source::Attributes;
 
-/// Files are synced on so many threads while the workers go on, and so many more may wait for that.
-const SYNCERS: usize = 4;
-const UNSYNCED: usize = 32;
-
 pub(crate) struct Store {
-    pub folder: PathBuf,
+    draft: Box<dyn Draft>,
     pub is_v3: bool,
-    written: Sender<Option<(File, PathBuf)>>,
-    syncers: Mutex<Vec<JoinHandle<Result<()>>>>,
+    /// The store that it goes on from, in an append.
+    old: Option<PathBuf>,
+    /// Those of its arrays.
+    names: Mutex<BTreeSet<String>>,
+    has_changed: AtomicBool,
+}
+
+pub(crate) fn take_place(output: &Path, options: &Options) -> Result<Box<dyn Place>> {
+    Ok(match Object::at(output)? {
+        Some(object) => Box::new(bucket::Bucket::new(output, object, options.memory, options.stop.clone())),
+        None => Box::new(disk::Disk::take(output)?),
+    })
 }
 
 impl Store {
-    pub fn create(folder: PathBuf, is_v3: bool) -> Result<Self> {
-        std::fs::create_dir(&folder).doing("create", &folder)?;
-        let (written, waiting) = bounded::<Option<(File, PathBuf)>>(UNSYNCED);
-        let syncer = |_| {
-            let files = waiting.clone().into_iter().map_while(|file| file);
-            // It goes on after an error, so that no writer waits for ever.
-            let sync =
-                move || files.map(|(file, path)| file.sync_all().doing("write", &path)).fold(Ok(()), Result::and);
-            std::thread::Builder::new().spawn(sync).doing("start a thread to write", &folder)
-        };
-        Ok(Self { syncers: Mutex::new((0..SYNCERS).map(syncer).collect::<Result<_>>()?), folder, is_v3, written })
+    pub fn begin(place: &dyn Place, is_v3: bool, appends: bool) -> Result<Self> {
+        let old = appends.then(|| place.location().to_owned());
+        Ok(Self { draft: place.begin()?, is_v3, old, names: Mutex::default(), has_changed: AtomicBool::new(false) })
     }
 
     pub fn add_folder(&self, array: &Array) -> Result<()> {
         let name = &array.name;
-        let folder = self.folder.join(&array.name);
         if name.is_empty()
             || name.len() > 255
             || name.starts_with('.')
@@ -59,23 +63,51 @@ impl Store {
             return Err(Error::usage(format!("`{name}` cannot name an array of a Zarr store"))
                 .with_remedy("choose a short name with no slash and no leading dot"));
         }
-        std::fs::create_dir(&folder).map_err(|error| match error.kind() {
-            std::io::ErrorKind::AlreadyExists => {
-                Error::usage(format!("two arrays of the store would be named `{name}`"))
-                    .with_remedy("rename a target, a split or a dimension")
-            }
-            _ => Error::io("create", &folder, &error),
-        })
+        if !self.names.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone()) {
+            return Err(Error::usage(format!("two arrays of the store would be named `{name}`"))
+                .with_remedy("rename a target, a split or a dimension"));
+        }
+        self.draft.add_folder(name)
     }
 
-    pub fn put(&self, path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
-        let path = self.folder.join(path);
-        let file =
-            File::create_new(&path).and_then(|mut file| file.write_all(bytes).map(|()| file)).doing("write", &path)?;
-        self.written.send(Some((file, path))).map_err(|_| Error::internal("the store has been closed"))
+    pub fn put(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
+        self.draft.put(path, bytes)
     }
 
-    /// Writes a box of whole chunks, whose dimensions are in the order of `axes`. Returns how many chunks it has.
+    /// Whether some file of an array is not as the old store has it.
+    pub fn has_changed(&self) -> bool {
+        self.has_changed.load(Ordering::Relaxed)
+    }
+
+    /// Says whether it differs from the old store's. One that does not is left alone, so that a mirror need not copy it.
+    fn put_if_changed(&self, path: &str, bytes: Vec<u8>) -> Result<bool> {
+        if let Some(old) = &self.old
+            && self.draft.old_size(path)? == Some(bytes.len() as u64)
+            && stored::read(&old.join(path))?.is_some_and(|stored| stored == bytes)
+        {
+            return self.draft.keep(path).map(|()| false);
+        }
+        self.has_changed.store(true, Ordering::Relaxed);
+        self.draft.put(path, bytes).map(|()| true)
+    }
+
+    /// The paths of the old store's chunks in a box of whole ones. It is an error if one is missing, since it would read as NaN.
+    pub fn old_chunks(&self, array: &Array, ranges: &[Range<usize>]) -> Result<Vec<String>> {
+        let checked = |path: String| match self.draft.old_size(&path)? {
+            Some(_) => Ok(path),
+            None => Err(Error::output("this chunk is missing")
+                .with_remedy("restore it, or write it again from the sources with `--redo-from`")
+                .in_file(self.old.clone().unwrap_or_default().join(path).display())),
+        };
+        cut(ranges, &array.chunks).map(|chunk| checked(array.chunk_path(self.is_v3, &chunk))).collect()
+    }
+
+    /// Takes those chunks as they are.
+    pub fn keep_box(&self, array: &Array, ranges: &[Range<usize>]) -> Result<()> {
+        self.old_chunks(array, ranges)?.iter().try_for_each(|path| self.draft.keep(path))
+    }
+
+    /// Writes a box of whole chunks, whose dimensions are in the order of `axes`. Returns how many of them have changed.
     pub fn write_box(&self, array: &Array, axes: &[String], ranges: &[Range<usize>], bytes: &[u8]) -> Result<u64> {
         let width = array.item.width();
         let given = strides(&lengths(ranges));
@@ -113,53 +145,42 @@ impl Store {
                     1,
                 )
                 .map_err(Error::internal)?;
-                let name =
-                    array.chunk_name(self.is_v3, chunk.iter().zip(&array.chunks).map(|(own, size)| own.start / size));
-                self.put(Path::new(&array.name).join(name), &packed)?;
-                count += 1;
+                count += u64::from(self.put_if_changed(&array.chunk_path(self.is_v3, &chunk), packed)?);
             }
         }
         Ok(count)
     }
 
-    /// Writes the metadata, and waits until everything is on disk.
-    pub fn finish(&self, arrays: &[Array], attributes: Attributes) -> Result<()> {
-        let documents = |array: &Array| {
-            array
-                .documents(self.is_v3)
-                .into_iter()
-                .map(|(file, document)| (format!("{}/{file}", array.name), document))
-                .collect::<Vec<_>>()
+    /// Writes the metadata, and puts the store in the old one's place. An append keeps what a user has added to that, which is
+    /// all that `was_own` does not name.
+    pub fn publish(
+        &self,
+        mut arrays: Vec<Array>,
+        attributes: Attributes,
+        was_own: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let names = self.names.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let is_added = |name: &str| {
+            let is_metadata = [".zgroup", ".zattrs", ".zmetadata", "zarr.json"].contains(&name);
+            self.old.is_some() && !names.contains(name) && !is_metadata && !was_own(name)
         };
-        let mut all: serde_json::Map<String, Value> = arrays.iter().flat_map(documents).collect();
-        if self.is_v3 {
-            let listed: Attributes = arrays.iter().map(|array| array.name.clone()).zip(all.values().cloned()).collect();
-            let consolidated = json!({"kind": "inline", "must_understand": false, "metadata": listed});
-            all.insert("zarr.json".to_owned(), json!({"zarr_format": 3, "node_type": "group", "attributes": attributes, "consolidated_metadata": consolidated}));
-        } else {
-            all.extend([(".zgroup".to_owned(), json!({"zarr_format": 2})), (".zattrs".to_owned(), attributes.into())]);
-            all.insert(".zmetadata".to_owned(), json!({"zarr_consolidated_format": 1, "metadata": all}));
+        let mut of_arrays = Attributes::new();
+        if let Some(old) = &self.old {
+            arrays.iter_mut().try_for_each(|array| metadata::take_over(array, old, self.is_v3))?;
+            for name in stored::names_in(old)?.into_iter().filter(|name| is_added(name)).collect::<BTreeSet<_>>() {
+                of_arrays.extend(metadata::of_added(old, &name, &arrays, self.is_v3)?);
+            }
         }
-        all.iter().try_for_each(|(path, document)| self.put(path, ascii_json(document).as_bytes()))?;
-        let syncers = std::mem::take(&mut *self.syncers.lock().unwrap_or_else(PoisonError::into_inner));
-        syncers.iter().for_each(|_| _ = self.written.send(None));
-        syncers.into_iter().try_for_each(|syncer| syncer.join().map_err(|_| Error::internal("a thread failed"))?)?;
-        arrays
-            .iter()
-            .map(|array| self.folder.join(&array.name))
-            .chain([self.folder.clone()])
-            .try_for_each(|folder| place::sync(&folder))
+        for array in &arrays {
+            for (file, document) in array.documents(self.is_v3) {
+                let path = format!("{}/{file}", array.name);
+                self.put_if_changed(&path, metadata::ascii_json(&document).into_bytes())?;
+                of_arrays.insert(path, document);
+            }
+        }
+        for (path, document) in metadata::of_group(of_arrays, attributes, self.is_v3) {
+            self.put(path, metadata::ascii_json(&document).into_bytes())?;
+        }
+        self.draft.publish(&is_added)
     }
-}
-
-/// zarr-python 2 reads metadata as ASCII.
-fn ascii_json(document: &Value) -> String {
-    let escaped = |point: char| {
-        if point.is_ascii() {
-            point.to_string()
-        } else {
-            point.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
-        }
-    };
-    format!("{document:#}").chars().map(escaped).collect()
 }

@@ -1,18 +1,20 @@
 //! What the store holds besides its targets: coordinates, splits, statistics and provenance.
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use shardmill_base::error::Result;
+use shardmill_base::wording::quoted_list;
 
-use crate::boxes::whole;
-use crate::build::{Built, Work};
+use crate::boxes::{strides, whole};
+use crate::build::Work;
 use crate::calendar::Calendar;
 use crate::config::{Config, text};
 use crate::kind::Kind;
 use crate::op::Op;
-use crate::plan::{Plan, STEP};
+use crate::plan::{FEATURE, Plan, STEP};
 use crate::source::{Attributes, Coordinate, Values};
-use crate::statistics::Reduction;
+use crate::statistics::{Cells, Reduction};
 use crate::store::Store;
 use crate::store::array::{Array, Item};
 
@@ -118,16 +120,20 @@ pub(crate) fn statistic_arrays(plan: &Plan, reduction: &Reduction) -> Vec<(Op, K
     reduction.ops.iter().map(array).collect()
 }
 
-pub(crate) fn write_statistics(work: &Work, Built { closed, open, .. }: Built) -> Result<()> {
-    for ((reduction, closed), open) in work.reductions.iter().zip(closed).zip(open) {
+/// `totals` are by reduction and column. Returns a warning about the features that do not vary.
+pub(crate) fn write_statistics(work: &Work, totals: Vec<Vec<Cells>>) -> Result<Option<String>> {
+    let mut constant = BTreeSet::new();
+    for (reduction, totals) in work.reductions.iter().zip(totals) {
         let target = &work.plan.targets[reduction.target];
         let shape = work.plan.shape(&target.axes);
-        let columns =
-            work.tilings[reduction.target].columns.iter().zip(closed).zip(open).map(|((ranges, mut cells), open)| {
-                cells.merge(reduction, 0, open);
-                (&ranges[..], cells)
-            });
+        let columns = work.tilings[reduction.target].columns.iter().map(Vec::as_slice).zip(totals);
         let mut cells = reduction.join(&shape, columns);
+        if reduction.kept[FEATURE] && reduction.ops.iter().any(|op| matches!(op, Op::Std | Op::Var)) {
+            let stride = strides(&reduction.reduced(&shape))[FEATURE];
+            let ends = cells.results(Op::Min).into_iter().zip(cells.results(Op::Max));
+            let flat = ends.enumerate().filter(|(_, (least, greatest))| least == greatest);
+            constant.extend(flat.map(|(cell, _)| &target.features[cell / stride % shape[FEATURE]].name));
+        }
         for (op, kind, array) in statistic_arrays(&work.plan, reduction) {
             let mut results = cells.results(op);
             let steps = results.chunks_mut(reduction.cells_in_step(&shape)).enumerate();
@@ -137,5 +143,8 @@ pub(crate) fn write_statistics(work: &Work, Built { closed, open, .. }: Built) -
             work.store.write_box(&array, &target.axes, &whole(&reduction.reduced(&shape)), &kind.bytes_of(&results))?;
         }
     }
-    Ok(())
+    let names = Vec::from_iter(constant);
+    Ok((!names.is_empty()).then(|| {
+        format!("there is a spread of 0 in {}, and a model that scales by it divides by 0", quoted_list(&names))
+    }))
 }

@@ -90,8 +90,9 @@ impl<'a> Judge<'a> {
         };
         let Verdict(first, _) = failed.first()?;
         let lines: String = failed.iter().map(|Verdict(result, _)| format!("\n  {}", result.message)).collect();
+        let erasure = if self.commit_plan.exclusions.erase() { " or erased" } else { "" };
         let error = Error::input(format!(
-            "nothing was committed, since {} failed:{lines}",
+            "nothing was committed{erasure}, since {} failed:{lines}",
             counted(failed.len() as u64, "check")
         ))
         .with_note("Mend or remove those files, or commit them as they are with `--accept`.");
@@ -165,10 +166,16 @@ impl<'a> Judge<'a> {
             self.parts_of(files)
                 .filter_map(|part| part.running_stats.moments.get(index))
                 .for_each(|own| moments.merge(own));
+            if moments.count() == 0 && moments.infinite() > 0 {
+                return f64::MAX;
+            }
             // As in `status`, a column that has been constant goes by its own unit.
             moments.mean().map_or(0.0, |own| ((own - mean).abs() / if std > 0.0 { std } else { 1.0 }).min(f64::MAX))
         };
         let words = |drift: f64| {
+            if drift == f64::MAX {
+                return "the mean of the new rows is infinite".to_owned();
+            }
             format!(
                 "the mean of the new rows is {} standard deviations from the one in use, and may be {limit}",
                 rounded(drift)

@@ -73,6 +73,10 @@ pub(crate) fn discover(pipeline: &Pipeline, state: Option<&State>, rules: &Rules
             discovery.removed.extend(pair.record.take_if(|_| !stays));
             stays
         });
+        let now = shardmill_base::file::nanoseconds(std::time::SystemTime::now()) / 1_000_000_000;
+        discovery
+            .warnings
+            .extend(input.window.iter().filter_map(|own| own.warning(pairs.iter().map(|pair| &pair.path), now)));
         let inside = window(index, input, &pairs, &placeholders, rules)?;
         for (pair, inside) in pairs.into_iter().zip(inside) {
             if inside { discovery.admit(index, pair, rules)? } else { discovery.removed.extend(pair.record) }

@@ -17,7 +17,7 @@ use super::quarantine::Quarantine;
 use crate::model::ledger::Extent;
 use crate::model::schema::plain_field;
 use crate::model::state::State;
-use crate::model::value_hashes::ValueHashes;
+use crate::model::value_hashes::{ValueHashes, due_key};
 use crate::options::Options;
 use crate::pipeline::{Exclude, Pipeline};
 use crate::source::{Found, Hints, ReadOptions, Wanted, absence};
@@ -66,8 +66,9 @@ impl Exclusions {
         let mut lists = Vec::new();
         for (place, exclude) in pipeline.excludes().enumerate() {
             let key = format!("{}/{}", pipeline.inputs[exclude.input].name, exclude.column);
+            let due = stored.get(&due_key(&key));
             let stored = stored.get(&key).cloned();
-            let mut files = list(pipeline, exclude, stored.is_some(), options, warnings)?;
+            let mut files = list(pipeline, exclude, stored.is_some() || due.is_some(), options, warnings)?;
             // Half a line would be another value, and would stay excluded for good.
             let is_whole =
                 |file: &Found| pipeline.registry.sources.detects_partial_files(file, &ReadOptions::default());
@@ -80,7 +81,8 @@ impl Exclusions {
                 None => {
                     let read = |extent| read_value(read_frames(&pipeline.output.folder, extent)?);
                     let before: ValueHashes = stored.as_ref().map(read).transpose()?.unwrap_or_default();
-                    let (all, new) = with_listed(&before, pipeline, exclude, &files, options)?;
+                    let due: ValueHashes = due.map(read).transpose()?.unwrap_or_default();
+                    let (all, new) = with_listed(&before, &due, pipeline, exclude, &files, options)?;
                     let digest = signature(all.iter().map(u128::to_le_bytes));
                     Exclusion { key, column: exclude.column.clone(), all: Arc::new(all), digest, new, stored, stamps }
                 }
@@ -124,15 +126,16 @@ fn list(
     Ok(files)
 }
 
-/// Also returns those that are new, if any is.
+/// Also returns those that are new, if any is. `due` are those that a rollback has brought back.
 fn with_listed(
     before: &ValueHashes,
+    due: &ValueHashes,
     pipeline: &Pipeline,
     exclude: &Exclude,
     files: &[Found],
     options: &Options,
 ) -> Result<(ValueHashes, Option<Arc<NewValues>>)> {
-    let mut exact = Vec::new();
+    let mut exact: Vec<u128> = due.iter().filter(|&hash| !before.has(hash)).collect();
     let mut folded = Vec::new();
     for file in files {
         for values in values_in(file, &exclude.column, pipeline, options)? {

@@ -1,6 +1,7 @@
 //! `window`: only the newest files or partitions of an input count.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use percent_encoding::percent_decode_str;
@@ -76,6 +77,17 @@ impl Window {
         let standing =
             |unit: &Vec<&str>| self.at_age(newest_first.partition_point(|newer| compare(newer, unit).is_gt()) as u64);
         units.iter().map(|unit| unit.as_ref().map(standing).map_err(String::clone)).collect()
+    }
+
+    /// A mistyped year takes all other partitions out of a window that goes by date, and keeps the next ones out.
+    pub fn warning<'a>(&self, paths: impl Iterator<Item = &'a String>, now: i64) -> Option<String> {
+        let dated = |path: &'a String| Some((self.time_of(&self.unit_of(path).ok()?).ok()??, path));
+        let times: BTreeMap<i64, &String> = paths.filter(|_| self.is_by_date).filter_map(dated).collect();
+        let mut newest_first = times.into_iter().rev();
+        let ((newest, path), (next, _)) = (newest_first.next()?, newest_first.next()?);
+        (newest > now && self.at_age(newest.abs_diff(next)) == Standing::TooOld).then(|| {
+            format!("{path} is dated in the future, so every other partition is outside the `window`; if that is a mistake, rename its folder")
+        })
     }
 
     fn at_age(&self, age: u64) -> Standing {
