@@ -11,12 +11,12 @@ SHAPE = (589, 789)
 CHUNK_STEPS = 10
 
 
-def steps(first: int, end: int) -> xr.Dataset:
-    y, x = (np.linspace(0, 20, size, dtype="f4") for size in SHAPE)
+def steps(first: int, end: int, shape: tuple[int, int] = SHAPE) -> xr.Dataset:
+    y, x = (np.linspace(0, 20, size, dtype="f4") for size in shape)
     numbers = np.arange(first, end, dtype="f4")[:, None, None]
 
     def field(seed: int) -> tuple[list[str], "np.typing.NDArray[np.float32]"]:
-        noise = np.random.default_rng([seed, first]).standard_normal((end - first, *SHAPE), "f4")
+        noise = np.random.default_rng([seed, first]).standard_normal((end - first, *shape), "f4")
         return ["time", "y", "x"], 280 + 10 * np.sin(x + numbers / 8 + seed) * np.cos(y)[:, None] + noise
 
     times = np.datetime64("2000-01-01", "ns") + np.arange(first, end) * np.timedelta64(3, "h")

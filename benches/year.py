@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from criteo import ROWS_PER_FILE, generate
-from timing import HERE, SHARDMILL, measure
+from timing import HERE, SHARDMILL, Command, measure
 
 ITEMS = 100_000
 ROWS_A_DAY = 500_000
@@ -60,16 +60,16 @@ def erasure(folder: Path, rounds: int) -> None:
     text = (HERE / "criteo.yaml").read_text()
     (folder / "criteo.yaml").write_text(text.replace("data/", "{path: data/, exclude: {column: C1, path: erased/}}"))
     users = pq.read_table(folder / "data/day_0.parquet", columns=["C1"])["C1"].drop_null().unique()
-    command = [SHARDMILL, "run", "criteo.yaml", "--quiet"]
+    command: Command = [SHARDMILL, "run", "criteo.yaml", "--quiet"]
     firsts = []
     erasures = []
     for _ in range(rounds):
         for name in ["shardmill", "erased"]:
             shutil.rmtree(folder / name, ignore_errors=True)
         (folder / "erased").mkdir()
-        firsts.append(measure([*command], folder).seconds)
+        firsts.append(measure(command, folder).seconds)
         pq.write_table(pa.table({"C1": users[-100:]}), folder / "erased/users.parquet")
-        erasures.append(measure([*command], folder).seconds)
+        erasures.append(measure(command, folder).seconds)
     first, later = statistics.median(firsts), statistics.median(erasures)
     print(f"the first run: {first:.2f} s; erasing 100 users: {later:.2f} s, {later / first:.2f} times as long")
 

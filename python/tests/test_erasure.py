@@ -99,6 +99,7 @@ def test_no_other_id_moves_and_the_value_stays_out_without_its_list(project):
     assert traces() == []
 
 
+@pytest.mark.filterwarnings("ignore:.*no row out")
 def test_a_value_with_no_row_left_and_a_step_that_has_gone_lose_it_too(project):
     start(project, [{"categorify": {"columns": ["user", "item"]}}])
     project.write("data/0", {"time": [0], "user": [USERS[1]], "item": [0]})

@@ -90,7 +90,8 @@ def test_an_append_reads_only_the_files_that_have_changed(project):
     grid(settings)
     revised = DATA.copy(deep=True)
     revised.t[7] += 9
-    [overwrite_unnoticed(path) for path in paths]
+    # The first file has the coordinates.
+    [overwrite_unnoticed(path) for path in paths[1:]]
     write(3, slice(6, 8), revised)
     write(12, slice(24, 26))
     result = grid(settings, "--append")
@@ -130,13 +131,15 @@ def test_steps_that_only_the_store_has_are_not_dropped_by_mistake(project):
 
 @pytest.mark.parametrize(
     ("seed", "options"),
-    enumerate(
-        [
-            {"chunking": {"time": 1}},
-            {"chunking": {"time": 3, "grid_index": 20}, "dims": ["time"]},
-            {"chunking": {"time": 5}, "dims": ["grid_index"]},
-            {"chunking": {}, "ops": ["median", "diff_std"]},
-        ]
+    list(
+        enumerate(
+            [
+                {"chunking": {"time": 1}},
+                {"chunking": {"time": 3, "grid_index": 20}, "dims": ["time"]},
+                {"chunking": {"time": 5}, "dims": ["grid_index"]},
+                {"chunking": {}, "ops": ["median", "diff_std"]},
+            ]
+        )
     ),
 )
 def test_a_random_history_gives_the_store_of_one_build(project, seed, options):
@@ -144,19 +147,17 @@ def test_a_random_history_gives_the_store_of_one_build(project, seed, options):
     settings = config("archive", **options)
     present, stored, newest = set(), set(), 0
     for _ in range(12):
-        for action in draws.choices(["add", "add", "skip", "late", "revise", "expire"], k=2) if present else ["add"]:
-            cycle = newest = min(newest + (action == "add") + 2 * (action == "skip"), 19)
-            if action == "expire" and len(present) > 1:
-                Path(f"archive/{min(present)}.nc").unlink()
-                present.remove(min(present))
-                continue
-            if action in ("late", "revise"):
-                cycle = draws.randrange(newest + 1)
+        action = draws.choice(["add", "add", "skip", "revise", "revise", "expire"])
+        if action == "expire" and len(present) > 1:
+            Path(f"archive/{min(present)}.nc").unlink()
+            present.remove(min(present))
+        else:
+            newest = min(newest + (action == "add") + 2 * (action == "skip"), 19)
+            # One that was skipped comes late.
+            cycle = draws.randrange(newest + 1) if action == "revise" else newest
             data.t[2 * cycle + 1] += draws.random()
             write(cycle, slice(2 * cycle, 2 * cycle + 2), data)
             present.add(cycle)
-            # The store has to see each revision before its file expires.
-            break
         stored |= present
         Path("c.yml").write_text(json.dumps(settings))
         if draws.random() < 0.4:
@@ -168,15 +169,16 @@ def test_a_random_history_gives_the_store_of_one_build(project, seed, options):
         grid(settings, "--append", f"--workers={draws.randint(1, 3)}")
     save(data.isel(time=[2 * cycle + step for cycle in sorted(stored) for step in range(2)]))
     grid(config(**options), "-o", "once.zarr")
-    differing = [name for name, content in contents().items() if content != contents("once.zarr")[name]]
-    assert differing == ["state/.shardmill"] and contents().keys() == contents("once.zarr").keys()
+    # The two were read from other files, which only the ledger tells.
+    assert contents() | {"state/.shardmill": b""} == contents("once.zarr") | {"state/.shardmill": b""}
 
 
 def test_statistics_for_each_point_are_mended_from_the_store(project):
     """So many that only their total is remembered."""
     wide = DATA[["t"]].isel(time=slice(14), y=np.arange(600) % 5, x=np.arange(300) % 7).drop_vars(["lat", "lon"])
     wide = wide.assign_coords(y=np.arange(600), x=np.arange(300))
-    settings = ground("archive", chunking={"time": 1}, dims=["time"], ops=["std", "diff_mean"])
+    settings = ground("archive", chunking={"time": 1}, ops=["std", "diff_mean"])
+    settings["output"]["splitting"]["splits"]["train"]["compute_statistics"]["dims"] = ["time"]
     for cycles in [range(5), [5], [1, 6]]:
         wide.t[3] += len(cycles) == 2
         [write(cycle, slice(2 * cycle, 2 * cycle + 2), wide) for cycle in cycles]

@@ -47,7 +47,8 @@ for seed, (path, keys) in enumerate(json.loads(sys.argv[1])):
     for key, value in keys.items():
         eccodes.codes_set(message, key, value)
     if "Ni" in keys or "Nx" in keys:
-        values = np.random.default_rng(seed).normal(280, keys.get("bitsPerValue", 5), 35)
+        values = np.random.default_rng(seed).normal(280, keys.get("bitsPerValue", 5), 7 * keys.get("Nj", 5))
+        values[700:] = values[0]
         eccodes.codes_set(message, "bitmapPresent", has_gaps)
         values[3] = 9999 if has_gaps else values[3]
         eccodes.codes_set_values(message, values)
@@ -92,9 +93,13 @@ def test_every_packing_gives_the_values_of_cfgrib(project):
         {"bitsPerValue": 0},
     ]
     cases = [{"packingType": f"grid_{packing}", **own} for packing in packings for own in options]
-    [expected] = write([("all.grib2", field(hour=hour, **keys)) for hour, keys in enumerate(cases)], "all.grib2")
+    # ecCodes cannot write a PNG that is larger than its values, so most of these are alike.
+    larger = REGULAR | {"Nj": 201, "latitudeOfFirstGridPointInDegrees": 80, "latitudeOfLastGridPointInDegrees": -20}
+    [expected] = write(
+        [("all.grib2", field(hour=hour, on=larger, **keys)) for hour, keys in enumerate(cases)], "all.grib2"
+    )
     grid(settings_for("all.grib2", ["t2m"], ["time", "latitude", "longitude"]))
-    np.testing.assert_array_equal(state()[0], expected.t2m.values.reshape(-1, 35).astype("f4"))
+    np.testing.assert_array_equal(state()[0], expected.t2m.values.reshape(len(cases), -1).astype("f4"))
     np.testing.assert_array_equal(opened().longitude[:7], expected.longitude)
     np.testing.assert_array_equal(opened().latitude[::7], expected.latitude)
     np.testing.assert_array_equal(opened().time, expected.time)

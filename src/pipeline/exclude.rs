@@ -4,7 +4,6 @@ use arrow_schema::Schema;
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
 
-use super::Pipeline;
 use crate::model::type_name::type_name;
 use crate::steps::{Program, Slot};
 
@@ -69,14 +68,14 @@ impl Exclude {
 
 /// `event_inputs` are the inputs that are the `events` of a history, each with that history. Those lose the events that
 /// have an excluded value in a column of the same name, or in the one that stands for it as their key.
-pub(super) fn bind(
-    pipeline: &Pipeline,
+pub(super) fn bind<'a>(
+    excludes: impl Iterator<Item = &'a Exclude>,
     input: &Schema,
     program: &Program,
     event_inputs: impl Iterator<Item = (usize, usize)> + Clone,
 ) -> Result<Vec<ExcludedBy>> {
     let mut all = Vec::new();
-    for (place, exclude) in pipeline.excludes().enumerate() {
+    for (place, exclude) in excludes.enumerate() {
         let column = exclude.slot_in(input)?;
         all.push(ExcludedBy { input: exclude.input, slot: column, exclude: place });
         for (events_input, history) in event_inputs.clone() {

@@ -125,7 +125,7 @@ impl Plan {
         let identity = (ordering.is_some() || program.sequence.is_some()).then_some(program.row_identity);
         let event_inputs = event_inputs.zip(program.event_programs.keys().copied());
         Ok(Self {
-            excluded: exclude::bind(pipeline, &input, &program, event_inputs.clone())?,
+            excluded: exclude::bind(pipeline.excludes(), &input, &program, event_inputs.clone())?,
             event_inputs: event_inputs.collect(),
             optional: pipeline.inputs.iter().map(|input| input.optional_columns.clone()).collect(),
             checks: pipeline.checks.bind(&raw, &program)?,

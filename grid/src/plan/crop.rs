@@ -6,19 +6,17 @@ use shardmill_base::error::{Error, Result};
 
 use super::Coordinates;
 use super::hull::{Hull, Point, point};
-use super::inputs::Inputs;
 use crate::config::{Config, Cropping, text};
-use crate::source::Context;
 
 /// How many configs may each be cropped to the next.
 const DEEPEST: usize = 4;
 
-/// The dimension to crop, and its places to keep.
+/// The dimension to crop, and its places to keep. `coordinates_of` opens the interior's inputs.
 pub(super) fn kept(
     cropping: &Cropping,
     coordinates: &Coordinates,
     depth: usize,
-    context: Context,
+    coordinates_of: impl FnOnce(&Config) -> Result<Coordinates>,
 ) -> Result<(String, Vec<usize>)> {
     let at = &cropping.interior;
     if depth >= DEEPEST {
@@ -26,8 +24,7 @@ pub(super) fn kept(
             .error(format!("over {DEEPEST} configs are each cropped to the next"))
             .with_remedy("does this one name itself?"));
     }
-    let interior = Inputs::open(&Config::load(Path::new(text(at)))?, Context { may_grow: true, ..context }, depth + 1)?
-        .coordinates;
+    let interior = coordinates_of(&Config::load(Path::new(text(at)))?)?;
     let missing = |whose: &str| {
         at.error(format!(
             "cropping needs {whose} `lat` and `lon`, or `latitude` and `longitude`, along one stacked dimension"

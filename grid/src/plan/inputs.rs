@@ -82,7 +82,9 @@ impl Inputs {
         }
         own.align()?;
         if let Some(cropping) = &config.cropping {
-            let (dim, places) = crop::kept(cropping, &own.coordinates, depth, context)?;
+            let of_interior =
+                |config: &Config| Ok(Self::open(config, Context { may_grow: true, ..context }, depth + 1)?.coordinates);
+            let (dim, places) = crop::kept(cropping, &own.coordinates, depth, of_interior)?;
             own.keep(&dim, places.into_iter())?;
         }
         Ok(own)

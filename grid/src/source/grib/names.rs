@@ -134,6 +134,8 @@ impl Quantity {
             let is_there = match *on {
                 On::Any => true,
                 On::Surface(surface) => self.surface == surface,
+                // Some services have their screen at 1.5 m, which goes by the same names as 2 m.
+                On::Height(2) if self.level == 1.5 => self.surface == ABOVE_GROUND,
                 On::Height(metres) => self.surface == ABOVE_GROUND && self.level == f64::from(metres),
             };
             *parameter == self.parameter && is_there && (parameter.2 < FIRST_LOCAL || self.centre == ECMWF)

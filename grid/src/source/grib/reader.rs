@@ -19,7 +19,8 @@ use crate::source::file::File;
 use crate::source::variable::{Reader, Slices};
 
 /// The templates of section 5 that are read: simple, complex, complex with differences, JPEG 2000, PNG and CCSDS.
-const PACKINGS: [u64; 6] = [0, 2, 3, 40, 41, 42];
+const PACKINGS: [u64; 6] = [0, 2, 3, 40, PNG, 42];
+const PNG: u64 = 41;
 
 #[derive(Clone)]
 pub(super) struct FieldReader {
@@ -28,15 +29,29 @@ pub(super) struct FieldReader {
     pub fields: Arc<BTreeMap<Vec<usize>, Vec<(Arc<File>, Field)>>>,
 }
 
+/// From the header of the image in a section 7. `None` if its rows end within a byte, since the crate would take the
+/// padding for values.
+fn pixel_bits(data: Section) -> Result<Option<u8>> {
+    let (width, height) = (data.unsigned(22..=25)?, data.unsigned(26..=29)?);
+    let channels = match data.octet(31)? {
+        2 => 3,
+        6 => 4,
+        _ => 1,
+    };
+    let bits = data.octet(30)?.saturating_mul(channels);
+    Ok((height == 1 || (width * u64::from(bits)).is_multiple_of(8)).then_some(bits))
+}
+
 impl FieldReader {
     /// Row by row, and NaN where its bitmap has no value.
     fn unpack(&self, file: &File, field: &Field) -> Result<Vec<f32>> {
         let [packing, bitmap, data] =
             [&field.packing, &field.bitmap, &field.data].map(|range| file.read(range.clone()));
-        let mut packing = packing?.to_vec();
+        let (mut packing, data) = (packing?.to_vec(), data?);
         let section = Section(&packing);
         let template = section.unsigned(10..=11)?;
-        if !PACKINGS.contains(&template) {
+        let pixel_bits = if template == PNG && data.len() > 5 { Some(pixel_bits(Section(&data))?) } else { None };
+        if !PACKINGS.contains(&template) || pixel_bits == Some(None) {
             let name = CodeTable5_0.lookup(template as usize);
             let command = format!("grib_set -r -s packingType=grid_simple {} new.grib2", file.place);
             return Err(Error::input(format!("its packing is not read: {name} (template 5.{template})"))
@@ -50,9 +65,10 @@ impl FieldReader {
         // The crate scales in single precision, and ecCodes in double. So it is asked for the integers, with no scale.
         packing[11..19].fill(0);
         packing[20] = 0;
+        // Writers round a value's bits up to those of a pixel, which the crate does not expect.
+        packing[19] = pixel_bits.flatten().unwrap_or(packing[19]);
         let points = self.grid.rows * self.grid.columns;
-        let decoder =
-            Grib2SubmessageDecoder::new(points, packing, bitmap?.to_vec(), data?.to_vec()).map_err(damaged)?;
+        let decoder = Grib2SubmessageDecoder::new(points, packing, bitmap?.to_vec(), data.to_vec()).map_err(damaged)?;
         let integers = decoder.dispatch().map_err(damaged)?;
         let values: Vec<f32> = integers.map(|own| ((f64::from(own) * binary + reference) * decimal) as f32).collect();
         if values.len() == points { Ok(self.grid.in_rows(values)) } else { Err(damaged("a field has too few values")) }
