@@ -72,6 +72,7 @@ def test_variables_may_be_in_files_and_stores_of_their_own_with_their_own_packin
     [
         (DATA + 1, "different values"),
         (DATA.assign_coords(x=DATA.x + 1), "coordinate `x`"),
+        (DATA.assign_coords(lat=DATA.lat + 20), "coordinate `lat`"),
         (DATA.isel(y=slice(3)), "differ in"),
     ],
 )
@@ -120,6 +121,9 @@ def test_steps_that_only_the_store_has_are_not_dropped_by_mistake(project):
     assert grid(ground("archive"), "--append")["steps_kept"] == 2
     before = files()
     assert "--overwrite always" in grid(ground("archive"), status=1)
+    Path("c.zarr/state").rename("c.zarr/renamed")
+    assert "--overwrite always" in grid(ground("archive"), status=1)
+    Path("c.zarr/renamed").rename("c.zarr/state")
     later = ground("archive")
     later["output"]["coord_ranges"] = {"time": {"start": "2020-02-28T03", "end": "2021"}}
     assert "now leaves out" in grid(later, "--append", status=1)

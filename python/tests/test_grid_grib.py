@@ -151,3 +151,20 @@ def test_what_is_not_read_is_named_with_a_command(project):
     for number, (words, (_, remedy)) in enumerate(cases.items()):
         said = grid(settings_for(f"{number}.grib", ["t2m"], ["time", "latitude", "longitude"]), status=1)
         assert words in said and remedy in said and f"{number}.grib" in said
+
+
+def test_a_step_is_kept_whole_while_its_files_expire_one_by_one(project):
+    Path("archive").mkdir()
+    cells = [(hour, level) for hour in (0, 6) for level in (500, 850)]
+    write(
+        [
+            (f"archive/{hour}-{level}", field("t", hour, typeOfLevel="isobaricInhPa", level=level))
+            for hour, level in cells
+        ]
+    )
+    settings = settings_for("archive", ["t"], ["time", "isobaricInhPa", "latitude", "longitude"])
+    grid(settings)
+    before = opened()
+    for level in (500, 850):
+        Path(f"archive/0-{level}").unlink()
+        assert grid(settings, "--append")["steps_kept"] == 1 and opened().identical(before)

@@ -68,6 +68,7 @@ def test_borrowed_statistics_go_by_feature_and_outlast_appends(project):
     grid(ground("w.zarr", ["w", "t"]), "--statistics-from=trained.zarr", "--dtype=float32")
     save(data)
     grid(ground("w.zarr", ["w", "t"]), "--append")
+    assert not grid(ground("w.zarr", ["w", "t"]), "--overwrite=on_config_change")["committed"]
     found, trained = opened(), opened("trained.zarr")
     assert (found.state.dtype, found.time.size) == ("f4", 12)
     np.testing.assert_array_equal(stored_field(), data.w.astype("f4"))

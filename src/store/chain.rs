@@ -8,7 +8,7 @@ use shardmill_base::paths::is_remote;
 use shardmill_base::stored::{self, StoredFile, names_in};
 
 use super::record::{Body, Chain, Checkpoint, Record, Stored, checksum_in, parse, path, sequence_of, unreadable};
-use super::{RETIRED, STATE, tags};
+use super::{RETIRED, STATE};
 use crate::model::change::StateChange;
 use crate::model::state::State;
 
@@ -40,14 +40,6 @@ pub(super) fn retired_folders(root: &Path) -> Result<BTreeSet<(u64, PathBuf)>> {
     let folder = root.join(RETIRED);
     let numbered = |name: &String| Some((name.split('-').next()?.parse().ok()?, folder.join(name)));
     Ok(names_in(&folder)?.iter().filter_map(numbered).collect())
-}
-
-/// The state of a version that is still within `retain`, or that a tag keeps.
-pub(crate) fn read_earlier(root: &Path, version: u64) -> Result<Option<State>> {
-    match read_version(root, version)? {
-        Some((_, state)) => Ok(Some(state)),
-        None => Ok(tags::find(root, version)?.map(|(_, state)| state)),
-    }
 }
 
 /// The number and the state of the last commit that is still kept and has that `version`. Versions never fall.

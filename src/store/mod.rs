@@ -33,7 +33,7 @@ use shardmill_base::remote::PAGE;
 use shardmill_base::stored;
 
 use self::bucket::Bucket;
-pub(crate) use self::chain::{latest_checksum, read_earlier, read_latest};
+pub(crate) use self::chain::{latest_checksum, read_latest};
 use self::claim::{Claim, another_writer};
 pub(crate) use self::delivery::Delivery;
 pub(crate) use self::downloads::Downloads;
@@ -48,6 +48,7 @@ pub(crate) use self::segment::{
 pub(crate) use self::staging::{StagedFile, Staging};
 pub(crate) use self::storage::{Disk, Storage};
 pub(crate) use self::syncs::Syncs;
+pub(crate) use self::tags::read_earlier;
 use crate::model::state::State;
 use crate::options::Options;
 

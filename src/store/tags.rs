@@ -95,6 +95,14 @@ pub(crate) fn read(root: &Path, name: &str) -> Result<Option<State>> {
     intact.and_then(|(_, body)| serde_json::from_slice(body).ok()).map(Some).ok_or_else(|| damaged(root, name))
 }
 
+/// The state of a version that is still within `retain`, or that a tag keeps.
+pub(crate) fn read_earlier(root: &Path, version: u64) -> Result<Option<State>> {
+    match read_version(root, version)? {
+        Some((_, state)) => Ok(Some(state)),
+        None => Ok(find(root, version)?.map(|(_, state)| state)),
+    }
+}
+
 /// A tag of this version, if there is one, with its state. One that is damaged hides no other.
 pub(super) fn find(root: &Path, version: u64) -> Result<Option<(String, State)>> {
     for name in names(root)? {

@@ -91,6 +91,10 @@ pub(super) fn complete_times(
 }
 
 pub(super) fn overlap_differs(places: [&str; 2], time: &str) -> Error {
+    if places[0] == places[1] {
+        return Error::input(format!("{} has the step {time} twice, with different values", places[0]))
+            .with_remedy("keep one of them; in GRIB they may be of two forecasts, or sums over two periods");
+    }
     Error::input(format!("{} and {} both have the step {time}, with different values", places[0], places[1]))
         .with_remedy("remove one, or write the revised file over the old one")
 }

@@ -131,7 +131,7 @@ pub(crate) fn write_statistics(work: &Work, totals: Vec<Vec<Cells>>) -> Result<O
         if reduction.kept[FEATURE] && reduction.ops.iter().any(|op| matches!(op, Op::Std | Op::Var)) {
             let stride = strides(&reduction.reduced(&shape))[FEATURE];
             let ends = cells.results(Op::Min).into_iter().zip(cells.results(Op::Max));
-            let flat = ends.enumerate().filter(|(_, (least, greatest))| least == greatest);
+            let flat = ends.enumerate().filter(|(_, (least, greatest))| least == greatest && least.is_finite());
             constant.extend(flat.map(|(cell, _)| &target.features[cell / stride % shape[FEATURE]].name));
         }
         for (op, kind, array) in statistic_arrays(&work.plan, reduction) {

@@ -108,8 +108,16 @@ impl Ledger {
 
     /// `None` if shardmill did not write the store, or its first target had another name.
     pub fn read(store: &Path, config: &Config) -> Result<Option<Self>> {
-        let path = store.join(Self::path(config));
-        let Some(bytes) = stored::read(&path)? else { return Ok(None) };
+        Self::read_file(&store.join(Self::path(config)))
+    }
+
+    /// That of a store that may have had other targets. One that cannot be read is `None`.
+    pub fn find(store: &Path) -> Option<Self> {
+        stored::names_in(store).ok()?.iter().find_map(|name| Self::read_file(&store.join(name).join(FILE)).ok()?)
+    }
+
+    fn read_file(path: &Path) -> Result<Option<Self>> {
+        let Some(bytes) = stored::read(path)? else { return Ok(None) };
         let (&version, rest) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first).unwrap_or((&0, &[]));
         let intact = rest.split_first_chunk().filter(|(sum, body)| u64::from_le_bytes(**sum) == xxh3_64(body));
         let parse = |body: &[u8]| {

@@ -49,7 +49,7 @@ impl Update<'_> {
             _ if !has_store => {}
             Mode::Keep => return Ok(Summary::default()),
             Mode::Append => base = Some(Base::open(location, self.config, &self.options.stop)?),
-            _ => replaced = Ledger::read(location, self.config).unwrap_or_default(),
+            _ => replaced = Ledger::find(location),
         }
         if mode == Mode::ReplaceIfChanged
             && has_store
@@ -65,9 +65,13 @@ impl Update<'_> {
             Some(base) => catalog.learn(std::mem::take(&mut base.ledger.details.catalog)),
             None => {}
         }
-        let next = self.next(base.as_ref(), catalog)?;
+        let earlier =
+            base.as_ref().map(|base| &base.ledger).or(replaced.as_ref().filter(|_| mode == Mode::ReplaceIfChanged));
+        let next = self.next(base.as_ref(), earlier.and_then(|own| own.details.dtype), catalog)?;
         let Ledger { outline, details, .. } = &next.ledger;
-        let is_alike = |old: &Ledger| (&old.outline, old.details.borrowed) == (outline, details.borrowed);
+        let is_alike = |old: &Ledger| {
+            old.outline == *outline && details.borrowed.is_none_or(|own| old.details.borrowed == Some(own))
+        };
         let is_up_to_date = match &base {
             Some(Base { ledger: old, .. }) => {
                 let has_same_files =
@@ -77,9 +81,12 @@ impl Update<'_> {
             None => mode == Mode::ReplaceIfChanged && replaced.as_ref().is_some_and(is_alike),
         };
         let mut summary = Summary { steps: outline.steps, steps_kept: next.ledger.kept_steps(), ..Summary::default() };
+        // An append that finds nothing to do may be waiting for a file.
+        if !is_up_to_date || mode == Mode::Append {
+            next.plan.warnings.iter().for_each(|warning| self.options.warn(warning));
+        }
         if !is_up_to_date {
             replaced.iter().try_for_each(|old| self.check_nothing_is_lost(old, outline))?;
-            next.plan.warnings.iter().for_each(|warning| self.options.warn(warning));
             if next.borrowed.is_none() {
                 let from_original = warnings::difference_from_the_original(self.config).filter(|_| base.is_none());
                 let gaps = warnings::differences_across_gaps(&next.plan, &next.reductions);
@@ -110,13 +117,14 @@ impl Update<'_> {
             .in_file(self.request.output.display()))
     }
 
-    fn next(&self, base: Option<&Base>, catalog: &Catalog) -> Result<Next> {
+    /// `old_dtype` is the type that was asked for earlier, and still holds.
+    fn next(&self, base: Option<&Base>, old_dtype: Option<Kind>, catalog: &Catalog) -> Result<Next> {
         let Self { request, config, options, .. } = *self;
         let appends = request.mode == Mode::Append;
         let mut plan =
             Plan::new(config, Context { options, catalog, may_grow: appends, skips_bad_files: self.is_watching })?;
         let asked = request.dtype.map(|dtype| if dtype == Dtype::Float32 { Kind::F32 } else { Kind::F64 });
-        let dtype = asked.or(base.and_then(|base| base.ledger.details.dtype));
+        let dtype = asked.or(old_dtype);
         plan.targets.iter_mut().for_each(|target| target.kind = dtype.unwrap_or(target.kind));
         let is_v3 =
             request.zarr_format.map_or(base.is_some_and(|base| base.ledger.outline.is_v3), |format| format == 3);
@@ -128,6 +136,7 @@ impl Update<'_> {
         if let Some(base) = base {
             let stored = base.check(config, &plan, is_v3)?;
             steps = steps::merged(&plan, base, &stored, request.redo_from.as_deref())?;
+            steps::keep_emptied(&mut steps, &plan, base, &of_sources)?;
             let warning = steps::check_kept(&steps, &stored, (config, &plan), base, request.redo_from.is_some())?;
             plan.warnings.extend(warning);
         }

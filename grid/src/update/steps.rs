@@ -128,6 +128,40 @@ pub(super) fn check_kept(
     }))
 }
 
+/// The files of one step do not all expire at once. So the oldest steps count as expired as soon as they have changed and
+/// lack a feature that the store has. `versions` are those of the sources' steps, by target.
+pub(super) fn keep_emptied(steps: &mut [Step], plan: &Plan, base: &Base, versions: &[Vec<u64>]) -> Result<()> {
+    let mut gatherer = Gatherer::default();
+    for step in steps.iter_mut().filter(|step| step.source.is_some()) {
+        let Some((place, stored)) = step.source.zip(step.stored) else { break };
+        let mut has_lost = false;
+        for (index, target) in plan.targets.iter().enumerate().filter(|(_, target)| target.has_steps()) {
+            let old_version = base.ledger.details.versions.get(index).and_then(|own| own.get(stored));
+            if old_version == Some(&versions[index][place]) {
+                continue;
+            }
+            let old = base.source.require(&target.name)?;
+            let mut ranges = whole(&plan.shape(&target.axes));
+            let mut values = vec![0f32; ranges[FEATURE + 1..].iter().map(|range| range.len()).product()];
+            for feature in 0..target.features.len() {
+                (ranges[STEP], ranges[FEATURE]) = (place..place + 1, feature..feature + 1);
+                gatherer.fill(plan, target, &ranges, &mut values)?;
+                if values.iter().all(|value| value.is_nan()) {
+                    ranges[STEP] = stored..stored + 1;
+                    let axis_of = |dim: &String| target.axes.iter().position(|axis| axis == dim);
+                    let held: Vec<_> = old.dims.iter().filter_map(axis_of).map(|axis| ranges[axis].clone()).collect();
+                    has_lost |= old.read::<f32>(&held)?.iter().any(|value| !value.is_nan());
+                }
+            }
+        }
+        if !has_lost {
+            break;
+        }
+        *step = Step { source: None, stored: Some(stored), presence: Presence::Expired, is_redone: false };
+    }
+    Ok(())
+}
+
 /// A writer may make room for a step before it fills it, and a trainer must not take that for data. So the last new steps
 /// wait while a feature is empty there, unless it has been so since the last step that the store has.
 pub(super) fn drop_unfinished(steps: &mut Vec<Step>, plan: &Plan, options: &Options) -> Result<()> {

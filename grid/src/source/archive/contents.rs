@@ -12,6 +12,8 @@ use crate::source::coordinate::{Coordinate, Values};
 use crate::source::dataset::{Source, Wanted, text_of};
 use crate::source::variable::Variable;
 
+const LEVEL_UNITS: [&str; 6] = ["m", "km", "Pa", "hPa", "mb", "millibars"];
+
 #[derive(Serialize, Deserialize)]
 pub(in crate::source) struct Contents {
     /// The name of its dimension of time, if the input lists one.
@@ -20,7 +22,7 @@ pub(in crate::source) struct Contents {
     pub along_time: BTreeMap<String, Values>,
     /// The wanted ones that it has.
     pub variables: BTreeMap<String, Form>,
-    /// What all files must agree in: digests of those variables' other dimensions, and of the labels of these.
+    /// What all files must agree in: digests of those variables' other dimensions, and of their coordinates.
     pub fixed: BTreeMap<String, u64>,
 }
 
@@ -76,17 +78,33 @@ impl Contents {
             own.variables.insert(variable.name.clone(), Form { kind, has_time, units, valid: variable.valid });
         }
         for name in source.auxiliary_names(variables.iter().flatten().map(|variable| &**variable)) {
-            let is_along_time =
-                |found: &std::sync::Arc<Variable>| own.time.as_slice() == found.dims && !found.dims.is_empty();
             // The config does not ask for it, so one that cannot be read is left out.
-            let coordinate = source.find(&name).ok().flatten().filter(is_along_time).map(|own| Coordinate::load(&own));
-            if let Some(Ok(Coordinate { values, .. })) = coordinate
-                && values.len() == own.times().map_or(0, |(times, _)| times.len())
-            {
-                own.along_time.insert(name, values);
+            if let Ok(Some(found)) = source.find(&name) {
+                _ = own.add_auxiliary(&found);
             }
         }
         Ok(own)
+    }
+
+    fn add_auxiliary(&mut self, found: &Variable) -> Result<()> {
+        let values = || Coordinate::load(found).map(|own| own.values);
+        let has_time = self.time.as_ref().is_some_and(|time| found.dims.contains(time));
+        let units = text_of(&found.attributes, "units");
+        let is_level = LEVEL_UNITS.contains(&units) || found.attributes.contains_key("positive");
+        match found.shape[..] {
+            [length] if has_time && self.times().is_some_and(|(times, _)| times.len() == length) => {
+                self.along_time.insert(found.name.clone(), values()?);
+            }
+            _ if has_time || holds_times(found) => {}
+            // Each variable may be on a level of its own, but on the same in all its files.
+            [] if is_level => {
+                let level = digest_of_labels(&values()?);
+                self.fixed.extend(self.variables.keys().map(|name| (format!("{} ({name})", found.name), level)));
+            }
+            [] => {}
+            _ => _ = self.fixed.insert(found.name.clone(), digest_of_labels(&values()?)),
+        }
+        Ok(())
     }
 
     pub fn times(&self) -> Option<(&[i64], Calendar)> {

@@ -127,6 +127,8 @@ impl Scanner<'_> {
         let [identification, product] = [1, 4].map(|number| Section(&sections[number].1));
         // Where the period's end and the member's number are. Probabilities and the like would take a plain field's name.
         let (period, member) = match product.unsigned(8..=9)? {
+            // Of what is derived from an ensemble, only its means are the parameter itself.
+            2 | 12 if product.octet(35)? > 1 => return Ok(()),
             0 | 2 | 15 => (None, None),
             1 => (None, Some(36)),
             8 => (Some(35), None),
