@@ -52,7 +52,7 @@ struct Reader {
 /// A shard, opened for one thread.
 enum Opened {
     File(File),
-    Object(Found),
+    Object(Box<Found>),
 }
 
 impl Prefetch {
@@ -143,7 +143,7 @@ impl Reader {
     /// again only if it cannot be read, since a commit may have retired it.
     fn reading<T>(&self, read: impl Fn(Opened) -> Result<T>) -> Result<T> {
         let seen = self.object.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let first = seen.map_or_else(|| self.open(), |object| Ok(Opened::Object(object)))?;
+        let first = seen.map_or_else(|| self.open(), |object| Ok(Opened::Object(Box::new(object))))?;
         let is_object = matches!(first, Opened::Object(_));
         match read(first) {
             Err(error) if is_object && error.kind() == ErrorKind::Io => read(self.open()?),
@@ -161,7 +161,7 @@ impl Reader {
             Content::Remote(object, stamp) => {
                 let object = Found::new(FileKey::new("", &self.shard.path), Location::Remote(object), stamp);
                 *self.object.lock().unwrap_or_else(PoisonError::into_inner) = Some(object.clone());
-                Ok(Opened::Object(object))
+                Ok(Opened::Object(Box::new(object)))
             }
         }
     }

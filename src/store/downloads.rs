@@ -18,9 +18,11 @@ const KEPT_UNUSED: Duration = Duration::from_secs(600);
 /// Segments never change, so a copy stays right for as long as the dataset keeps its history.
 pub(crate) struct Downloads {
     scratch: Scratch,
-    /// By a segment's name and the chunk's place in it.
-    chunks: Mutex<HashMap<(PathBuf, u64), (Arc<Chunk>, Instant)>>,
+    chunks: Mutex<HashMap<ChunkKey, (Arc<Chunk>, Instant)>>,
 }
+
+/// A segment's name, and the chunk's place in it.
+type ChunkKey = (PathBuf, u64);
 
 /// Locked while it is fetched, so that two workers do not both fetch it.
 type Chunk = Mutex<Option<tempfile::TempPath>>;

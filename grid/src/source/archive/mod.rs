@@ -208,6 +208,7 @@ impl Format for Archive {
             return Coordinate { attributes, ..Coordinate::along(time, values.clone()) }.into_variable(name, place);
         }
         // What else has to do with time is true of that file alone.
-        Ok(Some(first).filter(|first| !first.dims.contains(time) && !(first.dims.is_empty() && holds_times(first))))
+        let has_time = first.dims.contains(time) || (first.dims.is_empty() && holds_times(&first));
+        Ok((!has_time).then_some(first))
     }
 }

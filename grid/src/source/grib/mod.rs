@@ -17,7 +17,7 @@ use shardmill_base::wording::quoted_list;
 use self::grid::{Grid, PROJECTION};
 use self::index::Field;
 pub(super) use self::index::Index;
-use self::reader::FieldReader;
+use self::reader::{FieldReader, Held};
 use super::coordinate::{Coordinate, Values};
 use super::dataset::{Attributes, Format, Source, Wanted, complete_times, no_variable};
 use super::file::File;
@@ -27,8 +27,6 @@ use crate::kind::Kind;
 
 /// Levels are sorted and compared as whole numbers of so many parts.
 const LEVEL_PARTS: f64 = 1e6;
-
-type Held = (Arc<File>, Field);
 
 /// One of the dimensions before the grid's, in their order.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

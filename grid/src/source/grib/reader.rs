@@ -22,11 +22,14 @@ use crate::source::variable::{Reader, Slices};
 const PACKINGS: [u64; 6] = [0, 2, 3, 40, PNG, 42];
 const PNG: u64 = 41;
 
+/// A field, with its file.
+pub(super) type Held = (Arc<File>, Field);
+
 #[derive(Clone)]
 pub(super) struct FieldReader {
     pub grid: Grid,
     /// By their indices in the dimensions before the grid's. Where files overlap, there are several.
-    pub fields: Arc<BTreeMap<Vec<usize>, Vec<(Arc<File>, Field)>>>,
+    pub fields: Arc<BTreeMap<Vec<usize>, Vec<Held>>>,
 }
 
 /// From the header of the image in a section 7. `None` if its rows end within a byte, since the crate would take the
