@@ -4,9 +4,13 @@ import os
 import re
 
 from shardmill import _native
-from shardmill._errors import UsageError, count
+from shardmill._errors import OutputError, UsageError, count
 
 Version = int | str
+
+
+class UnknownTagError(UsageError, OutputError):
+    """It may be a mistyped argument, or a version that has been given up."""
 
 
 def marked_version(out: str | os.PathLike[str], name: str, version: Version) -> tuple[int, str | None]:
@@ -20,6 +24,10 @@ def marked_version(out: str | os.PathLike[str], name: str, version: Version) -> 
     except UsageError:
         wanted = "a version's number, a tag, or the `commit` of earlier batches"
         raise UsageError(f"`{name}` is {version!r}; give {wanted}") from None
+    except OutputError as error:
+        if "there is no tag" not in str(error):
+            raise
+        raise UnknownTagError(f"`{name}` is {version!r}, but {error}") from None
 
 
 def number_of(out: str | os.PathLike[str], version: Version | None) -> int | None:

@@ -41,7 +41,7 @@ fn the_python_tests_pass() {
             .env("PYTHONPATH", home.join("path")));
     };
     // pytest keeps to one core, so two halves that take about as long run side by side.
-    let half = "test_history or test_expressions";
+    let half = "test_grid or test_history or test_expressions";
     std::thread::scope(|threads| {
         threads.spawn(|| pytest(half));
         pytest(&format!("not ({half})"));

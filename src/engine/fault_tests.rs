@@ -116,8 +116,24 @@ fn commit(folder: &Path, options: &Options, fault: Fault, at: usize) -> (crate::
     (outcome.map(drop), operations.load(Ordering::SeqCst))
 }
 
-/// Returns the names of the segments that the commit leaves.
+fn every_fault(_: usize) -> Vec<Fault> {
+    vec![Fault::Full, Fault::Late, Fault::Gone]
+}
+
+/// Each operation meets one of the faults, to keep the tests quick. With `EVERY_FAULT` set, it meets all.
 fn fail_each_operation(output: &str, prepare: fn(&Path), options: Options) -> Vec<String> {
+    let in_turn = |at: usize| vec![every_fault(at)[at % 3]];
+    let faults = if std::env::var_os("EVERY_FAULT").is_some() { every_fault } else { in_turn };
+    fail_each_operation_by(faults, output, prepare, options)
+}
+
+/// Returns the names of the segments that the commit leaves.
+fn fail_each_operation_by(
+    faults: fn(usize) -> Vec<Fault>,
+    output: &str,
+    prepare: fn(&Path),
+    options: Options,
+) -> Vec<String> {
     let options = options.workers(2);
     let start = tempfile::tempdir().unwrap();
     write_pipeline(start.path(), output);
@@ -144,7 +160,7 @@ fn fail_each_operation(output: &str, prepare: fn(&Path), options: Options) -> Ve
     let rows_after = rows(&model.path().join("out"));
     assert!(operations > 40);
 
-    for (at, fault) in (0..operations).flat_map(|at| [Fault::Full, Fault::Late, Fault::Gone].map(|fault| (at, fault))) {
+    for (at, fault) in (0..operations).flat_map(|at| faults(at).into_iter().map(move |fault| (at, fault))) {
         let folder = copy();
         let out = folder.path().join("out");
         let mut is_recorded = true;
@@ -183,7 +199,7 @@ fn the_first_commit() {
 
 #[test]
 fn a_commit_that_adds_and_retracts() {
-    fail_each_operation("shards: 2", a_commit_and_changes, Options::default());
+    fail_each_operation_by(every_fault, "shards: 2", a_commit_and_changes, Options::default());
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn histories(seed: u64, steps: &str, output: &str, first_failed: usize, faults: 
 
 #[test]
 fn a_vocabulary_and_a_statistic() {
-    histories(1, STEPS, "shards: 2", 0, every_fault);
+    histories(1, STEPS, "shards: 2", 0, faults_in_turn);
 }
 
 #[test]

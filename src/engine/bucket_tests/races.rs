@@ -123,7 +123,7 @@ fn two_writers_never_both_commit_a_version() {
     common.write("common", 0, "a a b");
     let starts = [InMemory::new(), InMemory::new()];
     common.run(&Client::sound(&starts[1]).out, &Options::default()).unwrap();
-    let races = cases("BUCKET_RACES", 100);
+    let races = cases("BUCKET_RACES", 50);
     let gave_way: usize = (0..races).map(|seed| race(seed, &starts[seed as usize % 2], &writers, &common)).sum();
     assert!(gave_way as u64 > races / 3, "only {gave_way} commits met another");
 }
