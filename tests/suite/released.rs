@@ -136,11 +136,13 @@ fn a_stored_grid_is_appended_to_as_its_release_did() {
     let found = tree(&project.path("out.zarr"));
     let expected = tree(&project.path("expected.zarr"));
     let chunks: Vec<&String> =
-        expected.keys().filter(|name| name.starts_with("state") && !name.contains("/.z")).collect();
+        expected.keys().filter(|name| name.starts_with("state") && !name.contains("/.")).collect();
     assert!(chunks.len() > 8);
     for name in chunks {
         assert!(found[name] == expected[name], "{name} differs");
     }
+    assert!(found["state/.shardmill"].starts_with(b"shardmill grid 2"));
+    assert_eq!(project.result("grid config.yaml -o out.zarr --append")["committed"], false);
 }
 
 #[test]
