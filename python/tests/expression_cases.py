@@ -1,6 +1,6 @@
 """Awkward rows, and random well-typed expressions over them, each as shardmill and as DuckDB has to be told it.
 
-DuckDB's form differs from ours only where `docs/expressions.md` lists a difference.
+DuckDB's form differs from ours only where `docs/reference/expressions.md` lists a difference.
 """
 
 import datetime as dt

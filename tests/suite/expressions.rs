@@ -351,8 +351,8 @@ fn lists_that_were_saved_as_text_are_read_by_a_cast() {
 #[test]
 fn the_reference_page_is_what_the_command_prints() {
     let (page, _) = Project::with_steps("").expect("functions", 0);
-    let kept = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/functions.md")).unwrap();
-    assert_eq!(page, kept, "write it again with `shardmill functions > docs/functions.md`");
+    let kept = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/functions.md")).unwrap();
+    assert_eq!(page, kept, "write it again with `shardmill functions > docs/reference/functions.md`");
 }
 
 #[test]

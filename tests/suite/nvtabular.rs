@@ -1,4 +1,4 @@
-//! The equivalents that `docs/nvtabular.md` gives for NVTabular's operators on schemas and on pairs of vectors.
+//! The equivalents that `docs/guides/nvtabular.md` gives for NVTabular's operators on schemas and on pairs of vectors.
 
 use serde_json::{Value, json};
 
