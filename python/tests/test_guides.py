@@ -1,4 +1,4 @@
-"""Runs the commands of the guides, compares what they print with what the pages show, and follows the manual's links."""
+"""Runs the guides, compares what they print with what they show, and follows the links of the manual."""
 
 import re
 import sys
