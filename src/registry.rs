@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use shardmill_base::config::{Node, Setting, Value};
 use shardmill_base::error::{Error, Result};
+use shardmill_base::shape::Key;
 
 use crate::sink::formats::dense::{dlrm, npy};
 use crate::sink::formats::parquet;
@@ -35,32 +36,32 @@ pub struct Registry {
 
 static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry { steps: Vec::new(), sources: Sources::new(TextSource::Either), formats: Vec::new() }
-        .step("bucketize", bucketize::parse)
-        .step("cast", cast::parse)
-        .step("categorify", categorify::parse)
-        .step("clip", clip::parse)
-        .step("copy", naming::parse_copy)
-        .step("derive", derive::parse)
-        .step("drop", naming::parse_drop)
-        .step("dropna", filter::parse_dropna)
-        .step("fill_median", fill_median::parse)
-        .step("fill_missing", fill_missing::parse)
-        .step("filter", filter::parse)
-        .step("hash_bucket", hashing::parse_bucket)
-        .step("hashed_cross", hashing::parse_cross)
-        .step("history", history::parse)
-        .step("join_external", join_external::parse)
-        .step("join_groupby", join_groupby::parse)
-        .step("list_slice", list_slice::parse)
-        .step("log", log::parse)
-        .step("normalize", normalize::parse_standard)
-        .step("normalize_min_max", normalize::parse_min_max)
-        .step("rename", naming::parse_rename)
-        .step("sample", sample::parse)
-        .step("sequence", sequence::parse)
-        .step("split_text", split_text::parse)
-        .step("target_encode", target_encode::parse)
-        .step("value_count", value_count::parse)
+        .builtin_step(bucketize::KEY, bucketize::parse)
+        .builtin_step(cast::KEY, cast::parse)
+        .builtin_step(categorify::KEY, categorify::parse)
+        .builtin_step(clip::KEY, clip::parse)
+        .builtin_step(naming::COPY, naming::parse_copy)
+        .builtin_step(derive::KEY, derive::parse)
+        .builtin_step(naming::DROP, naming::parse_drop)
+        .builtin_step(filter::DROPNA, filter::parse_dropna)
+        .builtin_step(fill_median::KEY, fill_median::parse)
+        .builtin_step(fill_missing::KEY, fill_missing::parse)
+        .builtin_step(filter::KEY, filter::parse)
+        .builtin_step(hashing::BUCKET, hashing::parse_bucket)
+        .builtin_step(hashing::CROSS, hashing::parse_cross)
+        .builtin_step(history::KEY, history::parse)
+        .builtin_step(join_external::KEY, join_external::parse)
+        .builtin_step(join_groupby::KEY, join_groupby::parse)
+        .builtin_step(list_slice::KEY, list_slice::parse)
+        .builtin_step(log::KEY, log::parse)
+        .builtin_step(normalize::STANDARD_KEY, normalize::parse_standard)
+        .builtin_step(normalize::MIN_MAX_KEY, normalize::parse_min_max)
+        .builtin_step(naming::RENAME, naming::parse_rename)
+        .builtin_step(sample::KEY, sample::parse)
+        .builtin_step(sequence::KEY, sequence::parse)
+        .builtin_step(split_text::KEY, split_text::parse)
+        .builtin_step(target_encode::KEY, target_encode::parse)
+        .builtin_step(value_count::KEY, value_count::parse)
         .source("parquet", ParquetSource)
         .source(TABLE_SOURCE, DeltaSource)
         .source("csv", TextSource::Csv)
@@ -74,7 +75,6 @@ static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
         })
         .format(dlrm::NAME, dlrm::traits(), dlrm::make)
         .format(npy::NAME, npy::traits(), npy::make);
-    registry.steps.iter_mut().for_each(|step| step.is_custom = false);
     registry.sources.mark_as_builtin();
     registry.formats.iter_mut().for_each(|format| format.is_custom = false);
     registry
@@ -94,8 +94,26 @@ impl Registry {
         parse: impl Fn(Setting) -> Result<Box<dyn Step>> + Send + Sync + 'static,
     ) -> Self {
         self.steps.retain(|other| other.name != name);
-        self.steps.push(RegisteredStep { name, parse: Arc::new(parse), is_custom: true });
+        self.steps.push(RegisteredStep { name, parse: Arc::new(parse), is_custom: true, options: None });
         self
+    }
+
+    fn builtin_step(mut self, key: Key, parse: fn(Setting) -> Result<Box<dyn Step>>) -> Self {
+        self.steps.push(RegisteredStep {
+            name: key.name,
+            parse: Arc::new(parse),
+            is_custom: false,
+            options: Some(key),
+        });
+        self
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &RegisteredStep> {
+        self.steps.iter()
+    }
+
+    pub(crate) fn format_names(&self) -> Vec<&'static str> {
+        self.formats.iter().map(|format| format.name).collect()
     }
 
     /// Adds a format of input files, for an input's `format`.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::shape::Key;
 use crate::wording::grouped;
 
 #[derive(Clone, Debug)]
@@ -239,6 +240,12 @@ impl<'a> Setting<'a> {
             });
         }
         Ok(Table { whole: self, entries: entries.into_iter().map(|(_, entry)| entry).collect() })
+    }
+
+    /// The same for keys that the schema has too.
+    #[doc(hidden)]
+    pub fn table_of(self, keys: &[Key]) -> Result<Table<'a>> {
+        self.table(&keys.iter().map(|key| key.name).collect::<Vec<_>>())
     }
 }
 

@@ -82,3 +82,12 @@ pub fn nanoseconds(time: SystemTime) -> i64 {
 pub fn digest_of(bytes: &[u8]) -> String {
     format!("{:032x}", xxhash_rust::xxh3::xxh3_128(bytes))
 }
+
+/// Makes the names in a folder last. Windows and some network file systems have no way to, and no need.
+pub fn sync_folder(folder: &std::path::Path) -> std::io::Result<()> {
+    use std::io::ErrorKind::{InvalidInput, Unsupported};
+    match std::fs::File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if cfg!(windows) || matches!(error.kind(), InvalidInput | Unsupported) => Ok(()),
+        other => other,
+    }
+}

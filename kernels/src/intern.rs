@@ -106,11 +106,15 @@ impl Interner {
             let bucket = self.buckets[self.home(hash)];
             select_unpredictable((bucket >> 32) as u32 == hash, (bucket as u32).saturating_sub(1), 0)
         };
-        let is_large = self.buckets.len() > CACHED;
+        // A small batch finds even a small table cold, since other columns' tables have been used since the last one.
+        let is_large = self.buckets.len() > CACHED || self.buckets.len() > 2 * keys.len();
         for index in start..end {
             if is_large && index + 2 * AHEAD < hashes.len() {
                 prefetch(&self.buckets[self.home(hashes[index + 2 * AHEAD])]);
                 self.keys.cells.get(likely_slot(hashes[index + AHEAD]) as usize).into_iter().for_each(prefetch);
+                if !self.keys.arena.is_empty() {
+                    self.keys.prefetch_value(likely_slot(hashes[index]) as usize);
+                }
             }
             let cell = keys.cells[index];
             let slot = likely_slot(hashes[index]);

@@ -6,7 +6,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::prefetch::prefetch;
+
 const INLINE: usize = 15;
+/// Room is made in advance for values of up to this length. The ranges may cover only a part of their buffer.
+const LONGEST_USUAL: usize = 256;
 const NULL: u8 = 0x40;
 const LONG: u8 = 0x80;
 const LENGTH_BYTES: usize = size_of::<u64>();
@@ -90,11 +94,27 @@ impl Keys {
 
     /// The values at `ranges` of one buffer, as Arrow lays out text.
     pub fn from_ranges(data: &[u8], ranges: impl ExactSizeIterator<Item = Range<usize>>) -> Self {
-        let mut arena = Vec::new();
+        /// For each length, the bits of a value that long, and the bits of its tag.
+        static MASKS: [(u128, u128); INLINE + 1] = {
+            let mut masks = [(0, 0); INLINE + 1];
+            let mut length = 0;
+            while length <= INLINE {
+                masks[length] = ((1 << (8 * length)) - 1, (length as u128) << 120);
+                length += 1;
+            }
+            masks
+        };
+        let are_long = data.len() > INLINE * ranges.len();
+        let mut arena = Vec::with_capacity(if are_long {
+            data.len().min(LONGEST_USUAL * ranges.len()) + LENGTH_BYTES * ranges.len()
+        } else {
+            0
+        });
         let cell = |range: Range<usize>| match data[range.start..].first_chunk() {
             // One wide load and a mask, where a copy of unknown length would be a call.
-            Some(window) if range.len() <= INLINE => {
-                Cell::new(u128::from_le_bytes(*window) & ((1 << (8 * range.len())) - 1), range.len() as u8)
+            Some(window) if range.end.wrapping_sub(range.start) <= INLINE => {
+                let (mask, tag) = MASKS[range.end - range.start];
+                Cell((u128::from_le_bytes(*window) & mask | tag).to_le_bytes())
             }
             _ => make_cell(&data[range], &mut arena),
         };
@@ -122,6 +142,7 @@ impl Keys {
     }
 
     /// Appends a value, or a null.
+    #[inline]
     pub fn push(&mut self, value: Option<&[u8]>) {
         self.cells.push(value.map_or(Cell::new(0, NULL), |value| make_cell(value, &mut self.arena)));
     }
@@ -203,9 +224,33 @@ impl Keys {
 
     /// The keys at `indices`.
     pub fn take(&self, indices: &[u32]) -> Self {
-        let mut arena = Vec::new();
-        let cells = indices.iter().map(|&index| self.copy_cell(index as usize, &mut arena)).collect();
-        Self { cells, arena }
+        if self.arena.is_empty() {
+            return Self {
+                cells: indices.iter().map(|&index| self.cells[index as usize]).collect(),
+                arena: Vec::new(),
+            };
+        }
+        /// A long value takes two trips to memory, for its cell and for its bytes. Each starts so many keys early.
+        const AHEAD: usize = 8;
+        // Growing the arena as it fills would copy it again and again.
+        let expected = self.arena.len() / self.len().max(1) * indices.len();
+        let mut arena = Vec::with_capacity(expected + expected / 8);
+        let cell = |(place, &index): (usize, &u32)| {
+            if let Some(&later) = indices.get(place + 2 * AHEAD) {
+                prefetch(&self.cells[later as usize]);
+                self.prefetch_value(indices[place + AHEAD] as usize);
+            }
+            self.copy_cell(index as usize, &mut arena)
+        };
+        Self { cells: indices.iter().enumerate().map(cell).collect(), arena }
+    }
+
+    /// Asks for the bytes of a long value, without waiting for them.
+    #[inline(always)]
+    pub(crate) fn prefetch_value(&self, index: usize) {
+        let Some(cell) = self.cells.get(index).filter(|cell| cell.tag() == LONG) else { return };
+        let start = (cell.halves().1 << 8 >> 8) as usize;
+        [start, start + 48].into_iter().filter_map(|at| self.arena.get(at)).for_each(prefetch);
     }
 
     /// Appends the key at `index` of `other`.
@@ -272,6 +317,13 @@ impl Keys {
         self.compare(index, other, other_index)
     }
 
+    /// Whether two keys are equal.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_same(&self, index: usize, other: &Self, other_index: usize) -> bool {
+        self.equals(index, other, other.cells[other_index])
+    }
+
     /// A key's first eight bytes, as a number that never sorts against [`order`](Self::order).
     #[doc(hidden)]
     #[inline]
@@ -306,10 +358,16 @@ impl Keys {
     pub(crate) fn word_at(&self, index: usize, skip: usize) -> u64 {
         let cell = self.cells[index];
         if cell.tag() != LONG {
+            if skip == 0 {
+                return cell.halves().0.swap_bytes();
+            }
             let value = u128::from_be_bytes(cell.0) & !0xff;
             return ((value << (8 * skip.min(INLINE))) >> 64) as u64;
         }
         let rest = self.long_value(cell).get(skip..).unwrap_or_default();
+        if let Some(word) = rest.first_chunk() {
+            return u64::from_be_bytes(*word);
+        }
         let mut word = [0; 8];
         word[..rest.len().min(8)].copy_from_slice(&rest[..rest.len().min(8)]);
         u64::from_be_bytes(word)
@@ -329,6 +387,7 @@ impl Keys {
     }
 }
 
+#[inline]
 fn make_cell(value: &[u8], arena: &mut Vec<u8>) -> Cell {
     if value.len() > INLINE {
         return store_long(value, xxh3_64(value), arena);

@@ -10,6 +10,7 @@ mod bucket;
 mod codes;
 mod counter;
 pub mod cuda;
+mod dictionary;
 mod exact;
 pub mod groups;
 pub mod history;
@@ -19,28 +20,40 @@ mod mapped;
 mod marks;
 mod moments;
 pub mod numeric;
+mod packed;
 pub mod packing;
 mod permute;
 mod prefetch;
 mod rank;
 mod selftest;
+mod sort;
 mod spread;
 mod sums;
 pub mod tuple;
+#[doc(hidden)]
+pub mod unpacking;
 
 pub use bucket::KeyEncoding;
 pub use codes::{Codes, scatter};
+#[doc(hidden)]
+pub use codes::{Width, scatter_with};
 pub use counter::{Counter, distinct};
+#[doc(hidden)]
+pub use dictionary::dictionary_array;
 pub use intern::Interner;
 pub use keys::Keys;
 #[doc(hidden)]
 pub use mapped::map_immutable;
 pub use marks::Marks;
 pub use moments::Moments;
+#[doc(hidden)]
+pub use packed::Packed;
 pub use permute::Permutation;
 #[doc(hidden)]
 pub use prefetch::prefetch;
 pub use rank::{merge_ranked, rank};
+#[doc(hidden)]
+pub use sort::sort_spread;
 pub use spread::Spread;
 pub use sums::Sums;
 

@@ -17,17 +17,21 @@ impl Marks {
 
     /// The first mark at `from` or after it, or else the end of the text. `from` lies past the mark given last.
     #[inline(always)]
-    pub fn next(&mut self, text: &[u8], mut from: usize) -> usize {
+    pub fn next(&mut self, text: &[u8], from: usize) -> usize {
+        // Marks are taken off the mask in turn. Shifting it by `from` would make each field wait for the one before.
         loop {
-            if from - self.base < 64 && self.mask >> (from - self.base) != 0 {
-                return from + (self.mask >> (from - self.base)).trailing_zeros() as usize;
+            while self.mask == 0 {
+                self.base = from.max(self.base + 64);
+                if self.base >= text.len() {
+                    return text.len();
+                }
+                self.mask = mask_at(text, self.base, self.delimiter);
             }
-            from = from.max(self.base + 64);
-            if from >= text.len() {
-                return text.len();
+            let mark = self.base + self.mask.trailing_zeros() as usize;
+            self.mask &= self.mask - 1;
+            if mark >= from {
+                return mark;
             }
-            self.base = from;
-            self.mask = mask_at(text, from, self.delimiter);
         }
     }
 }

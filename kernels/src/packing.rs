@@ -2,9 +2,6 @@
 
 use multiversion::multiversion;
 
-/// How many values go into a dictionary between looks at whether its table should grow.
-const STRIDE: usize = 512;
-
 /// The least and the greatest value.
 #[multiversion(targets = "simd")]
 pub fn bounds<T: Copy + Ord>(values: &[T]) -> Option<(T, T)> {
@@ -20,45 +17,61 @@ pub fn bounds<T: Copy + Ord>(values: &[T]) -> Option<(T, T)> {
 /// The distinct values in order of first appearance, and each row's index among them; or `None` if there are more than
 /// `limit`, which is below 65,536.
 pub fn dictionary<T: Copy + Default + Eq + Into<u64>>(values: &[T], limit: usize) -> Option<(Vec<T>, Vec<u16>)> {
-    let home = |value: T, bits: u32| {
-        let word: u64 = value.into();
-        ((word ^ word >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
-    };
-    // Entry 0 stands for an empty bucket.
-    let mut distinct = vec![T::default()];
+    /// Nearly every value is found at once among so many recent ones, which fit the second cache.
+    const MOST_RECENT: usize = 1 << 14;
+    let Some(&first) = values.first() else { return Some(Default::default()) };
+    let mut table = Entries::starting_with(first, limit.min(usize::from(u16::MAX)).min(values.len()))?;
+    let size = values.len().next_power_of_two().min(MOST_RECENT);
+    let mut recent = vec![(first, 0u16); size];
     let mut indices = vec![0; values.len()];
-    let mut buckets = Vec::new();
-    let mut bits = 0;
-    for (values, indices) in values.chunks(STRIDE).zip(indices.chunks_mut(STRIDE)) {
-        // Sparse, because a collision is a mispredicted branch.
-        if (distinct.len() + STRIDE) * 8 > buckets.len() && bits < 18 {
-            bits = (bits + 2).max(14);
-            buckets = vec![0u16; 1 << bits];
-            for (entry, &value) in distinct.iter().enumerate().skip(1) {
-                let mut at = home(value, bits);
-                while buckets[at] != 0 {
-                    at = (at + 1) & (buckets.len() - 1);
+    for (&value, index) in values.iter().zip(&mut indices) {
+        let slot = &mut recent[spread(value) & (size - 1)];
+        if slot.0 != value {
+            *slot = (value, table.index_of(value)?);
+        }
+        *index = slot.1;
+    }
+    Some((table.distinct, indices))
+}
+
+/// A hash whose low 18 bits are all well mixed.
+#[inline(always)]
+fn spread<T: Into<u64>>(value: T) -> usize {
+    let word: u64 = value.into();
+    ((word ^ word >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 46) as usize
+}
+
+/// The values of a dictionary, in a table with open addressing.
+struct Entries<T> {
+    distinct: Vec<T>,
+    /// An index plus one, or 0 in an empty bucket.
+    buckets: Vec<u16>,
+    limit: usize,
+}
+
+impl<T: Copy + Eq + Into<u64>> Entries<T> {
+    fn starting_with(first: T, limit: usize) -> Option<Self> {
+        let mut entries = Self { distinct: Vec::new(), buckets: vec![0; (2 * limit + 1).next_power_of_two()], limit };
+        entries.index_of(first).map(|_| entries)
+    }
+
+    /// `None` if the value is new and there is no room for it.
+    #[inline(never)]
+    fn index_of(&mut self, value: T) -> Option<u16> {
+        let mut at = spread(value);
+        loop {
+            at &= self.buckets.len() - 1;
+            match self.buckets[at] {
+                0 if self.distinct.len() == self.limit => return None,
+                0 => {
+                    self.distinct.push(value);
+                    self.buckets[at] = self.distinct.len() as u16;
                 }
-                buckets[at] = entry as u16;
+                entry if self.distinct[usize::from(entry - 1)] == value => return Some(entry - 1),
+                _ => at += 1,
             }
         }
-        for (&value, index) in values.iter().zip(indices) {
-            let mut at = home(value, bits);
-            *index = loop {
-                match buckets[at] {
-                    0 if distinct.len() > limit.min(usize::from(u16::MAX)) => return None,
-                    0 => {
-                        buckets[at] = distinct.len() as u16;
-                        distinct.push(value);
-                    }
-                    entry if distinct[usize::from(entry)] == value => break entry - 1,
-                    _ => at = (at + 1) & (buckets.len() - 1),
-                }
-            };
-        }
     }
-    distinct.remove(0);
-    Some((distinct, indices))
 }
 
 /// As [`dictionary`], but ascending and with no hashing, for values that lie from `low` to `high`. It takes time and

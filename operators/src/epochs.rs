@@ -17,6 +17,7 @@ use timely::progress::Timestamp;
 use timely::scheduling::Activator;
 
 use crate::memory::pace;
+use crate::phases::Phase;
 
 /// How long an operator works before it lets those downstream consume, and free, what it has made.
 const TURN: Duration = Duration::from_millis(2);
@@ -116,11 +117,13 @@ pub(crate) fn join_behind<'scope, T: Epoch, D: 'static, E: 'static, I: Iterator 
     mut logic: impl FnMut(&T, Vec<D>, Vec<E>) -> I + 'static,
 ) -> Batches<'scope, T, I::Item> {
     let scope = items.scope();
+    let phase = Phase::being_built();
     items.binary_frontier(other, Pipeline, Pipeline, name, |_, info| {
         let activator = Rc::new(scope.activator_for(info.address));
         let mut epochs = BTreeMap::new();
         let mut current: Option<(Capability<T>, I)> = None;
         move |(items, items_frontier), (others, others_frontier), output| {
+            phase.enter();
             items.for_each(|time, data| waiting_at(&mut epochs, &time).items.append(data));
             others.for_each(|time, data| waiting_at(&mut epochs, &time).others.append(data));
             let started = Instant::now();
@@ -156,11 +159,13 @@ pub fn one_at_a_time<'scope, T: Epoch, D: 'static, I: Iterator + 'static>(
     mut logic: impl FnMut(D) -> I + 'static,
 ) -> Batches<'scope, T, I::Item> {
     let scope = items.scope();
+    let phase = Phase::being_built();
     items.unary(Pipeline, name, |_, info| {
         let activator = Rc::new(scope.activator_for(info.address));
         let mut waiting = VecDeque::new();
         let mut current: Option<(Capability<T>, I)> = None;
         move |input, output| {
+            phase.enter();
             input.for_each(|time, data| waiting.extend(data.drain(..).map(|item| (capability_of(&time), item))));
             if current.is_none() {
                 current = waiting.pop_front().map(|(capability, item)| (capability, logic(item)));
@@ -202,8 +207,10 @@ impl<'scope, T: Epoch, D: 'static> Epochs<'scope, T, D> for Batches<'scope, T, D
         name: &str,
         mut logic: impl FnMut(&T, D, &mut Vec<R>) + 'static,
     ) -> Batches<'scope, T, R> {
+        let phase = Phase::being_built();
         self.unary(Pipeline, name, |_, _| {
             move |input, output| {
+                phase.enter();
                 input.for_each(|time, data| {
                     let capability = capability_of(&time);
                     let mut results = Vec::new();
@@ -225,8 +232,10 @@ impl<'scope, T: Epoch, D: 'static> Epochs<'scope, T, D> for Batches<'scope, T, D
         let (second, second_stream) = builder.new_output();
         let mut first = OutputBuilder::from(first);
         let mut second = OutputBuilder::from(second);
+        let phase = Phase::being_built();
         builder.build(|_| {
             move |_| {
+                phase.enter();
                 let mut first = first.activate();
                 let mut second = second.activate();
                 input.for_each(|time, data| {

@@ -29,6 +29,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod coded;
 mod deliver;
 mod epochs;
 mod groups;
@@ -37,6 +38,8 @@ mod keyed;
 mod memory;
 mod moments;
 mod order;
+#[doc(hidden)]
+pub mod phases;
 mod ranges;
 mod rounds;
 #[doc(hidden)]
@@ -72,6 +75,8 @@ pub mod stored {
     pub use crate::vocabulary::settle::{Recounted, Settled};
 }
 
+#[doc(hidden)]
+pub use self::coded::CodedColumn;
 pub use self::deliver::Deliver;
 pub use self::epochs::{Batches, Epoch, Epochs};
 pub use self::groups::{GroupBatch, GroupEntries, GroupListing, GroupTable, GroupUsage, SummarizeGroups, Summarized};

@@ -10,8 +10,10 @@ use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, DataType};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-const NUMBERS: [DataType; 6] =
-    [DataType::Int32, DataType::UInt32, DataType::Float32, DataType::Int64, DataType::UInt64, DataType::Float64];
+const NUMBERS: [DataType; 8] = {
+    use DataType::*;
+    [Int32, UInt32, Float32, Int64, UInt64, Float64, UInt8, UInt16]
+};
 
 #[derive(Serialize, Deserialize)]
 enum Wire<'a> {
@@ -40,11 +42,26 @@ pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
         .map_err(de::Error::custom)
 }
 
+/// The same for a single array.
+pub(crate) mod one {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(array: &ArrayRef, serializer: S) -> Result<S::Ok, S::Error> {
+        super::serialize(std::slice::from_ref(array), serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ArrayRef, D::Error> {
+        super::deserialize(deserializer)?.pop().ok_or_else(|| de::Error::custom("no array"))
+    }
+}
+
 fn to_wire(data: &ArrayData) -> Result<Wire<'_>, ArrowError> {
     let (Some(kind), rows) = (NUMBERS.iter().position(|number| number == data.data_type()), data.len()) else {
         return to_ipc(&make_array(data.clone())).map(Wire::Other);
     };
     let values = match data.data_type().primitive_width() {
+        Some(1) => data.buffer::<u8>(0)[..rows].into(),
+        Some(2) => data.buffer::<u16>(0)[..rows].to_byte_slice().into(),
         Some(4) => narrowed(&data.buffer::<u32>(0)[..rows]),
         _ => narrowed(&data.buffer::<u64>(0)[..rows]),
     };
@@ -79,10 +96,10 @@ fn from_wire(wire: Wire) -> Result<ArrayRef, ArrowError> {
     match wire {
         Wire::Numbers { kind, rows, values, valid } => {
             let data_type = NUMBERS.get(kind).ok_or_else(unknown)?;
-            let values = if data_type.primitive_width() == Some(4) {
-                widened::<u32>(&values, rows)
-            } else {
-                widened::<u64>(&values, rows)
+            let values = match data_type.primitive_width() {
+                Some(4) => widened::<u32>(&values, rows),
+                Some(8) => widened::<u64>(&values, rows),
+                _ => Buffer::from_slice_ref(&values),
             };
             let nulls = (!valid.is_empty()).then(|| NullBuffer::new(BooleanBuffer::new(valid.into(), 0, rows)));
             ArrayData::builder(data_type.clone()).len(rows).add_buffer(values).nulls(nulls).build().map(make_array)

@@ -108,3 +108,18 @@ def test_the_stubs_describe_the_module(project):
         [sys.executable, "-m", "mypy.stubtest", "shardmill._native"], capture_output=True, text=True
     )
     assert "Success" in checked.stdout, checked.stdout
+
+
+def test_a_profile_names_the_phases(project):
+    project.write("data/0", {"x": range(1000)})
+    Path("pipeline.json").write_text(json.dumps({**project.pipeline, "steps": [{"categorify": {"columns": "x"}}]}))
+    command = [sys.executable, "-m", "shardmill", "run", "pipeline.json", "--profile", "--workers=2"]
+    done = subprocess.run([*command, "--json"], capture_output=True, check=True)
+    profile = json.loads(done.stderr)
+    assert json.loads(done.stdout)["rows_read"] == 1000
+    assert {"open and plan", "read and count", "rank ids", "write shards", "publish"} <= {
+        phase["name"] for phase in profile["phases"]
+    }
+    assert all(0 < phase["busiest_cpu_seconds"] <= phase["cpu_seconds"] for phase in profile["phases"])
+    assert 0 <= profile["serial_share"] <= 1
+    assert "busiest thread" in subprocess.run(command, capture_output=True, check=True, text=True).stderr

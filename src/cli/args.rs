@@ -192,6 +192,9 @@ pub(super) enum Command {
     /// Print the operators and functions that expressions have, each with an example
     #[command(after_help = "Example:\n  shardmill functions | grep regexp")]
     Functions,
+    /// Print a JSON Schema of the pipeline file, by which editors complete and check it
+    #[command(after_help = "Example:\n  shardmill schema > .shardmill.schema.json")]
+    Schema,
     /// Print a script that completes commands and flags in a shell
     #[command(
         after_help = "Example:\n  shardmill completions bash > ~/.local/share/bash-completion/completions/shardmill"
@@ -229,6 +232,9 @@ pub(super) struct Update {
     /// Commit even if a check fails
     #[arg(long)]
     pub accept: bool,
+    /// Print each phase's wall time, its CPU time and the share of its busiest thread, to standard error
+    #[arg(long)]
+    pub profile: bool,
     /// Take out the rows of files that have gone, even under `on_missing: keep`
     #[arg(long)]
     pub drop_missing: bool,

@@ -101,6 +101,10 @@ impl Console {
         self.has_findings.store(true, Ordering::Relaxed);
     }
 
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
+
     pub fn message(&self, message: impl Display) {
         self.clear_bar();
         _ = writeln!(std::io::stderr(), "{}", printable(&message.to_string()));

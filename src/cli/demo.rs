@@ -6,7 +6,8 @@ use shardmill_base::error::{Error, IoContext, Result};
 use shardmill_base::wording::{counted, grouped};
 
 use super::console::Console;
-use crate::commands::{self, Demo, DemoColumn, clicks};
+use crate::commands::demo::PIPELINE;
+use crate::commands::{self, Demo, DemoColumn};
 use crate::options::Options;
 
 pub(super) fn demo(kept: Option<PathBuf>, options: &Options, console: &Console) -> Result<()> {
@@ -23,14 +24,14 @@ pub(super) fn demo(kept: Option<PathBuf>, options: &Options, console: &Console) 
     };
     let Demo { pipeline, output, days, runs: [first, second], columns } = commands::demo(folder, options)?;
     let command = format!("$ shardmill run {}", pipeline.display());
-    console.say(format!("Made {days} days of click logs, and this pipeline file:\n\n{}\n{command}", clicks::PIPELINE));
+    console.say(format!("Made {days} days of click logs, and this pipeline file:\n\n{PIPELINE}\n{command}"));
     console.summary(&output, &first);
     console.say(format!("\nDay {} arrives.\n\n{command}", days + 1));
     console.summary(&output, &second);
 
-    console.say(format!("\n{:<8}{:>12}{:>12}{:>8}", "column", "ids before", "ids after", "moved"));
+    console.say(format!("\n{:<18}{:>12}{:>12}{:>8}", "vocabulary", "ids before", "ids after", "moved"));
     for &DemoColumn { name, ids_before, ids_after, moved } in &columns {
-        console.say(format!("{name:<8}{:>12}{:>12}{moved:>8}", grouped(ids_before), grouped(ids_after)));
+        console.say(format!("{name:<18}{:>12}{:>12}{moved:>8}", grouped(ids_before), grouped(ids_after)));
     }
     let moved = columns.iter().map(|column| column.moved).sum();
     if moved > 0 {

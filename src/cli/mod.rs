@@ -9,6 +9,7 @@ mod gpu_check;
 mod grid;
 mod logs;
 mod metrics;
+mod profile;
 mod signals;
 mod status;
 mod table;
@@ -166,7 +167,9 @@ fn execute(
         Command::Run { update, rewrite } => {
             let pipeline = load(&update)?;
             let options = with_update(with_rewrite(options, &rewrite), &update);
-            report(&pipeline, &update, &commands::run(&pipeline, &options)?, console)?;
+            let summary = commands::run(&pipeline, &options)?;
+            profile::show(&options, console);
+            report(&pipeline, &update, &summary, console)?;
         }
         Command::Watch(arguments) => watch::watch(arguments, registry, options, console)?,
         Command::Status { dataset, html, version, check } => {
@@ -178,7 +181,10 @@ fn execute(
         Command::Verify { dataset } => verify::verify(&dataset, &options, console)?,
         Command::Fit { update } => {
             let pipeline = load(&update)?;
-            report(&pipeline, &update, &commands::fit(&pipeline, &with_update(options, &update))?, console)?;
+            let options = with_update(options, &update);
+            let summary = commands::fit(&pipeline, &options)?;
+            profile::show(&options, console);
+            report(&pipeline, &update, &summary, console)?;
         }
         Command::Transform { dataset, inputs, version, output } => {
             let options = versions::number(&dataset, version)?.into_iter().fold(options, Options::version);
@@ -193,6 +199,7 @@ fn execute(
         #[cfg(feature = "grid")]
         Command::Grid(arguments) => grid::grid(arguments, options, console)?,
         Command::Functions => console.file("page", &commands::functions()?),
+        Command::Schema => console.file("schema", &commands::schema(registry)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "shardmill", &mut script);
@@ -204,7 +211,8 @@ fn execute(
     Ok(())
 }
 
-fn with_update(options: Options, flags: &Update) -> Options {
+fn with_update(mut options: Options, flags: &Update) -> Options {
+    options.profiler = flags.profile.then(Default::default);
     options.dry_run(flags.dry_run).check(flags.check).accept(flags.accept).drop_missing(flags.drop_missing)
 }
 

@@ -1,33 +1,22 @@
-//! Made-up click logs, for the demo.
+//! Made-up click logs, for `demo` and `gpu-check`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray};
+use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMillisecondArray};
 use shardmill_base::error::{Error, IoContext, Result};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::sink::parquet::{Compression, Format};
 
-pub(crate) const PIPELINE: &str = "\
-version: 1
-inputs:
-  train: clicks/
-steps:
-  - fill_missing: {columns: [price, dwell_seconds], value: 0}
-  - log: {columns: [price, dwell_seconds]}
-  - normalize: {columns: [price, dwell_seconds], dtype: float32}
-  - categorify: {columns: [user, item, device], freq_threshold: 2, dtype: int32}
-output:
-  path: out
-  labels: [clicked]
-  shards: 2
-";
+/// The first of March 2026, in seconds since 1970.
+const FIRST_DAY: u64 = 1_772_323_200;
+const SECONDS_A_DAY: u64 = 86_400;
 
 /// Returns the file's path.
-pub(super) fn write_pipeline(folder: &Path) -> Result<PathBuf> {
+pub(super) fn write_pipeline(folder: &Path, text: &str) -> Result<PathBuf> {
     let file = folder.join("pipeline.yaml");
-    std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&file, PIPELINE)).doing("write", &file).map(|()| file)
+    std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&file, text)).doing("write", &file).map(|()| file)
 }
 
 pub(super) fn write_day(folder: &Path, number: u64, rows: u64) -> Result<()> {
@@ -45,8 +34,11 @@ fn day(day: u64, rows: u64) -> Result<Vec<u8>> {
         })
     };
     let long_tail = |draw: f64, values: u64| (values as f64).powf(draw) as i64;
-    let columns: [(&str, ArrayRef); 6] = [
-        ("clicked", Arc::new(Int32Array::from_iter_values(draws(0).map(|draw| i32::from(draw < 0.04))))),
+    let time = |row: u64| (1000 * (FIRST_DAY + (day - 1) * SECONDS_A_DAY) + 1000 * SECONDS_A_DAY * row / rows) as i64;
+    let event = |draw: f64| if draw < 0.04 { "click" } else { "view" };
+    let columns: [(&str, ArrayRef); 7] = [
+        ("time", Arc::new(TimestampMillisecondArray::from_iter_values((0..rows).map(time)))),
+        ("event", Arc::new(StringArray::from_iter_values(draws(0).map(event)))),
         (
             "price",
             Arc::new(
@@ -77,5 +69,6 @@ fn day(day: u64, rows: u64) -> Result<Vec<u8>> {
     ];
     let batch = RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))
         .map_err(Error::internal)?;
-    Format { schema: batch.schema(), compression: Compression::Snappy, repeats: true }.file_of(batch.columns().to_vec())
+    Format { schema: batch.schema(), compression: Compression::Snappy, repeats: true, statistics: false }
+        .file_of(batch.columns().to_vec())
 }

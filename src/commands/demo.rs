@@ -14,8 +14,27 @@ use crate::sink::metadata::categories::unique_path;
 use crate::source::{Found, InputFile, Wanted};
 
 const DAYS: u64 = 7;
-const ROWS_A_DAY: u64 = 100_000;
-const COLUMNS: [&str; 3] = ["user", "item", "device"];
+const ROWS_A_DAY: u64 = 50_000;
+const COLUMNS: [&str; 2] = ["user", "item_recent_items"];
+
+pub(crate) const PIPELINE: &str = "\
+inputs:
+  train: clicks/
+steps:
+  - derive: {clicked: \"event = 'click'\"}
+  - history:
+      key: user
+      time: time
+      features:
+        clicks_7d: {stat: count, window: 7d, where: clicked}
+        recent_items: {stat: list, of: item, last: 5, where: clicked}
+  - normalize: {columns: price}
+  - categorify: {columns: [user, [item, recent_items]]}
+output:
+  path: out
+  columns: [user, item, price, clicks_7d, recent_items, clicked]
+  labels: [clicked]
+";
 
 /// What [`demo`] did.
 #[derive(Clone, Debug, Serialize)]
@@ -37,7 +56,7 @@ pub struct Demo {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct DemoColumn {
-    /// The column's name.
+    /// The column's name, or that of the vocabulary which several share.
     pub name: &'static str,
     /// How many values had an id before.
     pub ids_before: u64,
@@ -56,7 +75,7 @@ pub fn demo(folder: impl AsRef<Path>, options: &Options) -> Result<Demo> {
             .with_remedy("remove it, or give the demo a new folder")
             .in_file(taken.display()));
     }
-    let file = clicks::write_pipeline(folder)?;
+    let file = clicks::write_pipeline(folder, PIPELINE)?;
     let pipeline = Pipeline::load(&file)?;
     let output = pipeline.output_folder();
     let vocabularies = || COLUMNS.iter().map(|column| vocabulary(output, column)).collect::<Result<Vec<_>>>();

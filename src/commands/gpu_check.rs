@@ -11,6 +11,23 @@ use crate::options::device::explain;
 use crate::options::{Device, Options};
 use crate::pipeline::Pipeline;
 
+/// Each of its steps but the first has a kernel.
+const PIPELINE: &str = "\
+inputs:
+  train: clicks/
+steps:
+  - derive: {clicked: \"event = 'click'\"}
+  - fill_missing: {columns: [price, dwell_seconds], value: 0}
+  - log: {columns: [price, dwell_seconds]}
+  - normalize: {columns: [price, dwell_seconds], dtype: float32}
+  - categorify: {columns: [user, item, device], freq_threshold: 2, dtype: int32}
+output:
+  path: out
+  columns: [clicked, price, dwell_seconds, user, item, device]
+  labels: [clicked]
+  shards: 2
+";
+
 const DAYS: u64 = 4;
 
 /// What [`gpu_check`] has measured.
@@ -71,7 +88,7 @@ fn whole_job(rows: u64, options: &Options) -> Result<JobFigures> {
     let folder = tempfile::tempdir().doing("create a folder in", &std::env::temp_dir())?;
     (1..=DAYS).try_for_each(|day| clicks::write_day(folder.path(), day, rows.div_ceil(DAYS)))?;
     let run = |device: Device| {
-        let pipeline = Pipeline::load(clicks::write_pipeline(folder.path())?)?;
+        let pipeline = Pipeline::load(clicks::write_pipeline(folder.path(), PIPELINE)?)?;
         let summary = crate::engine::run(&pipeline, &options.clone().device(device))?;
         let out = pipeline.output_folder();
         let shards = shards(pipeline.output_folder())?;

@@ -8,8 +8,8 @@
 //! # Ok::<(), shardmill::Error>(())
 //! ```
 
-pub(crate) mod clicks;
-mod demo;
+mod clicks;
+pub(crate) mod demo;
 mod export;
 mod gpu_check;
 #[cfg(feature = "grid")]
@@ -25,6 +25,7 @@ pub use self::gpu_check::{GpuCheck, GpuFigures, JobFigures, gpu_check};
 pub use self::grid::{grid, watch_grid};
 pub use crate::engine::{RolledBack, fit, rollback, run, watch};
 pub use crate::expr::functions;
+pub use crate::pipeline::schema;
 pub use crate::published::status::{
     ColumnStatus, FileStatus, Finding, HistoryStatus, SequenceStatus, SplitStatus, Status, VocabularyStatus, status,
     status_at,

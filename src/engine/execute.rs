@@ -83,7 +83,9 @@ impl Execution<'_> {
             }
             _ => {}
         }
+        options.begin_phase(Some("wait for the disk"));
         let outcome = if bad.is_empty() { collector.finish()? } else { Outcome::default() };
+        options.begin_phase(Some("publish"));
         if bad.is_empty() {
             let reads = commit_plan.reads.iter().enumerate();
             bad.extend(reads.filter_map(|(file, read)| Some((file, read.opened.found.check_unchanged().err()?))));

@@ -194,12 +194,17 @@ impl<'a> Leader<'a> {
 
     /// The record of an erasure names the shards that it has retired, whose folders may be named after an erased value.
     fn retire_record_of_erasure(&mut self) -> Result<()> {
-        let is_due = |state: &&State| {
+        let is_due = |state: &State| {
             state.erased_in == state.version && self.store.as_ref().is_some_and(Store::names_retired_partitions)
         };
-        let Some(state) = self.state.as_ref().filter(is_due) else { return Ok(()) };
+        if self.state.as_ref().is_some_and(is_due) { self.refresh(false, false) } else { Ok(()) }
+    }
+
+    /// Commits the last state again, with no new version. `export` and `copy` say what it brings up to date.
+    fn refresh(&mut self, export: bool, copy: bool) -> Result<()> {
+        let Some(state) = &self.state else { return Ok(()) };
         let planned = refresh::plan(self.pipeline, state, self.plan.clone());
-        match planned.and_then(|own| own.map(|own| self.commit(&own, false, false)).transpose()) {
+        match planned.and_then(|own| own.map(|own| self.commit(&own, export, copy)).transpose()) {
             Err(CommitError::Other(error)) => Err(error),
             _ => Ok(()),
         }
@@ -213,17 +218,11 @@ impl<'a> Leader<'a> {
         else {
             return Ok(());
         };
-        let state_lags = state.categories_lag;
-        let exported = refresh::plan(self.pipeline, state, self.plan.clone()).and_then(|commit_plan| {
-            commit_plan.map(|commit_plan| self.commit(&commit_plan, state_lags, true)).transpose()
-        });
-        match exported {
-            Err(CommitError::Other(error)) => Err(error),
-            _ => Ok(()),
-        }
+        self.refresh(state.categories_lag, true)
     }
 
     fn attempt(&mut self, export: bool) -> Result<Summary, CommitError> {
+        self.options.begin_phase(Some("open and plan"));
         let pipeline = self.pipeline;
         let mut warnings = Vec::new();
         let exclusions =

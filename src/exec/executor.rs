@@ -55,7 +55,7 @@ impl Executor {
             Some(followers) => Some(followers.start(&setup, work_folder, options)?),
             None => None,
         };
-        let workers = Workers::start(setup, Budget::new(options, work_folder), mesh)?;
+        let workers = Workers::start(setup, Budget::new(options, work_folder), mesh, options.profiler.clone())?;
         info!(workers = self.worker_count(options), processes = self.processes(), "started the workers");
         Ok(workers)
     }

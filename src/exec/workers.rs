@@ -7,21 +7,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
 use shardmill_base::error::{Error, ErrorKind, Result, panic_message};
 use shardmill_base::stop::STOP_CHECK;
-use shardmill_operators::Memory;
+use shardmill_operators::{Memory, phases};
 use timely::communication::WorkerGuards;
+use timely::dataflow::ProbeHandle;
 use timely::worker::Worker;
 
-use super::dataflow;
 use super::dataflow::context::Setup;
+use super::dataflow::{self, JobInput};
 use super::job::budget::Budget;
 use super::job::messages::{Failure, Job, Report};
+use super::job::queue::TaskQueue;
 use super::net::mesh::Mesh;
+use crate::options::profile::Profiler;
 use crate::options::{Options, device};
 
 /// One long-lived dataflow. An epoch cannot be taken back, so after a failure the workers are dropped.
 pub(crate) struct Workers {
     jobs: Sender<Job>,
-    /// The first worker's are those of the whole cluster. Any other reports here only its failure, and its GPU's warnings.
+    /// The leader's process gets those of the whole cluster. Any other gets only its own failures, and its GPUs' warnings.
     pub reports: Receiver<Report>,
     dismissed: Arc<AtomicBool>,
     mesh: Option<Mesh>,
@@ -30,7 +33,12 @@ pub(crate) struct Workers {
 
 impl Workers {
     /// With a mesh, they are joined to those of the other processes.
-    pub fn start(setup: Setup, budget: Budget, mut mesh: Option<Mesh>) -> Result<Self> {
+    pub fn start(
+        setup: Setup,
+        budget: Budget,
+        mut mesh: Option<Mesh>,
+        profiler: Option<Arc<Profiler>>,
+    ) -> Result<Self> {
         let (jobs, waiting_jobs) = unbounded();
         let (sent_reports, reports) = unbounded();
         let dismissed = Arc::new(AtomicBool::new(false));
@@ -40,16 +48,23 @@ impl Workers {
             Some(mesh) => mesh.allocators(count, &sent_reports),
             None => channels(count).try_build(),
         };
+        let tasks = Arc::new(TaskQueue::new(count));
         let seen = dismissed.clone();
         let gpus = budget.device.gpus(count)?;
         let work = move |worker: &mut Worker| {
             memory.join();
+            if let Some(profiler) = profiler.clone() {
+                phases::listen(move |phase| profiler.enter(Some(phase)));
+            }
             let gpu = gpus.iter().cycle().nth(worker.index());
             let warnings = sent_reports.clone();
             let joined =
                 gpu.map(|gpu| gpu.join(move |warning| _ = warnings.send(Report::DeviceWarning(warning)))).transpose();
             let serve = std::panic::AssertUnwindSafe(|| match &joined {
-                Ok(_) => serve(worker, &setup, &waiting_jobs, &sent_reports, &seen),
+                Ok(_) => {
+                    let ends = dataflow::build(worker, &setup, tasks.clone(), sent_reports.clone());
+                    serve(worker, ends, &waiting_jobs, &sent_reports, &seen, profiler.as_deref());
+                }
                 Err(fault) => _ = sent_reports.send(device::explain(fault).into()),
             });
             if let Err(payload) = std::panic::catch_unwind(serve) {
@@ -73,6 +88,7 @@ impl Workers {
         options: &Options,
         mut receive: impl FnMut(Report) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
+        options.begin_phase(None);
         _ = self.jobs.send(job);
         self.wake();
         loop {
@@ -117,8 +133,14 @@ fn channels(workers: usize) -> timely::CommunicationConfig {
     }
 }
 
-fn serve(worker: &mut Worker, setup: &Setup, jobs: &Receiver<Job>, reports: &Sender<Report>, dismissed: &AtomicBool) {
-    let (input, probe) = dataflow::build(worker, setup, reports.clone());
+fn serve(
+    worker: &mut Worker,
+    (input, probe): (JobInput, ProbeHandle<u64>),
+    jobs: &Receiver<Job>,
+    reports: &Sender<Report>,
+    dismissed: &AtomicBool,
+    profiler: Option<&Profiler>,
+) {
     // Only the first worker hears from the leader. The others get all they need through the dataflow.
     let mut input = Some(input);
     if worker.index() > 0 {
@@ -139,5 +161,8 @@ fn serve(worker: &mut Worker, setup: &Setup, jobs: &Receiver<Job>, reports: &Sen
             if is_last { input = None } else { open.advance_to(open.time() + 1) }
         }
         worker.step_or_park(None);
+        if let Some(profiler) = profiler {
+            profiler.enter(None);
+        }
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod cluster;
 pub(crate) mod device;
 mod hosts;
 pub(crate) mod machine;
+pub(crate) mod profile;
 pub(crate) mod reports;
 mod settings;
 

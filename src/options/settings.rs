@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use shardmill_base::stop::Stop;
 
+use super::profile::Profiler;
 use super::{Cluster, Device, Event, machine};
 
 pub(crate) const LEAST_MEMORY: u64 = 1 << 20;
@@ -30,6 +31,7 @@ pub struct Options {
     pub(crate) version: Option<u64>,
     pub(crate) dry_run: bool,
     pub(crate) stop: Stop,
+    pub(crate) profiler: Option<Arc<Profiler>>,
     listener: Option<Arc<Listener>>,
 }
 
@@ -131,6 +133,13 @@ impl Options {
 
     pub(crate) fn memory(&self) -> u64 {
         self.memory_limit.or_else(|| machine::MEMORY.map(|bytes| bytes / 5 * 4)).unwrap_or(1 << 50)
+    }
+
+    /// Tells `--profile` what the leader does from now on. With `None` it waits for the workers.
+    pub(crate) fn begin_phase(&self, phase: Option<&'static str>) {
+        if let Some(profiler) = &self.profiler {
+            profiler.enter_as_leader(phase);
+        }
     }
 
     pub(crate) fn tell(&self, event: Event) {

@@ -4,9 +4,22 @@ use std::collections::BTreeMap;
 
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::model::state::LENGTHS_STEP;
 use crate::steps::{BoundSql, Column, Program, Slot, Sql};
+
+pub(super) const KEYS: &[Key] = &[
+    Key::optional("min_rows", Shape::Count, "The fewest rows that a commit may add."),
+    Key::optional("max_null_rate", Shape::Map(&Shape::Number), "For each input column, the greatest share of nulls."),
+    Key::optional("max_new_ids", Shape::Map(&Shape::Count), "For each vocabulary, the most new ids."),
+    Key::optional(
+        "max_drift",
+        Shape::Map(&Shape::Number),
+        "For each fitted column, how many standard deviations its mean may move.",
+    ),
+    Key::optional("expect", Shape::TEXTS, "SQL conditions that every row must pass."),
+];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Checks {
@@ -32,7 +45,7 @@ pub(crate) struct BoundChecks {
 
 impl Checks {
     pub fn parse(setting: Setting) -> Result<Self> {
-        let options = setting.table(&["min_rows", "max_null_rate", "max_new_ids", "max_drift", "expect"])?;
+        let options = setting.table_of(KEYS)?;
         let by_name = |key: &str, read: &dyn Fn(Setting) -> Result<f64>| -> Result<Vec<(Node, f64)>> {
             let Some(limits) = options.get(key) else { return Ok(Vec::new()) };
             let entries = limits.entries().map_err(|_| limits.must_be("a mapping from columns to their limits"))?;

@@ -7,12 +7,25 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::Field;
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 use shardmill_base::signature::signature;
 
 use crate::steps::{
     BoundSql, Column, Conditions, DRAWS, Drawer, KeyShape, KeyUse, Listed, Predicate, Selector, Slot, Sql, Tests,
     hashes, row_hashes,
 };
+
+pub(super) const KEYS: &[Key] = &[
+    Key::optional("key", Selector::SHAPE, "Columns whose hash decides a row's split."),
+    Key::optional("seed", Shape::Count, "Deals the rows or the keys out differently."),
+    Key::optional("fractions", Shape::Map(&Shape::Number), "The share of each split. They add up to 1."),
+    Key::optional("column", Shape::Text, "A column or an expression whose value decides, with `ranges`."),
+    Key::optional(
+        "ranges",
+        Shape::Map(&Shape::List(&Shape::Any)),
+        "For each split, its first and its last value, with null for an open end.",
+    ),
+];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) enum Division {
@@ -27,7 +40,7 @@ pub(crate) enum Division {
 impl Division {
     /// Also returns the names of the splits.
     pub fn parse(setting: Setting) -> Result<(Self, Vec<Node>)> {
-        let options = setting.table(&["key", "seed", "fractions", "column", "ranges"])?;
+        let options = setting.table_of(KEYS)?;
         let (division, parts) = match ["key", "fractions", "column", "ranges"].map(|key| options.get(key)) {
             [_, Some(fractions), None, None] => {
                 let key = options.read("key", Selector::parse)?;

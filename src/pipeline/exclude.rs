@@ -3,9 +3,15 @@
 use arrow_schema::Schema;
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::model::type_name::type_name;
 use crate::steps::{Program, Slot};
+
+pub(super) const KEYS: &[Key] = &[
+    Key::required("column", Shape::Text, "The input column whose values are erased."),
+    Key::required("path", Shape::TEXTS, "A table that has those values in a column of that name."),
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Exclude {
@@ -33,7 +39,7 @@ impl Exclude {
             if !item.is_map() {
                 return Err(item.must_be("a column and a path, such as `{column: user, path: erased/}`"));
             }
-            let options = item.table(&["column", "path"])?;
+            let options = item.table_of(KEYS)?;
             let column = options.require("column")?;
             let paths = options.require("path")?.items().into_iter().map(|path| path.text().map(str::to_owned));
             let own = Self {

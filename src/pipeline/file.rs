@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 use shardmill_base::signature::signature;
 use shardmill_base::yaml;
 
-use super::checks::Checks;
+use super::checks::{self, Checks};
 use super::exclude::Exclude;
 use super::inputs::{self, Input, Split};
 use super::names::Names;
@@ -19,7 +20,18 @@ use crate::model::state::{State, StepVersion};
 use crate::registry::Registry;
 use crate::steps::{NamedStep, Needs};
 
-const KEYS: [&str; 6] = ["version", "inputs", "fit", "checks", "steps", "output"];
+pub(super) const KEYS: &[Key] = &[
+    Key::optional("version", Shape::Count, "The version of this file's format, which is 1."),
+    Key::required(
+        "inputs",
+        Shape::Map(&Shape::Either(&[Shape::TEXTS, Shape::Defined("input")])),
+        "The name of each split, with its files.",
+    ),
+    Key::optional("fit", Shape::TEXTS, "The splits that fitted steps learn from. Default: `train`, or else all."),
+    Key::optional("checks", Shape::Table(checks::KEYS), "What must hold of the rows that a commit adds."),
+    Key::optional("steps", Shape::List(&Shape::Defined("step")), "What to compute, in order."),
+    Key::required("output", Shape::Table(output::KEYS), "What to write."),
+];
 
 /// A pipeline file, read and checked as far as it can be without the data.
 #[derive(Clone, Debug)]
@@ -107,7 +119,7 @@ impl Pipeline {
 
     fn read(text: &str, name: &str, folder: &Path, names: Names, versions: &[StepVersion]) -> Result<Self> {
         let document = yaml::parse(text, name)?;
-        let top = Setting { key: "the pipeline", node: &document }.table(&KEYS)?;
+        let top = Setting { key: "the pipeline", node: &document }.table_of(KEYS)?;
         if let Some(version) = top.get("version")
             && version.whole(1..=1).is_err()
         {
@@ -165,7 +177,7 @@ fn parse_steps(setting: Setting, names: Names, versions: &[StepVersion]) -> Resu
 pub(crate) fn stored_inputs(text: &str) -> Vec<Input> {
     let read = || -> Result<Vec<Input>> {
         let document = yaml::parse(text, "the stored pipeline")?;
-        let top = Setting { key: "the pipeline", node: &document }.table(&KEYS)?;
+        let top = Setting { key: "the pipeline", node: &document }.table_of(KEYS)?;
         let names = Names { registry: &Registry::default(), is_stored: true };
         let (mut inputs, _) = inputs::parse(top.require("inputs")?, top.get("fit"), names)?;
         let steps = top.get("steps").map(Setting::items).unwrap_or_default();

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape, names};
 
-use super::division::Division;
-use super::exclude::Exclude;
+use super::division::{self, Division};
+use super::exclude::{self, Exclude};
 use super::names::Names;
 use crate::source::{CsvOptions, ReadOptions, Window};
 use crate::steps::history::event_input_name;
@@ -14,22 +15,34 @@ use crate::steps::{Conditions, EVENT_INPUT_KEYS, EventInput, NamedStep};
 
 pub(crate) const MOST_SPLITS: usize = 4096;
 
-const KEYS: [&str; 11] = [
-    "path",
-    "format",
-    "csv",
-    "filters",
-    "split",
-    "window",
-    "ready",
-    "on_missing",
-    "on_bad_file",
-    "optional_columns",
-    "exclude",
+pub(super) const KEYS: &[Key] = &[
+    Key::required("path", Shape::TEXTS, "A file, a folder, a glob, a URL, or a list of them."),
+    Key::optional("format", Shape::Defined("source"), "The format of the files. It is detected if left out."),
+    Key::optional("csv", CsvOptions::SHAPE, "How to read CSV, where that cannot be detected."),
+    Key::optional("filters", Conditions::SHAPE, "What a row must pass."),
+    Key::optional("split", Shape::Table(division::KEYS), "Divides the rows among several splits."),
+    Key::optional("window", Window::SHAPE, "Keeps only the latest files in the dataset."),
+    Key::optional("ready", Shape::Text, "A marker file, such as `_SUCCESS`. A folder without it is not read."),
+    Key::optional(
+        "on_missing",
+        Shape::Choice(|| names(&ON_MISSING)),
+        "What to do when a file has gone. Default: `retract`.",
+    ),
+    Key::optional("on_bad_file", Shape::Choice(|| names(&ON_BAD_FILE)), "What to do with a file that cannot be read."),
+    Key::optional("optional_columns", Shape::TEXTS, "Columns that are null in the files that lack them."),
+    Key::optional(
+        "exclude",
+        Shape::OneOrMore(&Shape::Table(exclude::KEYS)),
+        "Values whose rows are erased, and never come in again.",
+    ),
 ];
 
 /// Names in the output folder that a split's folder cannot take.
 const RESERVED: [&str; 5] = ["categories", "manifest.json", "stats.json", "dataset_info.json", "model_size.json"];
+
+const ON_MISSING: [(&str, OnMissing); 2] = [("retract", OnMissing::Retract), ("keep", OnMissing::Keep)];
+
+const ON_BAD_FILE: [(&str, OnBadFile); 2] = [("fail", OnBadFile::Fail), ("skip", OnBadFile::Skip)];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Split {
@@ -175,7 +188,7 @@ fn check_split_name(name: &str, at: &Node) -> Result<()> {
 }
 
 fn parse_input(key: &Node, setting: Setting, splits: &mut Vec<Split>, known: Names) -> Result<Input> {
-    let (mut input, names) = read_input(key, setting, &KEYS, known)?;
+    let (mut input, names) = read_input(key, setting, KEYS, known)?;
     input.splits = names.iter().map(|name| add_split(name, splits)).collect::<Result<_>>()?;
     Ok(input)
 }
@@ -184,7 +197,7 @@ fn parse_input(key: &Node, setting: Setting, splits: &mut Vec<Split>, known: Nam
 pub(super) fn of_steps<'a>(steps: impl IntoIterator<Item = &'a NamedStep>, known: Names) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
     for EventInput { setting, needs } in steps.into_iter().filter_map(|step| step.needs.events.as_deref()) {
-        let (mut input, _) = read_input(setting, Setting { key: "events", node: setting }, &EVENT_INPUT_KEYS, known)?;
+        let (mut input, _) = read_input(setting, Setting { key: "events", node: setting }, EVENT_INPUT_KEYS, known)?;
         input.name = event_input_name(inputs.len());
         input.reading.number_columns.clone_from(&needs.number_columns);
         input.event_columns = Some(needs.columns.iter().cloned().collect());
@@ -194,7 +207,7 @@ pub(super) fn of_steps<'a>(steps: impl IntoIterator<Item = &'a NamedStep>, known
 }
 
 /// Also returns the names of its splits. `keys` are the options that it may have.
-fn read_input(key: &Node, setting: Setting, keys: &[&str], known: Names) -> Result<(Input, Vec<Node>)> {
+fn read_input(key: &Node, setting: Setting, keys: &[Key], known: Names) -> Result<(Input, Vec<Node>)> {
     let mut names = vec![key.clone()];
     let mut input = Input {
         name: setting.key.to_owned(),
@@ -215,7 +228,7 @@ fn read_input(key: &Node, setting: Setting, keys: &[&str], known: Names) -> Resu
     };
     let mut paths = setting;
     if setting.is_map() {
-        let options = setting.table(keys)?;
+        let options = setting.table_of(keys)?;
         paths = options.require("path")?;
         input.reading.format = options.read("format", |format| known.source(format))?.flatten();
         input.reading.csv = options.read("csv", CsvOptions::parse)?.unwrap_or_default();
@@ -230,12 +243,9 @@ fn read_input(key: &Node, setting: Setting, keys: &[&str], known: Names) -> Resu
             input.optional_columns.push(name.text()?.to_owned());
         }
         input.excludes = options.read("exclude", Exclude::parse_all)?.unwrap_or_default();
-        let on_missing = options.read("on_missing", |choice| {
-            choice.choice(&[("retract", OnMissing::Retract), ("keep", OnMissing::Keep)])
-        })?;
+        let on_missing = options.read("on_missing", |choice| choice.choice(&ON_MISSING))?;
         input.on_missing = on_missing.unwrap_or(OnMissing::Retract);
-        input.on_bad_file = options
-            .read("on_bad_file", |choice| choice.choice(&[("fail", OnBadFile::Fail), ("skip", OnBadFile::Skip)]))?;
+        input.on_bad_file = options.read("on_bad_file", |choice| choice.choice(&ON_BAD_FILE))?;
     }
     let path = |item: Setting| match item.node.text() {
         Some(text) if !text.is_empty() => Ok(text.to_owned()),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use shardmill_base::config::{Node, Setting, Table};
 use shardmill_base::error::Result;
 use shardmill_base::remote::{Object, is_url};
+use shardmill_base::shape::{Key, Shape, names};
 
 use super::inputs::{Split, find_split};
 use super::names::Names;
@@ -17,6 +18,56 @@ use crate::source::resolve;
 use crate::steps::Selector;
 
 const MOST_SHARDS: u64 = 1_000_000;
+
+const SEED_KEYS: &[Key] = &[Key::required("seed", Shape::Count, "The seed of the shuffle.")];
+
+const SPLIT_KEYS: &[Key] = &[
+    Key::optional(
+        "shuffle",
+        Shape::Either(&[Shape::Flag, Shape::Table(SEED_KEYS)]),
+        "Whether the rows are mixed, which is the default, or the seed to mix them by.",
+    ),
+    Key::optional("shards", Shape::Count, "How many shards each commit writes for a split."),
+    Key::optional("shard_size", Shape::Text, "The size of a shard before compression, such as `256MiB`."),
+];
+
+const DUPLICATES: [(&str, bool); 2] = [("error", false), ("ignore", true)];
+
+pub(super) const KEYS: &[Key] = &[
+    Key::required("path", Shape::Text, "The output folder, or a URL in a bucket."),
+    Key::optional("format", Shape::OneOrMore(&Shape::Defined("sink")), "The format of the shards. Default: `parquet`."),
+    Key::optional("columns", Selector::SHAPE, "The columns to write, in order. Default: all."),
+    Key::optional("labels", Selector::SHAPE, "What the model predicts."),
+    Key::optional("cats", Selector::SHAPE, "The categorical columns, if not as the steps have it."),
+    Key::optional("conts", Selector::SHAPE, "The continuous columns, if not as the steps have it."),
+    Key::optional("tags", Shape::Map(&Selector::SHAPE), "Tags for Merlin's schema, each with its columns."),
+    Key::optional(
+        "shuffle",
+        Shape::Either(&[Shape::Flag, Shape::Table(SEED_KEYS)]),
+        "Whether the rows are mixed, which is the default, or the seed to mix them by.",
+    ),
+    Key::optional("key", Shape::Text, "An input column that identifies a row, and orders the rows as TFDS does."),
+    Key::optional(
+        "duplicates",
+        Shape::Choice(|| names(&DUPLICATES)),
+        "What to do with two rows that have the same key. Default: `error`.",
+    ),
+    Key::optional("shards", Shape::Count, "How many shards each commit writes for a split."),
+    Key::optional("shard_size", Shape::Text, "The size of a shard before compression, such as `256MiB`."),
+    Key::optional("partition_by", Selector::SHAPE, "Columns to write as hive folders."),
+    Key::optional(
+        "compression",
+        Shape::Choice(|| names(&Compression::NAMES)),
+        "Parquet's compression. Default: `snappy`.",
+    ),
+    Key::optional("name", Shape::Text, "The dataset's name in the formats of TFDS."),
+    Key::optional(
+        "splits",
+        Shape::Map(&Shape::Table(SPLIT_KEYS)),
+        "Another shuffle or number of shards for some splits.",
+    ),
+    Key::optional("retain", Shape::Text, "How long old versions are kept. Default: `1h`."),
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Output {
@@ -67,25 +118,7 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path, names: Na
     if !setting.is_map() {
         return Err(setting.must_be("a mapping, such as `{path: out}`"));
     }
-    let options = setting.table(&[
-        "path",
-        "format",
-        "columns",
-        "labels",
-        "cats",
-        "conts",
-        "tags",
-        "shuffle",
-        "key",
-        "duplicates",
-        "shards",
-        "shard_size",
-        "partition_by",
-        "compression",
-        "name",
-        "splits",
-        "retain",
-    ])?;
+    let options = setting.table_of(KEYS)?;
     let path = options.require("path")?;
     let written = path.text()?;
     if written.is_empty() || (written.contains("://") && !is_url(written)) {
@@ -117,7 +150,7 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path, names: Na
     let mut split_sharding = BTreeMap::new();
     for (name, split) in options.read("splits", Setting::entries)?.unwrap_or_default() {
         find_split(split.key, name, splits)?;
-        let own = parse_sharding(&split.table(&["shuffle", "shards", "shard_size"])?, sharding, key.is_some())?;
+        let own = parse_sharding(&split.table_of(SPLIT_KEYS)?, sharding, key.is_some())?;
         split_sharding.insert(split.key.to_owned(), own);
     }
     let tag = |(_, columns): (&Node, Setting)| Ok((columns.key.to_owned(), Selector::parse(columns)?));
@@ -134,8 +167,7 @@ pub(super) fn parse(setting: Setting, splits: &[Split], folder: &Path, names: Na
         name: options.read("name", name)?.unwrap_or("dataset".to_owned()),
         orders_by_key: key.is_some(),
         key,
-        ignores_duplicates: options.read("duplicates", |own| own.choice(&[("error", false), ("ignore", true)]))?
-            == Some(true),
+        ignores_duplicates: options.read("duplicates", |own| own.choice(&DUPLICATES))? == Some(true),
         partition_by: partition_by.map(Selector::parse).transpose()?,
         columns: options.read("columns", Selector::parse)?,
         labels: options.read("labels", Selector::parse)?,
@@ -169,7 +201,7 @@ fn parse_sharding(options: &Table, default: Sharding, is_keyed: bool) -> Result<
         Err(_) if is_keyed => Err(shuffle
             .error("with `key`, the keys alone decide the order")
             .with_remedy("leave out the `seed`, or the `key`")),
-        Err(_) => shuffle.table(&["seed"])?.require("seed")?.whole(0..=u64::MAX).map(Some),
+        Err(_) => shuffle.table_of(SEED_KEYS)?.require("seed")?.whole(0..=u64::MAX).map(Some),
     };
     let count = match (options.get("shards"), options.get("shard_size")) {
         (Some(_), Some(size)) => {

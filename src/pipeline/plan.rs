@@ -230,6 +230,7 @@ impl Plan {
                 field: events.schema.fields()[slot].clone(),
                 required: true,
                 as_dictionary: false,
+                as_codes: false,
             };
             let tested = (0..events.schema.fields().len()).filter(|&slot| is_tested(slot));
             let slots: BTreeSet<Slot> = events.read_columns().chain(tested).collect();
@@ -237,8 +238,8 @@ impl Plan {
         }
         let selection = input.map(|input| &self.selections[input]);
         let wanted = |(slot, (field, uses)): (Slot, (&FieldRef, &Uses))| {
-            let selects = selection.is_some_and(|(_, selection)| selection.reads(slot) || self.key == Some(slot))
-                || is_tested(slot);
+            let divides = selection.is_some_and(|(_, selection)| selection.reads(slot) || self.key == Some(slot));
+            let selects = divides || is_tested(slot);
             let is_evaluated = input.is_some() && self.checks.evaluates(slot);
             let is_checked = is_evaluated || (input.is_some() && self.checks.max_null_rate.contains_key(&slot));
             let required = match selection {
@@ -249,7 +250,8 @@ impl Plan {
             let wanted = Wanted {
                 field: field.clone(),
                 required,
-                as_dictionary: uses.only_to_encode && !selects && !is_evaluated,
+                as_dictionary: uses.only_to_encode && !divides && !is_evaluated,
+                as_codes: false,
             };
             (selects || is_checked || uses.by_a_node || (uses.written && for_writing)).then_some((slot, wanted))
         };

@@ -12,6 +12,7 @@ use crate::model::lists::arrow_error;
 pub struct OutputRows<'a> {
     schema: &'a SchemaRef,
     rows: usize,
+    pub(crate) is_shuffled: bool,
     gather: &'a dyn Fn(usize) -> Result<ArrayRef>,
     /// Empty unless several sinks will ask for the same columns.
     gathered: Vec<OnceCell<Result<ArrayRef>>>,
@@ -19,7 +20,7 @@ pub struct OutputRows<'a> {
 
 impl<'a> OutputRows<'a> {
     pub(crate) fn new(schema: &'a SchemaRef, rows: usize, gather: &'a dyn Fn(usize) -> Result<ArrayRef>) -> Self {
-        Self { schema, rows, gather, gathered: Vec::new() }
+        Self { schema, rows, is_shuffled: false, gather, gathered: Vec::new() }
     }
 
     /// From now on each column is gathered only once, and kept.

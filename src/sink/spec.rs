@@ -60,6 +60,6 @@ impl OutputSpec {
     }
 
     pub(crate) fn parquet(&self) -> parquet::Format {
-        parquet::Format { schema: self.file_schema(), compression: self.compression, repeats: true }
+        parquet::Format { schema: self.file_schema(), compression: self.compression, repeats: true, statistics: false }
     }
 }

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::FieldRef;
+use arrow_schema::{DataType, FieldRef};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shardmill_base::error::Result;
+use shardmill_operators::CodedColumn;
 
 /// A batch of this many rows keeps a column in the second cache, and still repeats most of its values.
 pub(crate) const BATCH_ROWS: u64 = 1 << 18;
@@ -62,6 +63,8 @@ pub struct Wanted {
     pub(crate) required: bool,
     /// It may come as a dictionary, where the file holds it as one.
     pub(crate) as_dictionary: bool,
+    /// It may also come as a dictionary that suits `CodedColumn`. Numbers may do so even without `as_dictionary`.
+    pub(crate) as_codes: bool,
 }
 
 impl Wanted {
@@ -71,7 +74,16 @@ impl Wanted {
     }
 
     pub(crate) fn plain(field: FieldRef) -> Self {
-        Self { field, required: true, as_dictionary: false }
+        Self { field, required: true, as_dictionary: false, as_codes: false }
+    }
+
+    /// Whether a reader's array for it is in the form that `as_codes` allows.
+    pub(crate) fn is_coded_in(&self, array: &ArrayRef) -> bool {
+        let wanted = self.field.data_type();
+        let has_type = || matches!(array.data_type(), DataType::Dictionary(_, values) if **values == *wanted);
+        let is_allowed =
+            wanted.is_numeric() || (self.as_dictionary && matches!(wanted, DataType::Utf8 | DataType::Binary));
+        self.as_codes && is_allowed && CodedColumn::suits(array) && has_type()
     }
 }
 

@@ -144,7 +144,8 @@ impl Columns {
         if self.dates.contains_key(name) {
             field = field.with_data_type(DataType::Utf8);
         }
-        Some(Wanted { field: Arc::new(field), ..wanted.clone() })
+        let as_codes = wanted.as_codes && field.data_type() == wanted.field.data_type();
+        Some(Wanted { field: Arc::new(field), as_codes, ..wanted.clone() })
     }
 
     /// A wanted column of a batch that the reader has given. `own` is the reader's array for it, if it has one.
@@ -170,7 +171,7 @@ impl Columns {
                 None if marks::holds_integers(field) && *field.data_type() == DataType::Utf8 => {
                     conform(array.clone(), field).map(|texts| with_plain_integers(&texts))
                 }
-                None if is_wanted_dictionary => Ok(array.clone()),
+                None if is_wanted_dictionary || wanted.is_coded_in(array) => Ok(array.clone()),
                 None => conform(array.clone(), field),
             };
         }

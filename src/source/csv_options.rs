@@ -4,12 +4,29 @@ use arrow_schema::DataType;
 use encoding_rs::Encoding;
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape, names};
 
 use crate::model::dates::DateFormat;
 use crate::model::schema::NAMED_TYPES;
 use crate::model::type_name::type_name;
 
 const MOST_HEADER_ROWS: u64 = 100;
+
+const DECIMAL_MARKS: [(&str, u8); 2] = [(".", b'.'), (",", b',')];
+
+const KEYS: &[Key] = &[
+    Key::optional("delimiter", Shape::Text, "What divides the fields."),
+    Key::optional("header", Shape::Flag, "Whether the first row has the names."),
+    Key::optional("names", Shape::OneOrMore(&Shape::Any), "The names of the columns, in order."),
+    Key::optional("types", Shape::Map(&Shape::Text), "The types of some columns."),
+    Key::optional("null_values", Shape::OneOrMore(&Shape::Any), "Words that stand for null."),
+    Key::optional("decimal", Shape::Choice(|| names(&DECIMAL_MARKS)), "The decimal mark."),
+    Key::optional("encoding", Shape::Text, "The text's encoding, such as `shift_jis`."),
+    Key::optional("skip_rows", Shape::Count, "How many lines to pass over at the top."),
+    Key::optional("quotes", Shape::Flag, "Whether a quote starts a quoted field."),
+    Key::optional("header_rows", Shape::Count, "How many rows the header has."),
+    Key::optional("dates", Shape::Map(&Shape::Text), "How some columns write their dates, such as `%d/%m/%Y`."),
+];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CsvOptions {
@@ -29,20 +46,10 @@ pub(crate) struct CsvOptions {
 }
 
 impl CsvOptions {
+    pub const SHAPE: Shape = Shape::Table(KEYS);
+
     pub fn parse(setting: Setting) -> Result<Self> {
-        let options = setting.table(&[
-            "delimiter",
-            "header",
-            "names",
-            "types",
-            "null_values",
-            "decimal",
-            "encoding",
-            "skip_rows",
-            "quotes",
-            "header_rows",
-            "dates",
-        ])?;
+        let options = setting.table_of(KEYS)?;
         // A bare `null` among them is meant as the word.
         let words = |list: Setting| {
             list.items().iter().map(|word| word.node.text().unwrap_or("null").to_owned()).collect::<Vec<_>>()
@@ -73,7 +80,7 @@ impl CsvOptions {
                 .map(|(name, kind)| Ok((name.clone(), column_type(kind)?)))
                 .collect::<Result<_>>()?,
             null_values: options.get("null_values").map(words),
-            decimal: options.read("decimal", |decimal| decimal.choice(&[(".", b'.'), (",", b',')]))?,
+            decimal: options.read("decimal", |decimal| decimal.choice(&DECIMAL_MARKS))?,
             encoding: options.read("encoding", encoding)?,
             skip_rows: options.read("skip_rows", |rows| rows.whole(0..=10_000))?.map(|rows| rows as usize),
         })

@@ -42,6 +42,10 @@ impl Sources {
     }
 
     /// Reads an input's `format`.
+    pub fn names(&self) -> Vec<&'static str> {
+        self.named.iter().map(|own| own.name).collect()
+    }
+
     pub fn parse_name(&self, format: Setting) -> Result<&'static str> {
         let names: Vec<_> = self.named.iter().map(|own| (own.name, own.name)).collect();
         format.choice(&names)

@@ -13,7 +13,7 @@ mod table_path;
 pub(crate) use self::arrays::draws::{DRAWS, Drawer, row_hashes};
 pub(crate) use self::arrays::key_shape::KeyShape;
 pub(crate) use self::arrays::keys::{row_keys, to_keys};
-pub(crate) use self::arrays::numbers::moments_of;
+pub(crate) use self::arrays::numbers::{moments_of, moments_of_counted};
 pub(crate) use self::arrays::retype::Retyping;
 pub(crate) use self::arrays::row_bytes::{RowWriter, suits as can_be_large};
 pub use self::builder::{Builder, Statistic};

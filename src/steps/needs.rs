@@ -1,6 +1,7 @@
 //! What a step asks for before any input is opened.
 
 use shardmill_base::config::Node;
+use shardmill_base::shape::{Key, Shape};
 
 use super::settings::select::Selector;
 use super::table_path::TablePath;
@@ -19,8 +20,22 @@ pub struct Needs {
 }
 
 /// The options of a step's own input: those of any input that has no splits, and the names of its key and its time.
-pub(crate) const EVENT_INPUT_KEYS: [&str; 10] =
-    ["path", "format", "csv", "filters", "window", "ready", "on_missing", "on_bad_file", "key", "time"];
+pub(crate) const EVENT_INPUT_KEYS: &[Key] = &[
+    Key::required("path", Shape::Defined("input/properties/path"), "Where the events are."),
+    Key::optional("format", Shape::Defined("input/properties/format"), "The format of their files."),
+    Key::optional("csv", Shape::Defined("input/properties/csv"), "How to read them if they are CSV."),
+    Key::optional("filters", Shape::Defined("input/properties/filters"), "What an event must pass."),
+    Key::optional("window", Shape::Defined("input/properties/window"), "Keeps only the latest files."),
+    Key::optional("ready", Shape::Defined("input/properties/ready"), "A marker file that a folder must have."),
+    Key::optional("on_missing", Shape::Defined("input/properties/on_missing"), "What to do when a file has gone."),
+    Key::optional(
+        "on_bad_file",
+        Shape::Defined("input/properties/on_bad_file"),
+        "What to do with a file that cannot be read.",
+    ),
+    Key::optional("key", Selector::SHAPE, "The key's columns there, if their names differ."),
+    Key::optional("time", Shape::Text, "The time's column there, if its name differs."),
+];
 
 /// An input that only one step reads.
 #[derive(Clone, Debug)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use shardmill_base::config::{Node, Setting, Value};
 use shardmill_base::error::{Result, catch_panic};
+use shardmill_base::shape::Key;
 use shardmill_base::signature::signature;
 
 use super::builder::{Builder, CurrentStep};
@@ -67,6 +68,8 @@ pub(crate) struct RegisteredStep {
     pub name: &'static str,
     pub parse: Arc<ParseStep>,
     pub is_custom: bool,
+    /// What the schema says of a built-in one.
+    pub options: Option<Key>,
 }
 
 /// A step as a pipeline file has it.

@@ -77,16 +77,7 @@ impl Storage for Disk {
         if !path.is_dir() {
             return File::options().write(true).open(path)?.sync_all();
         }
-        // Windows and some network file systems have no way to sync a folder.
-        match File::open(path).and_then(|folder| folder.sync_all()) {
-            Err(error)
-                if cfg!(windows)
-                    || matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) =>
-            {
-                Ok(())
-            }
-            other => other,
-        }
+        shardmill_base::file::sync_folder(path)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

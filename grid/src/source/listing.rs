@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 use shardmill_base::error::{Error, IoContext, Result};
+use shardmill_base::names::{has_leftover_end, is_hidden};
 use shardmill_base::paths::{absolute, lies_in};
 use shardmill_base::remote::{Url, is_url};
 use shardmill_base::secrets::{bare_url, split_query};
@@ -17,9 +18,8 @@ use super::{netcdf, zarr};
 /// As in a shell.
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
-/// Of downloads that are under way, of backups, and of the indexes that lie beside GRIB files.
-const PASSED_OVER: [&str; 11] =
-    [".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", ".bak", "~", ".idx", ".index"];
+/// Of the indexes that lie beside GRIB files.
+const INDEX_ENDS: [&str; 2] = [".idx", ".index"];
 
 #[derive(Clone)]
 pub(super) enum Member {
@@ -84,7 +84,7 @@ pub(crate) fn may_match(written: &str, output: &Path) -> bool {
 }
 
 fn is_passed_over(name: &str) -> bool {
-    name.starts_with(['.', '_']) || PASSED_OVER.iter().any(|ending| name.ends_with(ending))
+    is_hidden(name) || has_leftover_end(name) || INDEX_ENDS.iter().any(|end| name.ends_with(end))
 }
 
 fn is_store(folder: &Path) -> bool {

@@ -33,12 +33,8 @@ struct DiskDraft {
     model: Option<Metadata>,
 }
 
-/// Some file systems cannot sync a folder, and have no need to.
 fn sync(folder: &Path) -> Result<()> {
-    match File::open(folder).and_then(|folder| folder.sync_all()) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
-        synced => synced.doing("sync", folder),
-    }
+    shardmill_base::file::sync_folder(folder).doing("sync", folder)
 }
 
 fn remove(folder: &Path) -> Result<()> {

@@ -63,7 +63,7 @@ impl Replies {
             // These copies have no room to spare, and the next replies are put together where the originals were.
             let answers = LargeBinaryArray::new(offsets, bytes.to_vec().into(), None);
             let columns: Vec<ArrayRef> = vec![Arc::new(UInt32Array::from(rows.to_vec())), Arc::new(answers)];
-            Binned { worker, runs: vec![(batch, 0..rows.len())], columns }
+            Binned { worker, runs: vec![(batch, 0..rows.len())], columns: columns.into() }
         };
         self.bytes = 0;
         std::mem::take(&mut self.batches).into_iter().map(binned).collect()

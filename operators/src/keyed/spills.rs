@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::Keys;
+use shardmill_kernels::{Keys, Packed};
 
 use super::Asker;
 use crate::Held;
@@ -39,22 +39,18 @@ pub(crate) fn source<R: Record>(pages: Vec<Held<Records<R>>>) -> Source<R> {
     Box::new(pages.into_iter().map(|page| Ok(page.take())))
 }
 
-#[derive(Serialize, Deserialize)]
-struct Slots(#[serde(with = "shardmill_kernels::as_bytes")] Vec<u32>);
-
-impl Slots {
-    fn hold(self) -> Held<Self> {
-        let bytes = size_of_val(&self.0[..]);
-        Held::new(self, bytes)
-    }
+fn hold_slots(slots: &[u32]) -> Held<Packed> {
+    let packed = Packed::new(slots);
+    let bytes = packed.bytes();
+    Held::new(packed, bytes)
 }
 
 /// The batches that have asked about one spill's keys.
 struct Asked {
     /// The slot that each of its sorted keys had.
-    slots: Held<Slots>,
+    slots: Held<Packed>,
     /// Each with the slots of its keys.
-    questions: Vec<(Asker, Held<Slots>)>,
+    questions: Vec<(Asker, Held<Packed>)>,
 }
 
 /// Each time that a buffer spills, its keys are sorted, and their slots start again from 0.
@@ -63,7 +59,7 @@ pub(crate) struct Spills<R> {
     sorted: Vec<Vec<Held<Records<R>>>>,
     asked: BTreeMap<usize, Asked>,
     /// Those about the keys that the buffer has now.
-    questions: Vec<(Asker, Held<Slots>)>,
+    questions: Vec<(Asker, Held<Packed>)>,
 }
 
 /// For each record that went into a merged chunk: its spill, and its key's index in the chunk. There is nothing to say
@@ -86,7 +82,7 @@ impl<R: Record> Spills<R> {
 
     /// Notes a batch that wants an answer for each of some slots.
     pub fn ask(&mut self, asker: Asker, slots: Vec<u32>) {
-        self.questions.push((asker, Slots(slots).hold()));
+        self.questions.push((asker, hold_slots(&slots)));
     }
 
     /// Takes what a buffer has. `record` gives that of a slot, and `bytes` is about what they all take.
@@ -96,7 +92,7 @@ impl<R: Record> Spills<R> {
         let part_bytes = if is_last && self.sorted.is_empty() { chunk_bytes() } else { page_bytes() };
         let pages = in_parts(keys, &slots, bytes, part_bytes, record).map(Records::hold).collect();
         if !self.questions.is_empty() {
-            let asked = Asked { slots: Slots(slots).hold(), questions: std::mem::take(&mut self.questions) };
+            let asked = Asked { slots: hold_slots(&slots), questions: std::mem::take(&mut self.questions) };
             self.asked.insert(self.sorted.len(), asked);
         }
         self.sorted.push(pages);
@@ -152,7 +148,7 @@ impl<W: Copy + Default + Serialize + DeserializeOwned + 'static> Replies<W> {
     /// Each batch with the answers for its keys. Only one spill's are in memory at a time.
     pub fn finish(self, width: usize) -> impl Iterator<Item = (Asker, Vec<W>)> {
         self.0.into_values().flat_map(move |(Asked { slots, questions }, parts)| {
-            let slots = slots.take().0;
+            let slots = slots.take().unpack();
             let mut by_slot = vec![W::default(); slots.len() * width];
             let mut rest = &slots[..];
             for part in parts.into_iter().map(Held::take) {
@@ -160,7 +156,7 @@ impl<W: Copy + Default + Serialize + DeserializeOwned + 'static> Replies<W> {
                 scatter_rows(&part, own, width, &mut by_slot);
                 rest = later;
             }
-            questions.into_iter().map(move |(asker, slots)| (asker, take_rows(&by_slot, width, &slots.take().0)))
+            questions.into_iter().map(move |(asker, slots)| (asker, take_rows(&by_slot, width, &slots.take().unpack())))
         })
     }
 }

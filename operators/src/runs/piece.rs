@@ -155,8 +155,25 @@ pub(super) fn push_entry(entries: &mut Vec<u8>, key: Option<&[u8]>, record: &[u8
         }
         entries.push(length as u8);
     }
-    entries.extend_from_slice(key.unwrap_or_default());
-    entries.extend_from_slice(record);
+    push_short(entries, key.unwrap_or_default());
+    push_short(entries, record);
+}
+
+/// For up to 16 bytes, two copies of fixed size that may overlap spare a call to copy an unknown length.
+#[inline(always)]
+fn push_short(entries: &mut Vec<u8>, bytes: &[u8]) {
+    #[inline(always)]
+    fn push_ends<const HALF: usize>(entries: &mut Vec<u8>, bytes: &[u8]) {
+        let end = entries.len() + bytes.len();
+        entries.extend_from_slice(&bytes[..HALF]);
+        entries.truncate(end - HALF);
+        entries.extend_from_slice(&bytes[bytes.len() - HALF..]);
+    }
+    match bytes.len() {
+        4..8 => push_ends::<4>(entries, bytes),
+        8..=16 => push_ends::<8>(entries, bytes),
+        _ => entries.extend_from_slice(bytes),
+    }
 }
 
 /// Those of one block.

@@ -3,8 +3,8 @@
 use differential_dataflow::consolidation::consolidate;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::Keys;
 use shardmill_kernels::groups::Term;
+use shardmill_kernels::{Keys, sort_spread};
 
 use crate::Held;
 
@@ -159,7 +159,7 @@ impl Order {
     pub fn sort(self, keys: &Keys) -> Vec<u32> {
         let pack = |index: usize| u64::from(self.place(keys, index)) << 32 | index as u64;
         let mut packed: Vec<u64> = (0..keys.len()).map(pack).collect();
-        packed.sort_unstable();
+        sort_spread(&mut packed);
         for tied in packed.chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|tied| tied.len() > 1) {
             tied.sort_unstable_by(|&a, &b| keys.order(a as u32 as usize, keys, b as u32 as usize));
         }

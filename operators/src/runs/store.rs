@@ -61,6 +61,11 @@ pub trait RunStore: RunFiles {
         Default::default()
     }
 
+    /// Runs whose counts no longer hold, and whose ids the values keep. They are no part of the table.
+    fn earlier_ids(&self, _vocabulary: u32) -> Vec<Run> {
+        Vec::new()
+    }
+
     /// Oldest first. They may have other workers' keys too.
     fn runs(&self, table: Table) -> Vec<Run>;
 

@@ -39,6 +39,10 @@ impl RunWriter {
     /// Appends a key that has this place.
     #[inline]
     pub(crate) fn push_key(&mut self, place: u32, key: Option<&[u8]>, record: &impl Record) -> Result<(), Failure> {
+        // Counts and ids fit here, which is faster to write to than a list that may grow.
+        if let Ok(bytes) = postcard::to_slice(record, &mut [0; 16]) {
+            return self.push_bytes(place, key, bytes);
+        }
         let mut bytes = std::mem::take(&mut self.record);
         bytes.clear();
         postcard::to_io(record, &mut bytes)?;

@@ -9,8 +9,8 @@ use arrow_array::ArrayRef;
 use serde::{Deserialize, Serialize};
 use timely::ExchangeData;
 
+use super::carried::Columns;
 use crate::memory::{self, Charge, Place, Scratch, pace};
-use crate::wire::bytes_of;
 use crate::{Batches, Deliver, Epoch, Epochs};
 
 /// Rows for some of one worker's bins.
@@ -19,12 +19,11 @@ pub(crate) struct Binned<K> {
     pub worker: usize,
     /// Which rows go to which bin.
     pub runs: Vec<(K, Range<usize>)>,
-    #[serde(with = "crate::wire")]
-    pub columns: Vec<ArrayRef>,
+    pub columns: Columns,
 }
 
 /// Some rows of some columns.
-pub(crate) type Run = (Rc<[ArrayRef]>, Range<usize>);
+pub(crate) type Run = (Rc<Columns>, Range<usize>);
 
 /// One epoch's bins. It is complete when that epoch is.
 pub(crate) struct Bins<K>(Rc<RefCell<Contents<K>>>);
@@ -50,9 +49,6 @@ struct Record<K> {
     next: Option<(K, Place)>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Columns(#[serde(with = "crate::wire")] Vec<ArrayRef>);
-
 impl<K: ExchangeData + Ord> Contents<K> {
     fn spill(&mut self) {
         let scratch = self.scratch.get_or_insert_with(Scratch::open);
@@ -69,7 +65,10 @@ impl<K: ExchangeData + Ord> Contents<K> {
         let (bin, places) = self.on_disk.pop_first()?;
         let mut all = Vec::new();
         for Record { runs, next } in places.into_iter().map(|place| scratch.take(place)) {
-            all.extend(runs.into_iter().map(|Columns(columns)| (columns[..].into(), 0..columns[0].len())));
+            for columns in runs {
+                let rows = 0..columns[0].len();
+                all.push((Rc::new(columns), rows));
+            }
             next.into_iter().for_each(|(bin, place)| self.on_disk.entry(bin).or_default().push(place));
         }
         self.on_disk.values().take(1).flatten().for_each(|&place| scratch.expect(place));
@@ -79,14 +78,16 @@ impl<K: ExchangeData + Ord> Contents<K> {
 
 /// As one run, unless together they outgrow a column's type.
 fn joined(runs: &[Run]) -> Vec<Columns> {
-    let cut = |(columns, rows): &Run, column: usize| columns[column].slice(rows.start, rows.len());
+    let cut = |(columns, rows): &Run, column: usize| columns.widened(column, rows);
     let whole = (0..runs[0].0.len()).map(|column| {
         let parts: Vec<ArrayRef> = runs.iter().map(|run| cut(run, column)).collect();
         arrow_select::concat::concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
     });
-    match whole.collect() {
-        Ok(whole) => vec![Columns(whole)],
-        Err(_) => runs.iter().map(|run| Columns((0..run.0.len()).map(|column| cut(run, column)).collect())).collect(),
+    match whole.collect::<Result<Vec<_>, _>>() {
+        Ok(whole) => vec![whole.into()],
+        Err(_) => {
+            runs.iter().map(|run| Vec::from_iter((0..run.0.len()).map(|column| cut(run, column))).into()).collect()
+        }
     }
 }
 
@@ -104,7 +105,7 @@ impl<K: ExchangeData + Ord> Bins<K> {
 /// Brings the rows to their workers. Gives one item for each epoch that brings this worker any.
 pub(crate) fn collect<T: Epoch, K: ExchangeData + Ord>(rows: Batches<'_, T, Binned<K>>) -> Batches<'_, T, Bins<K>> {
     let mut open = BTreeMap::<T, Weak<_>>::new();
-    let rows = rows.deliver(|rows| (rows.worker as u64, bytes_of(&rows.columns)));
+    let rows = rows.deliver(|rows| (rows.worker as u64, rows.columns.bytes()));
     rows.with_epoch("CollectBins", move |time, Binned { runs, columns, .. }, begun| {
         let bins = open.get(time).and_then(Weak::upgrade).unwrap_or_else(|| {
             let bins = Rc::<RefCell<Contents<K>>>::default();
@@ -113,9 +114,9 @@ pub(crate) fn collect<T: Epoch, K: ExchangeData + Ord>(rows: Batches<'_, T, Binn
             begun.push(Bins(bins.clone()));
             bins
         });
-        let columns = Rc::<[ArrayRef]>::from(columns);
+        let columns = Rc::new(columns);
         let mut bins = bins.borrow_mut();
-        bins.charge.add(bytes_of(&columns) + 2 * runs.len() * size_of::<Run>());
+        bins.charge.add(columns.bytes() + 2 * runs.len() * size_of::<Run>());
         runs.into_iter().for_each(|(bin, rows)| bins.in_memory.entry(bin).or_default().push((columns.clone(), rows)));
         if memory::is_full() && bins.charge.bytes() >= memory::least_spill() {
             bins.spill();

@@ -5,16 +5,18 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int32Array, UInt32Array};
+use arrow_array::{Array, ArrayRef, Int32Array, UInt32Array};
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::Permutation;
+use shardmill_kernels::{Codes, Permutation};
 use timely::ExchangeData;
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::{Broadcast, Map};
 
 use super::bins::{Binned, Share, deal};
+use super::carried::Form;
 use super::lists::{Narrow, narrowed};
-use crate::{Batches, BlockSpan, Encoded, Epoch, Epochs, Held, Layout, wire};
+use crate::coded::to_array;
+use crate::{Batches, BlockSpan, CodedColumn, Encoded, Epoch, Epochs, Held, Layout, wire};
 
 /// A column of [`Rows`].
 #[derive(Clone, Debug)]
@@ -24,18 +26,21 @@ pub enum Column {
     Array(ArrayRef),
     /// Ids, which become an `Int32` array as they are shuffled.
     Ids(Encoded),
+    /// It serves the crate `shardmill`.
+    #[doc(hidden)]
+    Coded(CodedColumn),
 }
 
 /// Ids come back as an array.
 impl Serialize for Column {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        wire::serialize(&[self.to_array()], serializer)
+        wire::one::serialize(&self.to_array(), serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Column {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        wire::deserialize(deserializer)?.pop().map(Self::Array).ok_or_else(|| serde::de::Error::custom("no array"))
+        wire::one::deserialize(deserializer).map(Self::Array)
     }
 }
 
@@ -45,13 +50,16 @@ impl Column {
         match self {
             Self::Array(array) => array.get_array_memory_size(),
             Self::Ids(encoded) => encoded.bytes(),
+            Self::Coded(coded) => coded.bytes(),
         }
     }
+
     /// The column as an array.
     pub fn to_array(&self) -> ArrayRef {
         match self {
             Self::Array(array) => array.clone(),
             Self::Ids(encoded) => Arc::new(Int32Array::from(encoded.ids())),
+            Self::Coded(coded) => coded.array_of(coded.codes().clone()),
         }
     }
 
@@ -74,8 +82,37 @@ impl Column {
                 let parts: Vec<&[u32]> = parts.iter().map(|rows| &rows.values()[..]).collect();
                 encoded.ids_of(&parts).into_iter().map(|ids| Arc::new(Int32Array::from(ids)) as ArrayRef).collect()
             }
+            Self::Coded(coded) => parts.iter().map(|rows| coded.array_of(coded.codes().take(rows.values()))).collect(),
         }
     }
+
+    /// Its rows for each worker, and the form that they are in.
+    fn divide(&self, dealt: &Dealt) -> (Vec<ArrayRef>, Form) {
+        // Reading in order and writing to a few dozen places is faster than picking each block's rows out of all.
+        let cut = |codes: Codes| dealt.shares.iter().map(|share| to_array(codes.slice(share.rows.clone()))).collect();
+        match self {
+            Self::Ids(encoded) => (cut(encoded.scattered(&dealt.positions)), Form::Ids),
+            Self::Coded(coded) if travels_coded(coded, dealt.shares.len()) => {
+                (cut(coded.codes().scattered(&dealt.positions)), Form::Codes(coded.values().clone()))
+            }
+            _ => (self.take_parts(&dealt.parts), Form::Plain),
+        }
+    }
+}
+
+/// Every worker gets all of the values, so they have to be few beside its rows.
+fn travels_coded(coded: &CodedColumn, workers: usize) -> bool {
+    let values = coded.values();
+    values.data_type().is_primitive() && values.null_count() == 0 && 4 * workers * values.len() <= coded.codes().len()
+}
+
+/// A batch's rows, sorted by worker and then by block.
+struct Dealt {
+    shares: Vec<Share>,
+    /// The rows of each share.
+    parts: Vec<UInt32Array>,
+    /// Where each row stands in that order.
+    positions: Vec<u32>,
 }
 
 /// How much there is.
@@ -238,18 +275,23 @@ fn cut<G: Clone>(rows: &Rows<G>, placement: &Placement, peers: usize) -> Vec<Pie
     let order = UInt32Array::from(order);
     let piece = |Share { worker, rows: own, runs }: &Share| {
         let offset = |&row: &u32| (positions[row as usize] - blocks[targets[row as usize]].positions.start) as u32;
+        let offsets = UInt32Array::from_iter_values(order.values()[own.clone()].iter().map(offset));
         let key = |block: usize| (rows.group.clone(), *layout, blocks[block].shard, blocks[block].index);
         Piece(Binned {
             worker: *worker,
             runs: runs.iter().map(|(block, rows)| (key(*block), rows.clone())).collect(),
-            columns: vec![Arc::new(UInt32Array::from_iter_values(order.values()[own.clone()].iter().map(offset)))],
+            columns: vec![Arc::new(offsets) as ArrayRef].into(),
         })
     };
     let mut pieces: Vec<Piece<G>> = shares.iter().map(piece).collect();
     let parts: Vec<UInt32Array> = shares.iter().map(|share| order.slice(share.rows.start, share.rows.len())).collect();
+    let mut positions = vec![0; order.len()];
+    (0..).zip(order.values()).for_each(|(position, &row)| positions[row as usize] = position);
+    let dealt = Dealt { shares, parts, positions };
     // Column by column, so that each is fetched from memory once.
     for column in &rows.columns {
-        pieces.iter_mut().zip(column.take_parts(&parts)).for_each(|(piece, part)| piece.0.columns.push(part));
+        let (parts, form) = column.divide(&dealt);
+        pieces.iter_mut().zip(parts).for_each(|(piece, part)| piece.0.columns.push(part, form.clone()));
     }
     pieces
 }

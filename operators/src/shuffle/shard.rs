@@ -8,11 +8,11 @@ use arrow_array::types::UInt32Type;
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, downcast_primitive};
 use arrow_buffer::NullBuffer;
 use arrow_schema::ArrowError;
-use shardmill_kernels::scatter;
 use timely::ExchangeData;
 use timely::dataflow::operators::vec::Map;
 
 use super::bins::{self, Bins, Run};
+use super::carried::Part;
 use super::lists::{Narrow, gather_widened};
 use crate::{Batches, BlockSpan, Epoch, Epochs, Layout, Piece};
 
@@ -69,16 +69,18 @@ impl<G> Block<G> {
     /// A function that gathers the column at an index, for a caller that wants them in an order of its own.
     pub fn gatherer(&self) -> impl Fn(usize) -> Result<ArrayRef, ArrowError> {
         let sources = LazyCell::new(|| self.sources());
+        // Looking these up for each column would wait for memory as often as there are runs.
+        let offsets: Vec<&[u32]> = self.runs.iter().map(offsets).collect();
         move |index| {
             // The runs' first column holds each row's place.
             let column = index + 1;
             macro_rules! scattered {
                 ($kind:ty) => {
-                    Ok(self.scatter_column::<$kind>(column))
+                    Ok(self.scatter_column::<$kind>(column, &offsets))
                 };
             }
             downcast_primitive! {
-                self.runs[0].0[column].data_type() => (scattered),
+                self.runs[0].0.data_type(column) => (scattered),
                 _ => self.interleave_column(column, &sources)
             }
         }
@@ -107,19 +109,24 @@ impl<G> Block<G> {
         sources
     }
 
-    fn scatter_column<P: ArrowPrimitiveType>(&self, column: usize) -> ArrayRef {
+    fn scatter_column<P: ArrowPrimitiveType>(&self, column: usize, offsets: &[&[u32]]) -> ArrayRef {
         let mut values = vec![P::Native::default(); self.rows()];
         let mut valid = None;
-        for run @ (columns, rows) in &self.runs {
-            let array = columns[column].as_primitive::<P>();
-            let offsets = offsets(run);
-            scatter(&array.values()[rows.clone()], offsets, &mut values);
-            if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        // Small files make many short runs. All are looked up first, so that their trips to memory overlap.
+        let parts: Vec<Part<P>> = self.runs.iter().map(|(columns, rows)| columns.part(column, rows.clone())).collect();
+        for (index, (part, &offsets)) in parts.iter().zip(offsets).enumerate() {
+            if let Some(next) = parts.get(index + 1) {
+                next.prefetch();
+            }
+            part.scatter(offsets, &mut values);
+            if let Part::Plain(array, rows) = part
+                && let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0)
+            {
                 let valid = valid.get_or_insert_with(|| vec![true; self.rows()]);
                 rows.clone().zip(offsets).for_each(|(row, &offset)| valid[offset as usize] = nulls.is_valid(row));
             }
         }
-        let data_type = self.runs[0].0[column].data_type().clone();
+        let data_type = self.runs[0].0.data_type(column).clone();
         Arc::new(PrimitiveArray::<P>::new(values.into(), valid.map(NullBuffer::from)).with_data_type(data_type))
     }
 }

@@ -141,7 +141,7 @@ fn divide<G: Clone>(
             Arc::new(UInt64Array::from_iter_values(rows().map(|&row| (worker as u64) << 32 | u64::from(row)))),
         ];
         let runs = share.runs.into_iter().map(|(range, rows)| ((group.clone(), range as u64), rows)).collect();
-        Binned { worker: share.worker, runs, columns }
+        Binned { worker: share.worker, runs, columns: columns.into() }
     };
     shares.into_iter().map(binned).collect()
 }
@@ -183,7 +183,7 @@ fn sort<G: Clone>((group, range): &Within<G>, runs: &[Run]) -> (Vec<Binned<Withi
         Binned {
             worker: own[0].0.0,
             runs,
-            columns: vec![Arc::new(UInt32Array::from(rows)), Arc::new(UInt64Array::from(ranks))],
+            columns: vec![Arc::new(UInt32Array::from(rows)) as ArrayRef, Arc::new(UInt64Array::from(ranks))].into(),
         }
     };
     (batches.chunk_by(|a, b| a.0.0 == b.0.0).map(binned).collect(), distinct)

@@ -10,8 +10,8 @@ use super::rank::{Appended, Ranking, rank};
 use super::route::route;
 use super::settle::{Outcome, Owner, Recounted, Settled, settle_epochs};
 use super::table::{Entries, VocabularySpec};
-use crate::runs::{OwnRuns, RunStore};
-use crate::{Batches, Distinct, Epoch, Epochs};
+use crate::runs::{OwnRuns, RunStore, share};
+use crate::{Batches, Distinct, Epoch, Epochs, phases};
 
 /// The vocabularies of one [`Categorify::categorify`], for reading out with [`list`](Self::list).
 pub struct Vocabularies<'scope, T: Epoch> {
@@ -75,10 +75,14 @@ pub fn count<'scope, T: Epoch>(
     updates: Option<Batches<'scope, T, Entries>>,
     store: Rc<dyn RunStore>,
 ) -> Counted<'scope, T> {
-    let owner = Rc::new(Owner { worker: batches.scope().index(), specs: specs.into(), store, gate: Rc::default() });
+    let worker = batches.scope().index();
+    let places = share(worker, batches.scope().peers());
+    let owner = Rc::new(Owner { worker, places, specs: specs.into(), store, gate: Rc::default() });
     let (deliveries, kept) = route(batches, updates);
     let (nominees, pending) = nominate(deliveries, owner.clone());
+    phases::begin("rank ids");
     let Ranking { grants, appended, grown } = rank(nominees, specs, owner.store.clone());
+    phases::begin("store ids");
     let outcomes = settle_epochs(pending, grants, owner);
     let (answers, others) = outcomes.fork("SortAnswers", |outcome, answers, others| match outcome {
         Outcome::Answer(answer) => answers.push(answer),

@@ -58,6 +58,11 @@ impl Encoded {
         self.ids.out_of_vocabulary
     }
 
+    /// Each row's id at that row's position, in the fewest bytes that hold them.
+    pub(crate) fn scattered(&self, positions: &[u32]) -> Codes {
+        self.ids.codes.look_up_scattered(&self.ids.table, positions)
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.ids.codes.bytes() + 4 * self.ids.table.len()
     }
@@ -97,8 +102,9 @@ pub(crate) fn encode<'scope, T: Epoch>(
 fn combine(Coded { codes, owners }: Coded, answers: &[Answer], peers: usize) -> Ids {
     let mut shares = vec![[].iter(); peers];
     answers.iter().for_each(|answer| shares[answer.owner] = answer.ids.iter());
-    let id = |&owner: &u16| shares.get_mut(usize::from(owner)).and_then(Iterator::next).map_or(0, |&id| id as i32);
-    let table: Vec<i32> = owners.iter().map(id).collect();
+    let codes = codes.into_codes();
+    let id = |owner: u32| shares.get_mut(owner as usize).and_then(Iterator::next).map_or(0, |&id| id as i32);
+    let table: Vec<i32> = owners.unpack().into_iter().map(id).collect();
 
     let buckets = NULL_ID as i32 + 1..answers.first().map_or(0, |answer| answer.first_id as i32);
     let mut out_of_vocabulary = 0;

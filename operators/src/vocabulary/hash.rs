@@ -1,9 +1,9 @@
 //! Reduces each batch to its distinct values.
 
-use shardmill_kernels::{Codes, Keys, distinct};
+use shardmill_kernels::{Codes, Interner, Keys, distinct};
 
 use crate::keyed::Tag;
-use crate::{Batches, Epoch, Epochs};
+use crate::{Batches, CodedColumn, Epoch, Epochs};
 
 /// A column of values on its way to become ids.
 #[derive(Clone, Debug)]
@@ -13,17 +13,25 @@ pub struct KeyBatch {
     counted: bool,
     keys: Keys,
     codes: Option<Codes>,
+    counts: Option<Vec<u32>>,
 }
 
 impl KeyBatch {
     /// One key a row, for the vocabulary at that index.
     pub fn new(tag: Tag, vocabulary: u32, keys: Keys) -> Self {
-        Self { tag, vocabulary, counted: true, keys, codes: None }
+        Self { tag, vocabulary, counted: true, keys, codes: None, counts: None }
     }
 
     /// Makes the keys a dictionary, and `codes` the rows. Such a batch needs no hashing.
     pub fn with_codes(self, codes: Option<Codes>) -> Self {
-        Self { codes, ..self }
+        Self { codes, counts: None, ..self }
+    }
+
+    /// The same, where the keys are those of a coded column's values.
+    #[doc(hidden)]
+    pub fn with_codes_of(self, column: CodedColumn) -> Self {
+        let (codes, counts) = column.into_parts();
+        Self { codes: Some(codes), counts: Some(counts), ..self }
     }
 
     /// Whether the values add to the vocabulary's counts (the default), or are only looked up, as a test set is.
@@ -58,16 +66,29 @@ impl Distinct {
 }
 
 impl From<KeyBatch> for Distinct {
-    fn from(KeyBatch { tag, vocabulary, counted, keys, codes }: KeyBatch) -> Self {
+    fn from(KeyBatch { tag, vocabulary, counted, keys, codes, counts }: KeyBatch) -> Self {
         let (keys, counts, codes) = match codes {
             Some(codes) => {
-                let counts = codes.count(keys.len());
-                (keys, counts, codes)
+                let counts = counts.unwrap_or_else(|| codes.count(keys.len()));
+                // So large a dictionary is that of a writer that has given up on it, and has a key again for each later row.
+                let has_repeats = codes.is_wide() && 2 * keys.len() > codes.len();
+                if has_repeats { without_repeats(&keys, &counts, &codes) } else { (keys, counts, codes) }
             }
             None => distinct(&keys),
         };
         Self { tag, vocabulary, counted, counts, keys, codes }
     }
+}
+
+fn without_repeats(keys: &Keys, counts: &[u32], codes: &Codes) -> (Keys, Vec<u32>, Codes) {
+    let mut interner = Interner::default();
+    interner.reserve(keys.len() * 3 / 4);
+    let slots = interner.intern(keys);
+    let keys = interner.into_keys();
+    let mut sums = vec![0; keys.len()];
+    slots.iter().zip(counts).for_each(|(&slot, count)| sums[slot as usize] += count);
+    let codes = codes.replaced(&slots, keys.len());
+    (keys, sums, codes)
 }
 
 /// Hashing, on the worker that holds the batch.

@@ -2,6 +2,8 @@
 
 pub(crate) mod categorify;
 mod chunk;
+mod divide;
+mod earlier;
 pub(crate) mod encode;
 pub(crate) mod hash;
 pub(crate) mod listing;

@@ -6,16 +6,18 @@ use std::rc::Rc;
 use timely::dataflow::operators::generic::operator::empty;
 
 use super::chunk::Chunk;
-use super::rank::Nominees;
+use super::divide::Nominees;
+use super::earlier::EarlierIds;
 use super::route::{Delivery, take};
-use super::settle::{Owner, Pending, settle};
+use super::settle::{Outcome, Owner, Pending, Settled, settle};
 use super::table::NULL_ID;
+use super::usage::Usage;
 use crate::epochs::join_behind;
 use crate::keyed::buffers::Buffers;
 use crate::keyed::counts::Counts;
 use crate::keyed::spills::{Origins, in_parts, page_bytes};
-use crate::runs::{Count, Order, Records, Run, Table, or_raise, probe};
-use crate::{Batches, Epoch, Epochs};
+use crate::runs::{Count, Order, Piece, Records, Run, Table, or_raise, probe};
+use crate::{Batches, Epoch, Epochs, phases};
 
 enum Made {
     Nominees(Nominees),
@@ -46,6 +48,7 @@ pub(super) fn nominate<'scope, T: Epoch>(
         shared.borrow_mut().change(time, key, make, |buffer| count(buffer, delivery));
         counted.push(());
     });
+    phases::begin("sort values");
     let nothing: Batches<'scope, T, ()> = empty(counted.scope());
     let made = join_behind(owner.gate.clone(), counted, nothing, "Nominate", move |time, _, _| {
         owner.gate.close();
@@ -83,11 +86,37 @@ fn work_off(owner: &Rc<Owner>, (vocabulary, kind): (u32, Kind), buffer: Counts) 
         return Box::new(outcomes.map(|outcome| Made::Pending(Pending::Settled(outcome))));
     }
     let owner = owner.clone();
-    let made = (0..).zip(chunks).flat_map(move |(number, mut chunk)| {
-        let nominees = nominees_of(&owner, vocabulary, number, &mut chunk);
-        nominees.into_iter().map(Made::Nominees).chain([Made::Pending(Pending::Chunk(vocabulary, chunk.hold()))])
+    let earlier = EarlierIds::new(owner.store.clone(), &owner.store.earlier_ids(vocabulary), owner.places.clone());
+    let mut rest = Some((earlier, replies));
+    let mut chunks = (0..).zip(chunks);
+    let steps = std::iter::from_fn(move || {
+        let Some((number, mut chunk)) = chunks.next() else {
+            let (earlier, replies) = rest.take()?;
+            let unmatched = keep_ids(&owner, vocabulary, earlier.finish());
+            return Some(
+                unmatched.into_iter().chain([Pending::Replies(vocabulary, replies)]).map(Made::Pending).collect(),
+            );
+        };
+        rest.as_mut()?.0.give_to(&mut chunk.changes);
+        let mut made: Vec<Made> =
+            nominees_of(&owner, vocabulary, number, &mut chunk).into_iter().map(Made::Nominees).collect();
+        made.push(Made::Pending(Pending::Chunk(vocabulary, chunk.hold())));
+        Some(made)
     });
-    Box::new(made.chain([Made::Pending(Pending::Replies(vocabulary, replies))]))
+    Box::new(steps.flatten())
+}
+
+/// Adds a run of values that have ids and no rows, if there are any.
+fn keep_ids(owner: &Owner, vocabulary: u32, pieces: Vec<Piece>) -> Option<Pending> {
+    if pieces.is_empty() {
+        return None;
+    }
+    let table = Table::Vocabulary(vocabulary);
+    let added = Run { commit: 0, pieces };
+    owner.store.add(table, added.clone());
+    let settled =
+        Settled { vocabulary, is_restored: true, added, runs: owner.store.runs(table), usage: Usage::default() };
+    Some(Pending::Settled(Outcome::Settled(settled)))
 }
 
 fn probed(owner: &Owner, runs: &[Run], changes: Records<Count>, origins: Origins) -> Chunk {
@@ -115,7 +144,7 @@ fn nominees_of(owner: &Owner, vocabulary: u32, number: u32, chunk: &mut Chunk) -
     let mut order = shardmill_kernels::rank(keys, &indices, &counts);
     order.truncate(room);
     chunk.nominated = take(&indices, &order);
-    let mut counts = order.iter().map(|&place| counts[place as usize]);
+    let mut counts = take(&counts, &order).into_iter();
     let pages = in_parts(keys, &chunk.nominated, 8 * keys.len(), page_bytes(), |_| counts.next().unwrap_or(0));
     let list = (owner.worker, number);
     (0..).zip(pages).map(|(page, values)| Nominees { vocabulary, list, page, values }).collect()

@@ -1,4 +1,4 @@
-//! Appends ids: one worker for each vocabulary merges the owners' ranked lists, a page at a time.
+//! Appends ids: one worker for each range of a vocabulary merges the owners' ranked lists, a page at a time.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -6,8 +6,9 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use shardmill_kernels::{Keys, as_bytes};
-use timely::dataflow::operators::vec::{Broadcast, Map};
+use timely::dataflow::operators::vec::Map;
 
+use super::divide::{List, Nominees, RangeKey, Ranges, divide};
 use super::pages::PAGE;
 use super::table::{Grown, VocabularySpec};
 use crate::keyed::spills::source;
@@ -16,18 +17,6 @@ use crate::{Batches, Deliver, Epoch, Epochs, Held};
 
 /// Ids fit a signed 32-bit integer.
 const ID_LIMIT: u32 = i32::MAX as u32;
-
-/// An owner, and the number of one of its chunks.
-pub(super) type List = (usize, u32);
-
-/// A page of one chunk's values, in rank order, with their counts.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Nominees {
-    pub vocabulary: u32,
-    pub list: List,
-    pub page: u32,
-    pub values: Records<u64>,
-}
 
 /// The ids of the next values of a list.
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,7 +27,7 @@ pub(super) struct Grant {
     pub ids: Vec<u32>,
 }
 
-/// Values that have just got ids, in that order. They lie within one [`PAGE`] of their vocabulary.
+/// Values that have just got ids, in that order. They lie within one [`PAGE`] of their vocabulary, which may have other such parts.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Appended {
     /// The vocabulary's index.
@@ -66,7 +55,7 @@ pub(super) struct Ranking<'scope, T: Epoch> {
     pub grown: Batches<'scope, T, Grown>,
 }
 
-/// One vocabulary's pages, by list.
+/// One range's pages, by list.
 type Lists = BTreeMap<List, Vec<Held<Records<u64>>>>;
 
 pub(super) fn rank<'scope, T: Epoch>(
@@ -76,30 +65,45 @@ pub(super) fn rank<'scope, T: Epoch>(
 ) -> Ranking<'scope, T> {
     let specs = specs.to_vec();
     let mut sizes: Vec<u32> = specs.iter().map(|spec| spec.assigned).collect();
-    let held = nominees.deliver(|own| (own.vocabulary.into(), own.values.bytes())).map(|own| {
-        let Nominees { vocabulary, list, page, values } = own;
-        ((vocabulary, list, page), values.keys.len(), values.hold())
-    });
-    let ranked = held.per_epoch("Rank", move |_, mut pages| {
-        pages.sort_by_key(|(place, ..)| *place);
-        let mut vocabularies = BTreeMap::<u32, (usize, Lists)>::new();
-        for ((vocabulary, list, _), count, page) in pages {
-            let (total, lists) = vocabularies.entry(vocabulary).or_default();
-            *total += count;
-            lists.entry(list).or_default().push(page);
+    let Ranges { nominees, sizes: range_sizes } = divide(nominees);
+    let held = nominees
+        .map(|(range, Nominees { vocabulary, list, page, values })| (((vocabulary, range), list, page), values.hold()));
+    let ranked = held.join_epochs(range_sizes, "Rank", move |_, mut pages, range_sizes| {
+        pages.sort_by_key(|(place, _)| *place);
+        let mut own_ranges = BTreeMap::<RangeKey, Lists>::new();
+        for ((range, list, _), page) in pages {
+            own_ranges.entry(range).or_default().entry(list).or_default().push(page);
         }
-        let mut all = Vec::new();
-        for (vocabulary, (total, lists)) in vocabularies {
+        let mut grown = Vec::new();
+        let mut granted = Vec::new();
+        for (vocabulary, ranges) in ranks_of_ranges(range_sizes) {
             let spec = &specs[vocabulary as usize];
-            let size = &mut sizes[vocabulary as usize];
-            let start = *size;
+            let total = ranges.last().map_or(0, |(_, ranks)| ranks.end);
+            let start = sizes[vocabulary as usize];
             let room = spec.capacity.min(ID_LIMIT.saturating_sub(spec.first_id())).saturating_sub(start);
             let free = store.free_ids(vocabulary);
-            let reused = free[..total.min(free.len())].to_vec();
-            *size += (total - reused.len()).min(room as usize) as u32;
-            all.push(grant(vocabulary, spec.first_id(), reused, start..*size, lists));
+            let reused = total.min(free.len());
+            // The best values take the free ids, and the next best are appended while there is room.
+            let place_of = |rank: usize| start + rank.saturating_sub(reused).min(room as usize) as u32;
+            sizes[vocabulary as usize] = place_of(total);
+            grown.push(Ranked::Grown(Grown {
+                vocabulary,
+                end: spec.first_id() + place_of(total),
+                reused: reused as u32,
+            }));
+            for (range, ranks) in ranges {
+                let Some(lists) = own_ranges.remove(&(vocabulary, range)) else { continue };
+                let ids = free[ranks.start.min(reused)..ranks.end.min(reused)].to_vec();
+                granted.push(grant(
+                    vocabulary,
+                    spec.first_id(),
+                    ids,
+                    place_of(ranks.start)..place_of(ranks.end),
+                    lists,
+                ));
+            }
         }
-        all.into_iter().flatten()
+        grown.into_iter().chain(granted.into_iter().flatten())
     });
     let (grants, others) = ranked.fork("SortGrants", |ranked, grants, others| match ranked {
         Ranked::Grant(grant) => grants.push(grant),
@@ -111,7 +115,20 @@ pub(super) fn rank<'scope, T: Epoch>(
         Ranked::Grant(_) => {}
     });
     let grants = grants.deliver(|grant| (grant.list.0 as u64, 4 * grant.ids.len()));
-    Ranking { grants, appended, grown: grown.broadcast() }
+    Ranking { grants, appended, grown }
+}
+
+/// By vocabulary, its ranges in order, each with the ranks of its values.
+fn ranks_of_ranges(mut sizes: Vec<(RangeKey, usize)>) -> BTreeMap<u32, Vec<(u32, Range<usize>)>> {
+    sizes.sort_unstable();
+    let mut vocabularies = BTreeMap::<u32, Vec<(u32, Range<usize>)>>::new();
+    for shares in sizes.chunk_by(|a, b| a.0 == b.0) {
+        let (vocabulary, range) = shares[0].0;
+        let ranges = vocabularies.entry(vocabulary).or_default();
+        let start = ranges.last().map_or(0, |(_, ranks)| ranks.end);
+        ranges.push((range, start..start + shares.iter().map(|(_, size)| size).sum::<usize>()));
+    }
+    vocabularies
 }
 
 /// Gives the best of the lists' values the `reused` ids, and the next best the `places` at the end of their vocabulary.
@@ -124,7 +141,6 @@ fn grant(
 ) -> impl Iterator<Item = Ranked> {
     let (lists, sources): (Vec<List>, Vec<_>) = lists.into_iter().map(|(list, pages)| (list, source(pages))).unzip();
     let mut merge = Merge::new(sources, |values: &Records<u64>, index| !values.records[index]);
-    let grown = Grown { vocabulary, end: first_id + places.end, reused: reused.len() as u32 };
     let mut reused = reused.into_iter();
     let mut start = places.start;
     let pages = std::iter::from_fn(move || {
@@ -146,5 +162,5 @@ fn grant(
         ranked.extend(granted.map(|(&list, ids)| Ranked::Grant(Grant { vocabulary, list, ids })));
         Some(ranked)
     });
-    std::iter::once(Ranked::Grown(grown)).chain(pages.flatten())
+    pages.flatten()
 }

@@ -1,7 +1,7 @@
 //! Sends each value to the worker that owns it.
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::{Codes, Keys};
+use shardmill_kernels::{Codes, Keys, Packed, Width};
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
 
@@ -30,10 +30,39 @@ pub(crate) struct Kept {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Coded {
-    pub codes: Codes,
-    /// For each code, the worker that its value went to, or `u16::MAX` if no row has it.
-    #[serde(with = "shardmill_kernels::as_bytes")]
-    pub owners: Vec<u16>,
+    pub codes: WaitingCodes,
+    /// For each code, the worker that its value went to, or the number of workers if no row has it.
+    pub owners: Packed,
+}
+
+/// Codes that take more than two bytes need little more than that, so only those are worth packing.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum WaitingCodes {
+    Narrow(Codes),
+    Packed(Packed),
+}
+
+impl WaitingCodes {
+    fn new(codes: Codes) -> Self {
+        match codes.into() {
+            Width::Four(wide) => Self::Packed(Packed::new(&wide)),
+            narrow => Self::Narrow(narrow.into()),
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Narrow(codes) => codes.bytes(),
+            Self::Packed(packed) => packed.bytes(),
+        }
+    }
+
+    pub fn into_codes(self) -> Codes {
+        match self {
+            Self::Narrow(codes) => codes,
+            Self::Packed(packed) => Width::Four(packed.unpack()).into(),
+        }
+    }
 }
 
 pub(crate) fn take<V: Copy>(values: &[V], indices: &[u32]) -> Vec<V> {
@@ -52,18 +81,19 @@ pub(crate) fn route<'scope, T: Epoch>(
         let Distinct { tag, vocabulary, counted, keys, counts, codes } = batch;
         ticket += 1;
         let sent = keys.partition(peers, |code| counts[code] > 0);
-        let mut owners = vec![u16::MAX; keys.len()];
+        let mut owners = vec![peers as u32; keys.len()];
         for (owner, indices) in sent.iter().enumerate().filter(|(_, indices)| !indices.is_empty()) {
-            indices.iter().for_each(|&code| owners[code as usize] = owner as u16);
+            indices.iter().for_each(|&code| owners[code as usize] = owner as u32);
             let keys = keys.take(indices);
             let counts = counted.then(|| take(&counts, indices));
             deliveries.push((owner, Delivery::Batch { asker: Asker { worker, ticket }, vocabulary, keys, counts }));
         }
-        let bytes = codes.bytes() + 2 * owners.len();
-        kept.push(Kept { ticket, tag, nulls, rows: Held::new(Coded { codes, owners }, bytes) });
+        let coded = Coded { codes: WaitingCodes::new(codes), owners: Packed::new(&owners) };
+        let bytes = coded.codes.bytes() + coded.owners.bytes();
+        kept.push(Kept { ticket, tag, nulls, rows: Held::new(coded, bytes) });
     });
     if let Some(updates) = updates {
-        deliveries = deliveries.concat(updates.flat_map(move |entries| divide(entries, peers)));
+        deliveries = deliveries.concat(updates.flat_map(move |entries| divide(entries, worker as usize, peers)));
     }
     let about = |(owner, Delivery::Batch { keys, .. } | Delivery::Update(Entries { keys, .. })): &(usize, _)| {
         (*owner as u64, keys.bytes() * 3 / 2)
@@ -71,7 +101,11 @@ pub(crate) fn route<'scope, T: Epoch>(
     (deliveries.deliver(about).map(|(_, delivery)| delivery), kept)
 }
 
-fn divide(entries: Entries, peers: usize) -> Vec<(usize, Delivery)> {
+/// Entries with no key stay on their worker, which then settles their vocabulary even if it gets no value of it.
+fn divide(entries: Entries, worker: usize, peers: usize) -> Vec<(usize, Delivery)> {
+    if entries.keys.is_empty() {
+        return vec![(worker, Delivery::Update(entries))];
+    }
     let shares = entries.keys.partition(peers, |_| true);
     // State that was stored by as many workers as there are now comes back in whole shares.
     if let Some(owner) = shares.iter().position(|share| share.len() == entries.keys.len()) {

@@ -1,10 +1,11 @@
 //! Owners take in the new ids, write the epoch's run, and answer the batches.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::as_bytes;
+use shardmill_kernels::{as_bytes, scatter};
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
 
@@ -21,6 +22,8 @@ use crate::{Batches, Epoch, Epochs, Held};
 /// What one worker's operators share.
 pub(super) struct Owner {
     pub worker: usize,
+    /// The hashes of its values.
+    pub places: RangeInclusive<u32>,
     pub specs: Rc<[VocabularySpec]>,
     pub store: Rc<dyn RunStore>,
     /// An epoch's values are set against the last one's run, so that has to be written first.
@@ -111,9 +114,17 @@ pub(super) fn settle_epochs<'scope, T: Epoch>(
 
 /// A list that has more nominees than there was room for gets fewer ids.
 fn granted(mut chunk: Chunk, grants: Vec<Held<Grant>>) -> Chunk {
-    for (&index, id) in chunk.nominated.iter().zip(grants.into_iter().flat_map(|grant| grant.take().ids)) {
-        chunk.changes.records[index as usize].id = id;
+    if grants.is_empty() {
+        return chunk;
     }
+    // The ids alone stay in the cache while they are put in place, and whole records would not.
+    let mut ids = vec![0; chunk.changes.records.len()];
+    let mut indices = &chunk.nominated[..];
+    for grant in grants.into_iter().map(Held::take) {
+        scatter(&grant.ids, indices, &mut ids);
+        indices = &indices[grant.ids.len()..];
+    }
+    chunk.changes.records.iter_mut().zip(ids).for_each(|(record, id)| record.id |= id);
     chunk
 }
 
@@ -151,6 +162,8 @@ impl Settling {
         let keys = &chunk.changes.keys;
         let mut recounted = Recounted { vocabulary: self.vocabulary, ..Recounted::default() };
         let mut answers = Vec::with_capacity(keys.len());
+        let has_earlier = !self.owner.store.earlier_ids(self.vocabulary).is_empty();
+        let earlier_ids = spec.first_id()..spec.first_id() + if has_earlier { spec.assigned } else { 0 };
         for (index, change) in chunk.changes.records.iter().enumerate() {
             let before = chunk.before(index);
             let old_id = if keys.is_null(index) { NULL_ID } else { before.id };
@@ -159,8 +172,9 @@ impl Settling {
             self.usage.add(old_id, before.count, -1);
             self.usage.add(id, before.count + change.count, 1);
             or_raise(self.writer.push(keys, index, &Count { count: change.count, id: new_id }));
-            if old_id >= spec.first_id() && change.count != 0 {
-                recounted.places.push(old_id - spec.first_id());
+            let had_id = old_id >= spec.first_id() || earlier_ids.contains(&id);
+            if had_id && change.count != 0 {
+                recounted.places.push(id - spec.first_id());
                 recounted.changes.push(change.count);
             }
             answers.push(if id == 0 { spec.fallback_id(keys.get(index)) } else { id });

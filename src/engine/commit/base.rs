@@ -5,13 +5,16 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_buffer::BooleanBuffer;
 use roaring::RoaringBitmap;
 use shardmill_base::error::Result;
-use shardmill_operators::runs::{Count, Difference, Group, Order, Records, Run, RunWriter, scan};
+use shardmill_base::parallel;
+use shardmill_base::stop::Stop;
+use shardmill_operators::runs::{Count, Difference, Group, Order, Piece, Records, Run, RunWriter, scan, share};
 
 use super::draft::Draft;
 use super::erasure::{Erasure, Matcher};
@@ -48,8 +51,13 @@ impl<'a> Base<'a> {
         };
         forget_reranked(state, commit_plan);
         let erasure = Erasure::of(pipeline, commit_plan);
-        let mut copier =
-            Copier { draft, options, stored: StoredRuns::of(draft.root, options.scratch.as_deref()), file: None };
+        let mut copier = Copier {
+            draft,
+            options,
+            stored: StoredRuns::of(draft.root, options.scratch.as_deref()),
+            file: None,
+            numbered: 0,
+        };
         if let Some(erasure) = &erasure {
             erase_groups(state.to_mut(), erasure, &mut copier)?;
         }
@@ -143,16 +151,19 @@ fn erase_groups(state: &mut State, erasure: &Erasure, copier: &mut Copier) -> Re
     Ok(())
 }
 
-/// Writes runs again, all to one segment.
+/// Writes runs again. Small ones share one segment, and a large one is divided among threads, each with a segment of its own.
 struct Copier<'a> {
     draft: &'a Draft<'a>,
     options: &'a Options,
     stored: Rc<StoredRuns>,
     file: Option<Rc<RunFile>>,
+    /// How many segments threads have had.
+    numbered: usize,
 }
 
 impl Copier<'_> {
     const SEGMENT: &'static str = "ids-swept";
+    const LEAST_FOR_A_THREAD: u64 = 4 << 20;
 
     /// Leaves out the values that match, and those with an id that is `due` and no row. Also returns their ids.
     fn without_values(
@@ -161,41 +172,75 @@ impl Copier<'_> {
         matcher: Option<&Matcher>,
         due: &RoaringBitmap,
     ) -> Result<(Run, RoaringBitmap)> {
-        let mut dropped = RoaringBitmap::new();
+        let dropped = Mutex::new(RoaringBitmap::new());
         let run = self.copy(&old.runs, |Records::<Count> { keys, records }| {
             let mut leave =
                 BooleanBuffer::collect_bool(keys.len(), |own| records[own].count == 0 && due.contains(records[own].id));
             if let Some(matcher) = matcher {
                 leave |= &matcher.find(keys)?;
             }
-            dropped.extend(leave.set_indices().map(|own| records[own].id).filter(|id| old.ids().contains(id)));
+            let ids = leave.set_indices().map(|own| records[own].id).filter(|id| old.ids().contains(id));
+            dropped.lock().unwrap_or_else(PoisonError::into_inner).extend(ids);
             Ok(leave)
         })?;
-        Ok((run, dropped))
+        Ok((run, dropped.into_inner().unwrap_or_else(PoisonError::into_inner)))
     }
 
     /// The sum of some runs, less the records that `leave` finds.
     fn copy<R: Difference>(
         &mut self,
         runs: &[Run],
-        mut leave: impl FnMut(&Records<R>) -> Result<BooleanBuffer>,
+        leave: impl Fn(&Records<R>) -> Result<BooleanBuffer> + Sync,
     ) -> Result<Run> {
-        let file = match &self.file {
-            Some(file) => file,
-            None => self.file.insert(RunFile::create(&self.draft.staging, self.draft.segment_name(Self::SEGMENT))?),
-        };
-        let mut writer = RunWriter::new(file.clone(), Order::Hash);
-        for part in scan::<R>(self.stored.clone(), runs, Order::Hash, 0..=u32::MAX) {
-            self.options.stop.check()?;
-            let part = part.map_err(from_failure)?;
-            for index in (!&leave(&part)?).set_indices() {
-                writer.push(&part.keys, index, &part.records[index]).map_err(from_failure)?;
-            }
+        let Draft { root, staging, .. } = self.draft;
+        let Options { stop, scratch, .. } = self.options;
+        let commit = self.draft.sequence - 1;
+        let bytes: u64 = runs.iter().map(Run::bytes).sum();
+        let threads = self.options.worker_count().min((bytes / Self::LEAST_FOR_A_THREAD) as usize);
+        if threads <= 1 {
+            let file = match &self.file {
+                Some(file) => file,
+                None => self.file.insert(RunFile::create(staging, self.draft.segment_name(Self::SEGMENT))?),
+            };
+            return Ok(Run {
+                commit,
+                pieces: copy_part(self.stored.clone(), runs, 0..=u32::MAX, &leave, file.clone(), stop)?,
+            });
         }
-        Ok(Run { commit: self.draft.sequence - 1, pieces: writer.finish().map_err(from_failure)? })
+        let numbers = self.numbered..self.numbered + threads;
+        self.numbered = numbers.end;
+        let names: Vec<_> =
+            numbers.map(|number| self.draft.segment_name(&format!("{}-{number}", Self::SEGMENT))).collect();
+        let parts = parallel::map(threads, names.iter().enumerate(), |(part, name)| {
+            let stored = StoredRuns::of(root, scratch.as_deref());
+            let pieces =
+                copy_part(stored, runs, share(part, threads), &leave, RunFile::create(staging, name.clone())?, stop)?;
+            staging.sync(name).map(|()| pieces)
+        });
+        Ok(Run { commit, pieces: parts.into_iter().collect::<Result<Vec<_>>>()?.concat() })
     }
 
     fn finish(self) -> Result<()> {
         self.file.map(drop).map_or(Ok(()), |()| self.draft.staging.sync(&self.draft.segment_name(Self::SEGMENT)))
     }
+}
+
+/// Writes the records at some places that `leave` does not find.
+fn copy_part<R: Difference>(
+    stored: Rc<StoredRuns>,
+    runs: &[Run],
+    places: RangeInclusive<u32>,
+    leave: impl Fn(&Records<R>) -> Result<BooleanBuffer>,
+    file: Rc<RunFile>,
+    stop: &Stop,
+) -> Result<Vec<Piece>> {
+    let mut writer = RunWriter::new(file, Order::Hash);
+    for part in scan::<R>(stored, runs, Order::Hash, places) {
+        stop.check()?;
+        let part = part.map_err(from_failure)?;
+        for index in (!&leave(&part)?).set_indices() {
+            writer.push(&part.keys, index, &part.records[index]).map_err(from_failure)?;
+        }
+    }
+    writer.finish().map_err(from_failure)
 }

@@ -15,7 +15,7 @@ use crate::engine::plan::commit_plan::CommitPlan;
 use crate::engine::plan::kind::CommitKind;
 use crate::exec::job::assign::Assigner;
 use crate::exec::job::messages::{Export, Job, Load, Reading, SplitOrder, Task, Wanted};
-use crate::exec::job::restore::{load_runs, restore};
+use crate::exec::job::restore::{has_runs_in_order, load_runs, restore};
 use crate::exec::job::twins::{Twin, pair_twins};
 use crate::model::ledger::RunningStats;
 use crate::model::state::{State, Statistic, Vocabulary};
@@ -73,7 +73,15 @@ impl JobBuilder<'_> {
         }
         let is_alike =
             |state: &State| !self.pipeline.is_edited_since(state) && state.schema == self.commit_plan.plan.input;
-        let old = old.filter(|old| self.continued().is_some_and(is_alike) && old.values == new.key.type_names());
+        // A recount takes only the values from the file. Those of one column are named after their vocabulary, whatever the edit.
+        let is_recounted = |old: &Vocabulary, state: &State| {
+            self.commit_plan.kind.recounts()
+                && has_runs_in_order(state, old, new)
+                && (old.values.len() == 1 || is_alike(state))
+        };
+        let is_continued =
+            |old: &Vocabulary| self.continued().is_some_and(is_alike) && old.values == new.key.type_names();
+        let old = old.filter(|old| is_continued(old) || kept.is_some_and(|state| is_recounted(old, state)));
         let path = self.pipeline.output.folder.join(categories::unique_path(&new.name));
         match old.and_then(|old| old.exported.as_ref()) {
             // In a bucket, fetching the file costs more than listing the ids again.

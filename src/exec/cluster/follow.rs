@@ -130,5 +130,5 @@ fn start_workers(rendezvous: &Rendezvous, start: Start, pipeline: &Pipeline, opt
     let mesh = Mesh::connect(rendezvous, start.round, &options)?;
     let storage = storage_for(&start.state_folder, &options);
     let setup = Setup { stored: start.stored, syncs: true, ..Setup::new(plan, None, storage, &options) };
-    Workers::start(setup, Budget::new(&options, &start.state_folder), Some(mesh))
+    Workers::start(setup, Budget::new(&options, &start.state_folder), Some(mesh), None)
 }

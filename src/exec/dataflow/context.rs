@@ -8,6 +8,7 @@ use shardmill_base::error::Error;
 use shardmill_operators::runs::{Run, Table};
 
 use crate::exec::job::messages::{Job, Part, Report};
+use crate::exec::job::queue::TaskQueue;
 use crate::model::state::{Fitted, State, Vocabulary};
 use crate::options::Options;
 use crate::pipeline::Plan;
@@ -38,13 +39,14 @@ impl Setup {
 pub(super) struct Context {
     pub setup: Setup,
     pub worker: usize,
+    pub tasks: Arc<TaskQueue>,
     pub job: RefCell<Arc<Job>>,
     pub learnt: RefCell<Learnt>,
     pub written: RefCell<Written>,
 }
 
 impl Context {
-    pub fn new(setup: &Setup, worker: usize) -> Self {
+    pub fn new(setup: &Setup, worker: usize, tasks: Arc<TaskQueue>) -> Self {
         let program = &setup.plan.program;
         let stored = setup.stored.iter().zip(&program.vocabularies);
         let sizes = stored
@@ -54,6 +56,7 @@ impl Context {
         Self {
             setup: setup.clone(),
             worker,
+            tasks,
             job: RefCell::default(),
             learnt: RefCell::new(learnt),
             written: RefCell::default(),

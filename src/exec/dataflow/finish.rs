@@ -120,6 +120,7 @@ fn allot(context: &Context, finished: Finished, reports: &mut Vec<Report>) -> Re
 fn plain_census<'a>(columns: impl Iterator<Item = (Option<&'a Column>, &'a FieldRef)>, rows: usize) -> Census {
     let size_of = |(column, field): (Option<&Column>, &FieldRef)| match column {
         Some(Column::Array(array)) => plain_size(array, field.data_type()),
+        Some(Column::Coded(coded)) => (rows - coded.null_count()) as u64 * fixed_width(field.data_type()).unwrap_or(0),
         _ => rows as u64 * fixed_width(field.data_type()).unwrap_or(0),
     };
     Census { rows: rows as u64, bytes: columns.map(size_of).sum() }

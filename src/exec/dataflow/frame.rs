@@ -5,7 +5,7 @@ use arrow_array::{ArrayRef, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use serde::{Deserialize, Serialize};
 use shardmill_base::error::{Error, Result};
-use shardmill_operators::{Column, Held};
+use shardmill_operators::{CodedColumn, Column, Held};
 
 use super::context::Context;
 use crate::exec::job::messages::{Job, Part};
@@ -63,8 +63,6 @@ impl Frame {
         let in_fitted_split = context.job().splits[self.part.split].fit;
         let is_local = |node: &Node| !node.action.is_fitted() && !matches!(node.action, Action::Sequence);
         for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| is_local(node)) {
-            let inputs = self.arrays(&node.reads)?;
-            self.free_after(plan, index);
             let known = Known {
                 rows: self.rows,
                 statistics: &learnt.statistics,
@@ -72,6 +70,13 @@ impl Frame {
                 in_fitted_split,
                 joins: context,
             };
+            if let Some(made) = self.map_coded(node, &known) {
+                self.free_after(plan, index);
+                self.slots[node.writes] = Some(Column::Coded(made));
+                continue;
+            }
+            let inputs = self.arrays(&node.reads)?;
+            self.free_after(plan, index);
             match node.action {
                 Action::Filter => self.retain(inputs[0].as_boolean().values()),
                 _ => self.slots[node.writes] = Some(Column::Array(node.map(&inputs, &known)?)),
@@ -80,10 +85,28 @@ impl Frame {
         Ok(())
     }
 
+    /// What a node makes of a coded column, if it only has to map that column's values. A value that fails may be in
+    /// no row, so a failure is left to the rows.
+    fn map_coded(&self, node: &Node, known: &Known) -> Option<CodedColumn> {
+        let [slot] = node.reads[..] else { return None };
+        let Some(Column::Coded(column)) = &self.slots[slot] else { return None };
+        let values = column.values();
+        if !node.maps_each_to_a_number() || values.len() > self.rows {
+            return None;
+        }
+        let made = node.map(std::slice::from_ref(values), &Known { rows: values.len(), ..*known }).ok()?;
+        Some(column.with_values(made))
+    }
+
     pub fn retain(&mut self, keep: &BooleanBuffer) {
         if keep.count_set_bits() < self.rows {
             let rows = UInt32Array::from_iter_values(keep.set_indices_u32());
-            self.slots.iter_mut().flatten().for_each(|column| *column = Column::Array(column.take(&rows)));
+            for column in self.slots.iter_mut().flatten() {
+                *column = match column {
+                    Column::Coded(coded) => Column::Coded(coded.take(rows.values())),
+                    _ => Column::Array(column.take(&rows)),
+                };
+            }
             self.rows = rows.len();
         }
     }

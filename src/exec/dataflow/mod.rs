@@ -30,7 +30,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
-use shardmill_operators::Epochs;
+use shardmill_operators::{Epochs, phases};
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::operators::vec::Broadcast;
 use timely::dataflow::operators::{Concatenate, Exchange, Probe};
@@ -39,9 +39,15 @@ use timely::worker::Worker;
 
 use self::context::{Context, Setup};
 use super::job::messages::{Job, Report};
+use super::job::queue::TaskQueue;
+
+/// The phases of `--profile` that several parts of the dataflow belong to.
+const READ: &str = "read and count";
+const SHUFFLE: &str = "shuffle";
+const WRITE: &str = "write shards";
 
 type Flow<'scope, D> = shardmill_operators::Batches<'scope, u64, D>;
-type JobInput = InputHandle<u64, CapacityContainerBuilder<Vec<Arc<Job>>>>;
+pub(super) type JobInput = InputHandle<u64, CapacityContainerBuilder<Vec<Arc<Job>>>>;
 
 /// The ends that all parts of the dataflow feed.
 struct Wiring<'scope> {
@@ -77,11 +83,19 @@ impl<'scope> Wiring<'scope> {
     }
 }
 
-pub(super) fn build(worker: &mut Worker, setup: &Setup, leader: Sender<Report>) -> (JobInput, ProbeHandle<u64>) {
-    let context = Rc::new(Context::new(setup, worker.index()));
+pub(super) fn build(
+    worker: &mut Worker,
+    setup: &Setup,
+    tasks: Arc<TaskQueue>,
+    leader: Sender<Report>,
+) -> (JobInput, ProbeHandle<u64>) {
+    // Each worker of the leader's process hands it its own reports, and those of one worker of every other process.
+    let reporter = (worker.index() % tasks.workers()) as u64;
+    let context = Rc::new(Context::new(setup, worker.index(), tasks));
     let mut input = JobInput::new();
     let probe = ProbeHandle::new();
     worker.dataflow_named("shardmill", |scope| {
+        phases::begin(READ);
         let shared = context.clone();
         let noted = input.to_stream(scope).broadcast().with_epoch("NoteJob", move |_, job: Arc<Job>, jobs| {
             shared.job.replace(job.clone());
@@ -99,20 +113,24 @@ pub(super) fn build(worker: &mut Worker, setup: &Setup, leader: Sender<Report>) 
             (frames, for_later) = stage::fit(&mut wiring, stage, frames, for_later);
         }
         let survivors = if setup.plan.program.sequence.is_some() {
+            phases::begin("sequence");
             let gone;
             (frames, gone) = sequences::cut(&mut wiring, frames);
             stale_sequences::survivors(&mut wiring, gone)
         } else {
+            phases::begin(WRITE);
             retract::survivors_by_file(&mut wiring)
         };
+        phases::begin("merge runs");
         runs::merge(&mut wiring);
         runs::close(&mut wiring);
+        phases::begin(SHUFFLE);
         let rows = finish::rows(&mut wiring, frames);
         shards::encode(&mut wiring, rows);
         retract::retract(&mut wiring, survivors);
         write::files(&mut wiring);
 
-        let reports = scope.concatenate(wiring.reports).exchange(|_| 0);
+        let reports = scope.concatenate(wiring.reports).exchange(move |_| reporter);
         reports.with_epoch::<()>("Report", move |_, report, _| _ = leader.send(report)).probe_with(&probe);
     });
     (input, probe)

@@ -144,6 +144,10 @@ impl RunStore for StageRuns {
         self.context.job().free_ids.get(&self.members[vocabulary as usize]).cloned().unwrap_or_default()
     }
 
+    fn earlier_ids(&self, vocabulary: u32) -> Vec<Run> {
+        self.context.job().earlier_ids.get(&self.members[vocabulary as usize]).cloned().unwrap_or_default()
+    }
+
     fn runs(&self, table: Table) -> Vec<Run> {
         let table = self.in_plan(table);
         let job = self.context.job();

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use shardmill_base::error::{Error, ErrorKind, Result};
 use shardmill_operators::pacing::one_at_a_time;
-use shardmill_operators::{Column, Deliver, Epochs};
+use shardmill_operators::{CodedColumn, Column, Deliver, Epochs};
 use timely::dataflow::operators::Concat;
 
 use super::context::Context;
@@ -51,11 +51,12 @@ type Items = Box<dyn Iterator<Item = Scanned>>;
 
 pub(super) fn scan<'scope>(wiring: &mut Wiring<'scope>) -> (Flow<'scope, Frame>, ForLater<'scope>) {
     let context = wiring.context.clone();
-    let scanned = wiring.jobs.clone().per_epoch("Scan", move |_, _| {
+    let scanned = wiring.jobs.clone().per_epoch("Scan", move |&epoch, _| {
         let context = context.clone();
         let job = context.job();
-        let own: Vec<usize> = (0..job.tasks.len()).filter(|&task| job.tasks[task].0 == context.worker).collect();
-        own.into_iter().flat_map(move |task| -> Items {
+        let own = context.clone();
+        let tasks = std::iter::from_fn(move || own.tasks.next(&own.job(), epoch, own.worker));
+        tasks.flat_map(move |task| -> Items {
             match &job.tasks[task].1 {
                 &Task::Scan { file, ref chunk } => {
                     read(&context, Parcel { file, turn: 0, chunk: chunk.clone(), text: None })
@@ -134,7 +135,9 @@ fn read(context: &Rc<Context>, Parcel { file, chunk, text, .. }: Parcel) -> Item
         if is_events && is_about_values { error.with_note(EVENT_TYPES) } else { error }
     };
     let mut next_row = chunk.first_row();
-    let (slots, wanted): (Vec<_>, Vec<_>) = context.plan().wanted(reading.input, reading.written).into_iter().unzip();
+    let mut slots = context.plan().wanted(reading.input, reading.written);
+    slots.iter_mut().for_each(|(_, wanted)| wanted.as_codes = !is_events);
+    let wanted = slots.iter().map(|(_, wanted)| wanted.clone()).collect();
     let opened = reading.file.get(&context.plan().registry.sources);
     let batches = match opened.and_then(|opened| opened.read(&chunk, text.map(|text| text.into_vec().into()), wanted)) {
         Ok(batches) => batches,
@@ -156,7 +159,11 @@ fn read(context: &Rc<Context>, Parcel { file, chunk, text, .. }: Parcel) -> Item
                 lists: Vec::new(),
                 is_wide: false,
             };
-            slots.iter().zip(columns).for_each(|(&slot, array)| frame.slots[slot] = Some(Column::Array(array)));
+            for ((slot, wanted), array) in slots.iter().zip(columns) {
+                let is_coded = wanted.is_coded_in(&array);
+                frame.slots[*slot] =
+                    Some(if is_coded { Column::Coded(CodedColumn::of(array)) } else { Column::Array(array) });
+            }
             next_row += rows as u64;
             divide(&context, &reading, frame, next_row - rows as u64..next_row)
                 .map_err(|error| error.in_file(&reading.file.found().location))

@@ -1,12 +1,12 @@
 //! Shuffles finished rows into blocks, and encodes each block in every format.
 
 use shardmill_base::error::{Error, Result};
-use shardmill_operators::{AssembleBlocks, Block, Census, Epochs, Layout, Part, Rows, Shuffle};
+use shardmill_operators::{AssembleBlocks, Block, Census, Epochs, Layout, Part, Rows, Shuffle, phases};
 
 use super::context::Context;
 use super::segments::{Packed, write_segment};
 use super::write::RowGroup;
-use super::{Flow, Wiring};
+use super::{Flow, WRITE, Wiring};
 use crate::exec::job::messages::{Owner, Report, ShardId, ShardSetKey, SplitOrder, Target};
 use crate::exec::job::origins;
 use crate::model::lists::arrow_error;
@@ -31,6 +31,7 @@ pub(super) fn encode<'scope>(wiring: &mut Wiring<'scope>, rows: Flow<'scope, Row
         Some(sizes) => rows.shuffle_counted(sizes, layout),
         None => rows.shuffle(layout),
     };
+    phases::begin(WRITE);
     let encoded =
         wiring.step(pieces.assemble_blocks(), "EncodeBlock", |context, block: Block<ShardSetKey>, encoded, reports| {
             let shard_set = block.group;
@@ -62,7 +63,9 @@ fn parts_of(context: &Context, block: &Block<ShardSetKey>) -> Result<Vec<RowGrou
     let schema = if in_partition { sinks.spec.file_schema() } else { sinks.spec.schema.clone() };
     let gatherer = block.gatherer();
     let gather = |column: usize| gatherer(column).map_err(arrow_error);
-    let parts = sinks.encode(OutputRows::new(&schema, block.rows(), &gather), in_partition)?;
+    let mut rows = OutputRows::new(&schema, block.rows(), &gather);
+    rows.is_shuffled = block.layout.seed().is_some();
+    let parts = sinks.encode(rows, in_partition)?;
     let shard = ShardId::New { shard_set: block.group, index: span.shard };
     let positions = block.layout.shard(span.shard);
     let part = |(&kind, data): (_, Vec<u8>)| {

@@ -11,7 +11,9 @@ use shardmill_base::error::{Error, Result};
 use shardmill_kernels::Moments;
 use shardmill_operators::pacing::end_turn;
 use shardmill_operators::stored::Answers;
-use shardmill_operators::{Column, Encoded, Epochs, GroupBatch, GroupEntries, KeyBatch, Summarized, Tag, TotalMoments};
+use shardmill_operators::{
+    Column, Encoded, Epochs, GroupBatch, GroupEntries, KeyBatch, Summarized, Tag, TotalMoments, phases,
+};
 use timely::dataflow::operators::vec::Map;
 use timely::dataflow::operators::{Concat, Concatenate};
 
@@ -19,12 +21,12 @@ use super::context::{Context, failure};
 use super::finish::early_size;
 use super::frame::Frame;
 use super::histories::{self, Batch, Fed};
-use super::{Flow, ForLater, Wiring, groups, held_ids, vocabularies};
+use super::{Flow, ForLater, READ, SHUFFLE, Wiring, groups, held_ids, vocabularies};
 use crate::exec::job::messages::Report;
 use crate::model::ledger::RunningStats;
 use crate::model::lists::{elements, list_of};
 use crate::model::state::Fitted;
-use crate::steps::{Action, moments_of, to_keys};
+use crate::steps::{Action, moments_of, moments_of_counted, to_keys};
 
 /// What a frame gives the fitted nodes. Vocabularies and tables go by their place among those of the stage.
 #[derive(Default)]
@@ -53,6 +55,7 @@ pub(super) fn fit<'scope>(
     frames: Flow<'scope, Frame>,
     ForLater { loaded, events }: ForLater<'scope>,
 ) -> (Flow<'scope, Frame>, ForLater<'scope>) {
+    phases::begin(READ);
     let observed = wiring.step(frames, "Observe", move |context, mut frame: Frame, observed, reports| {
         match observe(context, stage, &mut frame, reports) {
             Ok(own) => observed.push((frame, own)),
@@ -82,13 +85,17 @@ pub(super) fn fit<'scope>(
         frames.push((frame.number, frame.hold()));
     });
     wiring.sizes = is_sized_here.then_some(sizes);
+    let moments = moments.total_moments();
     let (encoded, later) = vocabularies::encode(wiring, stage, keys, loaded);
+    phases::begin("groups");
     let (summarized, loaded) = groups::summarize(wiring, stage, batches, later);
+    phases::begin("history");
     let (features, events) = histories::answer(wiring, stage, fed.concat(events));
+    phases::begin(SHUFFLE);
     let mut learnt = vec![
         encoded.map(|ids| Learnt::Answer(Answer::Ids(ids))),
         summarized.map(|summaries| Learnt::Answer(Answer::Summaries(summaries))),
-        moments.total_moments().map(|(statistic, total)| Learnt::Moments(statistic, total)),
+        moments.map(|(statistic, total)| Learnt::Moments(statistic, total)),
     ];
     learnt.extend(features.into_iter().map(|own| own.map(|(history, answers)| Learnt::Features(history, answers))));
     let learnt = frames.scope().concatenate(learnt);
@@ -162,30 +169,29 @@ fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec
     frame.map(context, stage)?;
     for (index, node) in plan.program.nodes_at(stage).filter(|(_, node)| node.action.is_fitted()) {
         let tag = Tag { batch: frame.number, column: index as u32 };
-        let inputs = frame.arrays(&node.reads)?;
         let within = |error: Error| node.locate(error);
         match node.action {
             Action::Measure { statistic } if is_counted => {
-                let moments = moments_of(&inputs[0]).map_err(within)?;
+                let moments = measure(frame.column(node.reads[0])?).map_err(within)?;
                 running_stats.moments_at(statistic).merge(&moments);
                 observed.moments.extend(is_fitted.then_some((statistic as u32, moments)));
             }
             Action::Encode { vocabulary } => {
-                let (values, offsets) = elements(&inputs[0]).map_err(within)?;
-                let (keys, codes) = to_keys(&values).map_err(within)?;
-                frame.lists.extend(
-                    offsets.map(|ends| (index, Column::Array(Arc::new(Int32Array::new(ends.into_inner(), None))))),
-                );
                 let local = at_this_stage(plan.program.vocabularies[..vocabulary].iter().map(|own| own.stage), stage);
-                observed.keys.push(KeyBatch::new(tag, local, keys).with_codes(codes).counted(is_fitted));
+                let column = frame.column(node.reads[0])?.clone();
+                // Codes that the frame no longer holds need not be copied.
+                frame.free_after(plan, index);
+                observed.keys.push(keys_of(column, tag, local, frame).map_err(within)?.counted(is_fitted));
             }
             Action::Group { table } => {
+                let inputs = frame.arrays(&node.reads)?;
                 let (keys, codes, terms) = plan.program.tables[table].reduce(&inputs, is_fitted).map_err(within)?;
                 let local = at_this_stage(plan.program.tables[..table].iter().map(|own| own.stage), stage);
                 let groups = GroupEntries { table: local, keys, terms, in_use: Vec::new() };
                 observed.groups.push(GroupBatch { tag, groups, codes });
             }
             Action::History { history } => {
+                let inputs = frame.arrays(&node.reads)?;
                 observed
                     .histories
                     .extend(histories::observe(context, frame, history, &inputs, reports).map_err(within)?);
@@ -204,6 +210,31 @@ fn observe(context: &Context, stage: usize, frame: &mut Frame, reports: &mut Vec
         observed.histories.retain(|(_, batch)| matches!(batch, Batch::Events(_)));
     }
     Ok(observed)
+}
+
+fn measure(column: &Column) -> Result<Moments> {
+    /// Going by the counts takes a pass over the values for each of their bits, and each pass has its set-up.
+    const ROWS_PER_VALUE: usize = 16;
+    const LEAST_ROWS: usize = 1 << 15;
+    match column {
+        Column::Coded(coded) if coded.codes().len() >= LEAST_ROWS + ROWS_PER_VALUE * coded.values().len() => {
+            moments_of_counted(coded.values(), coded.counts())
+        }
+        _ => moments_of(&column.to_array()),
+    }
+}
+
+/// Of a column of lists, the frame keeps where each row ends.
+fn keys_of(column: Column, tag: Tag, vocabulary: u32, frame: &mut Frame) -> Result<KeyBatch> {
+    if let Column::Coded(coded) = column {
+        let (keys, _) = to_keys(coded.values())?;
+        return Ok(KeyBatch::new(tag, vocabulary, keys).with_codes_of(coded));
+    }
+    let (values, offsets) = elements(&column.to_array())?;
+    let (keys, codes) = to_keys(&values)?;
+    let ends = offsets.map(|ends| Column::Array(Arc::new(Int32Array::new(ends.into_inner(), None))));
+    frame.lists.extend(ends.map(|ends| (tag.column as usize, ends)));
+    Ok(KeyBatch::new(tag, vocabulary, keys).with_codes(codes))
 }
 
 fn at_this_stage(stages: impl Iterator<Item = usize>, stage: usize) -> u32 {

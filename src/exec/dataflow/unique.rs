@@ -12,6 +12,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array};
 use serde::{Deserialize, Serialize};
 use shardmill_base::error::{Error, Result};
+use shardmill_kernels::Keys;
 use shardmill_operators::runs::{RunStore, Table};
 use shardmill_operators::stored::{Appended, Counted, PAGE, PageRequest, Recounted, pages};
 use shardmill_operators::{Deliver, Epochs, Held, Page, Part};
@@ -176,20 +177,24 @@ fn patch_page(
 ) -> Result<RowGroup> {
     let key = &context.plan().program.vocabularies[vocabulary].key;
     let mut counts = match earlier {
+        Some(earlier) if context.job().earlier_ids.contains_key(&vocabulary) => vec![0; earlier.rows(page as usize)],
         Some(earlier) => earlier.column(page as usize, key.0.len())?.as_primitive::<Int64Type>().values().to_vec(),
         None => Vec::new(),
     };
-    let mut keys = Default::default();
+    let mut appended = Vec::new();
     for change in changes {
         match change {
-            PageChange::Appended(appended) => {
-                keys = appended.keys;
-                counts.extend(appended.counts);
-            }
+            PageChange::Appended(own) => appended.push(own),
             PageChange::Recounted(Recounted { places, changes, .. }) => {
                 places.into_iter().zip(changes).for_each(|(place, change)| counts[(place % PAGE) as usize] += change);
             }
         }
+    }
+    appended.sort_by_key(|own| own.start);
+    let mut keys = Keys::default();
+    for own in appended {
+        counts.extend(own.counts);
+        if keys.is_empty() { keys = own.keys } else { keys.extend_from(&own.keys, 0..own.keys.len()) }
     }
     let mut values = key.to_arrays(&keys)?;
     let Some(earlier) = earlier else { return encode(context, vocabulary, page, values, counts) };

@@ -47,7 +47,13 @@ pub(super) fn encode<'scope>(
 
     let distinct = tally(wiring, stage, keys.concat(old_keys).hash_keys(), members.clone());
     let mut seeds = seeds(&context, &members);
-    let seeds = wiring.jobs.clone().flat_map(move |_| std::mem::take(&mut seeds));
+    let own = members.clone();
+    let seeds = wiring.jobs.clone().flat_map(move |job| {
+        // Every owner has to carry its earlier ids over, even if it gets no value. Empty entries see to that.
+        let recounted = (0..).zip(own.iter()).filter(|(_, index)| job.earlier_ids.contains_key(index));
+        let empty = recounted.map(|(vocabulary, _)| Entries { vocabulary, ..Entries::default() });
+        empty.chain(std::mem::take(&mut seeds)).collect::<Vec<_>>()
+    });
     let counted = count(distinct, &specs, Some(updates.concat(seeds)), StageRuns::new(&context, &members));
     let sized = note_sizes(wiring, counted.growth.clone(), members.clone());
     report(wiring, counted.settled.clone(), sized.clone(), members.clone());

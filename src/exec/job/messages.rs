@@ -49,6 +49,8 @@ pub(crate) struct Job {
     pub statistics: Vec<(Option<Fitted>, Moments)>,
     /// What is stored of the vocabularies and groups, where counting goes on from that.
     pub runs: BTreeMap<Table, Vec<Run>>,
+    /// By vocabulary, where counting starts from nothing: the runs whose ids the values keep.
+    pub earlier_ids: BTreeMap<usize, Vec<Run>>,
     pub histories: HistoryOrders,
     /// `None` if the plan has no sequence, or the job leaves it as it is.
     pub sequence_order: Option<SequenceOrder>,
@@ -85,7 +87,8 @@ pub(crate) struct Job {
 pub(crate) enum Export {
     /// Of all its runs.
     Listed,
-    /// Of the job's changes, and of the last commit's file. A vocabulary that had no ids needs none.
+    /// Of the job's changes, and of the last commit's file, whose counts stay unless the job has `earlier_ids`. A vocabulary
+    /// that had no ids needs no file.
     Patched { earlier: Option<PathBuf> },
 }
 
@@ -230,7 +233,7 @@ pub(crate) enum Wanted {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum RunKind {
     Merged,
-    /// Of the log of format 1.
+    /// Of the log of format 1, or of the ids whose values a recount has not met.
     Restored,
     Changes,
 }

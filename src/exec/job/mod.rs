@@ -8,6 +8,7 @@ pub(crate) mod messages;
 pub(super) mod origins;
 pub(crate) mod outcome;
 pub(crate) mod progress;
+pub(crate) mod queue;
 pub(crate) mod restore;
 pub(crate) mod sequence;
 pub(crate) mod twins;

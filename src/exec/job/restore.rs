@@ -1,16 +1,17 @@
 //! Gives a job what a commit has stored of vocabularies and groups.
 //!
-//! Counting that goes on from the commit looks keys up in its runs. Where counts start from nothing, or the commit is of
-//! format 1 and has a log in place of runs, what stays is sent through the dataflow, which writes it as a new run.
+//! Counting that goes on from the commit looks keys up in its runs. Where counts start from nothing, the values are
+//! paired with the ids in those runs. Anything else that stays is sent through the dataflow, which writes it as a new run:
+//! groups, keys of a narrower type, and the log that format 1 has in place of runs.
 
 use shardmill_operators::runs::{Run, Table};
 
 use super::assign::Assigner;
 use super::carry_over::{carry_overs, displaced};
 use super::messages::{Load, Task, Wanted};
-use crate::model::state::State;
+use crate::model::state::{State, Vocabulary};
 use crate::pipeline::Plan;
-use crate::steps::Retyping;
+use crate::steps::{Retyping, VocabularyPlan};
 
 pub(crate) fn restore(assigner: &mut Assigner, state: &State, plan: &Plan, purpose: Load) {
     let program = &plan.program;
@@ -29,6 +30,8 @@ pub(crate) fn restore(assigner: &mut Assigner, state: &State, plan: &Plan, purpo
         let Some(old) = state.vocabulary(&new.name) else { continue };
         if purpose == Load::Restore {
             assigner.job.runs.insert(Table::Vocabulary(index), old.runs.clone());
+        } else if has_runs_in_order(state, old, new) {
+            assigner.job.earlier_ids.insert(index as usize, old.runs.clone());
         } else {
             load_runs(assigner, &old.runs, &Wanted::Ids { vocabulary: index, purpose });
         }
@@ -53,6 +56,13 @@ pub(crate) fn restore(assigner: &mut Assigner, state: &State, plan: &Plan, purpo
             load_runs(assigner, &old.runs, &Wanted::Inherited(carry_over));
         }
     }
+}
+
+/// Whether all of a vocabulary's ids are in its runs, and in the order that its keys have in today's types.
+pub(crate) fn has_runs_in_order(state: &State, old: &Vocabulary, new: &VocabularyPlan) -> bool {
+    let is_in_log = !state.log.extents.is_empty()
+        || state.dormant.vocabularies.iter().any(|(own, extents)| own.name == old.name && !extents.is_empty());
+    !is_in_log && !old.runs.is_empty() && old.values == new.key.type_names()
 }
 
 pub(crate) fn load_runs(assigner: &mut Assigner, runs: &[Run], wanted: &Wanted) {

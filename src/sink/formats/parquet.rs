@@ -56,7 +56,9 @@ impl Sink for Parquet {
     }
 
     fn encode(&self, rows: &OutputRows) -> Result<Vec<Vec<u8>>> {
-        Ok(vec![self.format.encode(rows.columns())?])
+        // Shuffled rows span the whole range in every row group, so statistics would cost time and skip nothing.
+        let format = Format { statistics: !rows.is_shuffled, ..self.format.clone() };
+        Ok(vec![format.encode(rows.columns())?])
     }
 
     fn create(&self, _kind: usize, _rows: u64, file: Box<dyn Write + Send>) -> io::Result<Box<dyn ShardWriter>> {

@@ -49,6 +49,7 @@ fn format(fields: Vec<Field>, metadata: HashMap<String, String>) -> Format {
         schema: Arc::new(Schema::new_with_metadata(fields, metadata)),
         compression: Compression::None,
         repeats: false,
+        statistics: false,
     }
 }
 

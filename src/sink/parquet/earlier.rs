@@ -28,6 +28,10 @@ impl Earlier {
         self.footer.metadata().num_row_groups()
     }
 
+    pub fn rows(&self, row_group: usize) -> usize {
+        self.footer.metadata().row_group(row_group).num_rows() as usize
+    }
+
     /// One column of one row group.
     pub fn column(&self, row_group: usize, column: usize) -> Result<ArrayRef> {
         let read = || -> Result<Option<ArrayRef>, ParquetError> {
@@ -35,7 +39,7 @@ impl Earlier {
                 ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.try_clone()?, self.footer.clone())
                     .with_row_groups(vec![row_group])
                     .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), [column]))
-                    .with_batch_size(self.footer.metadata().row_group(row_group).num_rows() as usize)
+                    .with_batch_size(self.rows(row_group))
                     .build()?;
             Ok(reader.next().transpose()?.map(|batch| batch.column(0).clone()))
         };

@@ -100,6 +100,7 @@ mod tests {
                     schema: Arc::new(Schema::new([Arc::new(field)])),
                     compression: Compression::Snappy,
                     repeats: true,
+                    statistics: false,
                 };
                 let file = Bytes::from(format.file_of(vec![array.clone()]).unwrap());
                 let batch = ParquetRecordBatchReader::try_new(file, 5000).unwrap().next().unwrap().unwrap();

@@ -7,6 +7,7 @@ mod numbers;
 mod pages;
 mod retain;
 mod snappy;
+mod statistics;
 pub(crate) mod summary;
 
 use std::io::Write;
@@ -74,6 +75,8 @@ pub(crate) struct Format {
     pub compression: Compression,
     /// Whether values may repeat, so that a dictionary is worth trying.
     pub repeats: bool,
+    /// Whether each row group says how many nulls its columns have, and their least and greatest values.
+    pub statistics: bool,
 }
 
 /// A column of a new row group.
@@ -95,6 +98,11 @@ impl Format {
                 .with_remedy("leave it out of `output.columns`")
         };
         let (mut file, _) = self.start(Vec::new(), false).map_err(Error::internal)?;
+        let mut columns = columns.peekable();
+        if let Some(Ok(NewColumn::Array(first))) = columns.peek() {
+            // Few files are larger, and one that grew as it was written would be copied again and again.
+            file.inner_mut().reserve(3 * first.len() * self.schema.fields().len());
+        }
         let mut leaves = file.schema_descr().columns().to_vec().into_iter();
         let mut group = file.next_row_group().map_err(Error::internal)?;
         for (field, column) in self.schema.fields().iter().zip(columns) {
@@ -108,8 +116,12 @@ impl Format {
                     }
                 };
                 if numbers::suits(field) {
-                    let (chunk, closed) =
+                    let (chunk, mut closed) =
                         numbers::encode(&array, leaves.next().ok_or_else(too_many)?, self.compression)?;
+                    if self.statistics {
+                        closed.metadata =
+                            closed.metadata.into_builder().set_statistics(statistics::of(&array)).build()?;
+                    }
                     return group.append_column(&chunk, closed);
                 }
                 if lists::suits(field, &array) {
@@ -155,11 +167,10 @@ impl Format {
         is_final: bool,
     ) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory), ParquetError> {
         let entries = self.schema.metadata().iter().map(|(key, value)| KeyValue::new(key.clone(), value.clone()));
-        // Shuffled rows span the whole range in every row group, so statistics would cost time and skip nothing.
         let properties = WriterProperties::builder()
             .set_compression(self.compression.codec())
             .set_dictionary_enabled(self.repeats)
-            .set_statistics_enabled(EnabledStatistics::None)
+            .set_statistics_enabled(if self.statistics { EnabledStatistics::Chunk } else { EnabledStatistics::None })
             .set_offset_index_disabled(true)
             .set_write_batch_size(8192)
             .set_key_value_metadata(Some(entries.collect()))

@@ -65,11 +65,12 @@ pub(super) fn write(leaf: Leaf, column: ColumnDescPtr, compression: Compression)
     };
     let dictionary = match entries {
         Some((count, bytes)) => {
-            Some(Dictionary { count, size: bytes.len(), compressed: compress(bytes, compression)? })
+            Some(Dictionary { count, size: bytes.len(), compressed: compress(bytes, 0, compression)? })
         }
         None => None,
     };
-    Pages { dictionary, data: page, entries: leaf.entries, rows: leaf.rows }.write(column, compression)
+    let plain_ids = if dictionary.is_none() && *array.data_type() == DataType::Int32 { rows } else { 0 };
+    Pages { dictionary, data: page, plain_ids, entries: leaf.entries, rows: leaf.rows }.write(column, compression)
 }
 
 /// Which rows have a value: a length, then one repeated run or the validity bits as they are.
@@ -123,6 +124,14 @@ fn encode_values<W: ArrowNativeType + Ord + Into<u64>>(
                 }
                 dictionary_in_range(values, low, high, limit)
                     .map(|(entries, indices)| (entries.into_iter().map(word).collect(), indices))
+            }
+            // A bit for each id of the range shows sooner than hashing does that they are too many.
+            Some((low, high, span)) if span < 64 * values.len() as u64 => {
+                if let Some((entries, indices)) = wide_dictionary_in_range(values, low, high, limit) {
+                    push_wide_indices(&indices, 0, entries.len(), page);
+                    return Some((entries.len(), entries.to_byte_slice().to_vec()));
+                }
+                None
             }
             _ => dictionary(values, limit),
         };
@@ -200,7 +209,9 @@ mod tests {
                     .unwrap()
                     .slice(3, rows as usize);
                 let schema = Arc::new(Schema::new(vec![Field::new("x", data_type.clone(), true)]));
-                let file = Format { schema, compression, repeats: true }.file_of(vec![array.clone()]).unwrap();
+                let file = Format { schema, compression, repeats: true, statistics: false }
+                    .file_of(vec![array.clone()])
+                    .unwrap();
                 let batch =
                     ParquetRecordBatchReader::try_new(Bytes::from(file), 5000).unwrap().next().unwrap().unwrap();
                 assert_eq!(batch.column(0), &array);

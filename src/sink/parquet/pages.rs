@@ -26,6 +26,8 @@ pub(super) struct Pages {
     pub dictionary: Option<Dictionary>,
     /// The levels and then the values or their indices, not compressed yet.
     pub data: Vec<u8>,
+    /// How many plain 32-bit integers that ends with.
+    pub plain_ids: usize,
     /// How many levels there are of each kind.
     pub entries: usize,
     pub rows: usize,
@@ -34,7 +36,7 @@ pub(super) struct Pages {
 impl Pages {
     pub fn write(self, column: ColumnDescPtr, compression: Compression) -> Result<(Bytes, ColumnCloseResult)> {
         let size = self.data.len();
-        let data = compress(self.data, compression)?;
+        let data = compress(self.data, self.plain_ids, compression)?;
         let room = data.len() + self.dictionary.as_ref().map_or(0, |own| own.compressed.len()) + 128;
         let mut chunk = TrackedWrite::new(Vec::with_capacity(room));
         let mut writer = SerializedPageWriter::new(&mut chunk);
@@ -108,9 +110,11 @@ pub(super) fn packed_levels(page: &mut &[u8], width: usize) -> Option<Vec<u8>> {
     packed_runs(page.split_off(..length as usize)?, width)
 }
 
-pub(super) fn compress(page: Vec<u8>, compression: Compression) -> Result<Bytes> {
+pub(super) fn compress(page: Vec<u8>, plain_ids: usize, compression: Compression) -> Result<Bytes> {
     let compressed = match compression {
-        Compression::Snappy => snappy::compress(&page).map_err(|error| ParquetError::External(error.into()))?,
+        Compression::Snappy => {
+            snappy::compress(&page, plain_ids).map_err(|error| ParquetError::External(error.into()))?
+        }
         Compression::Zstd => zstd::bulk::compress(&page, 1)?,
         Compression::None => page,
     };

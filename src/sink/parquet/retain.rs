@@ -70,7 +70,8 @@ impl Format {
             arrow_select::filter::filter(&whole, keep).map_err(arrow_error)
         };
         let mut next_decoded = 0;
-        self.encode_columns(copied.into_iter().map(|pages| match pages {
+        let statistics = group.columns().iter().any(|column| column.statistics().is_some());
+        Self { statistics, ..self.clone() }.encode_columns(copied.into_iter().map(|pages| match pages {
             Some(pages) => Ok(NewColumn::Pages(pages)),
             None => {
                 next_decoded += 1;
@@ -122,6 +123,7 @@ fn retain_lists(
     let kept = lists.retain(keep).filter(|kept| kept.values > dictionary.as_ref().map_or(0, |own| own.count));
     Ok(kept.map(|kept| Pages {
         data: kept.page(dictionary.is_some()),
+        plain_ids: 0,
         dictionary,
         entries: kept.entries,
         rows: keep.count_set_bits(),
@@ -240,7 +242,12 @@ mod tests {
             let mut columns = vec![lists, Arc::new(Int64Array::from_iter_values(0..900))];
             let fields =
                 ["x", "n"].iter().zip(&columns).map(|(name, own)| Field::new(*name, own.data_type().clone(), true));
-            let format = Format { schema: Arc::new(Schema::new(Vec::from_iter(fields))), compression, repeats: true };
+            let format = Format {
+                schema: Arc::new(Schema::new(Vec::from_iter(fields))),
+                compression,
+                repeats: true,
+                statistics: false,
+            };
             std::fs::write(&path, format.file_of(columns.clone()).unwrap()).unwrap();
             for stays in [|row| row % 50 != 0, |row| row % 3 == 1, |row| row == 8] as [fn(usize) -> bool; 3] {
                 let keep = BooleanArray::from(BooleanBuffer::collect_bool(columns[0].len(), stays));

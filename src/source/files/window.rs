@@ -7,10 +7,17 @@ use chrono::NaiveDate;
 use percent_encoding::percent_decode_str;
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::source::natural_order;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+const KEYS: &[Key] = &[
+    Key::optional("last", Shape::Text, "How many files or partitions to keep, or a time such as `7d`."),
+    Key::optional("skip_last", Shape::Text, "How many of the newest to leave out."),
+    Key::optional("partition", Shape::TEXTS, "The columns of the hive folders to go by."),
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Window {
@@ -31,8 +38,10 @@ pub(crate) enum Standing {
 }
 
 impl Window {
+    pub const SHAPE: Shape = Shape::Table(KEYS);
+
     pub fn parse(setting: Setting) -> Result<Self> {
-        let options = setting.table(&["last", "skip_last", "partition"])?;
+        let options = setting.table_of(KEYS)?;
         let is_duration = |own: &Setting| own.node.text().is_some_and(|text| text.ends_with(char::is_alphabetic));
         let is_by_date = ["last", "skip_last"].iter().filter_map(|key| options.get(key)).any(|own| is_duration(&own));
         let span = |own: Setting, least: u64| match is_by_date {

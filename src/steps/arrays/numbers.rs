@@ -73,8 +73,10 @@ pub(crate) fn cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         .map_err(arrow_error)
 }
 
+pub(crate) const FLOAT_TYPES: &[(&str, DataType)] = &[("float32", DataType::Float32), ("float64", DataType::Float64)];
+
 pub(crate) fn float_dtype(setting: Setting) -> Result<DataType> {
-    setting.choice(&[("float32", DataType::Float32), ("float64", DataType::Float64)])
+    setting.choice(FLOAT_TYPES)
 }
 
 /// `data_type` if it can hold `number`, and else the nearest type that can hold both.
@@ -125,5 +127,18 @@ pub(crate) fn moments_of(array: &ArrayRef) -> Result<Moments> {
         )?,
     };
     moments.add_missing(nulls as u64);
+    Ok(moments)
+}
+
+/// Those of a column that has each of `values` so many times. The sums are exact, so they can be doubled from the
+/// highest bit of the counts down, with the values that have each bit added on the way.
+pub(crate) fn moments_of_counted(values: &ArrayRef, counts: &[u32]) -> Result<Moments> {
+    let all_bits = counts.iter().fold(0, |bits, count| bits | count);
+    let mut moments = Moments::default();
+    for bit in (0..u32::BITS - all_bits.leading_zeros()).rev() {
+        moments.merge(&moments.clone());
+        let has_bit = arrow_buffer::BooleanBuffer::collect_bool(counts.len(), |index| counts[index] >> bit & 1 == 1);
+        moments.merge(&moments_of(&arrow_select::filter::filter(values, &has_bit.into()).map_err(arrow_error)?)?);
+    }
     Ok(moments)
 }

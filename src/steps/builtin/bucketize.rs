@@ -8,6 +8,7 @@ use arrow_array::types::Int32Type;
 use arrow_schema::DataType;
 use shardmill_base::config::{Number, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 use shardmill_base::signature::signature;
 
 use super::quantiles;
@@ -16,6 +17,23 @@ use crate::model::schema::with_element_type;
 use crate::steps::arrays::numbers::{as_numbers, nan_as_null, number_type, with_number_type};
 use crate::steps::settings::per_name::PerName;
 use crate::steps::{Builder, Column, Needs, Role, Selector, Step};
+
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::optional(
+        "boundaries",
+        Shape::PerColumn(&Shape::OneOrMore(&Shape::Number)),
+        "The edges between the buckets, in ascending order.",
+    ),
+    Key::optional(
+        "quantiles",
+        Shape::PerColumn(&Shape::Count),
+        "How many buckets to fit, with about as many rows in each.",
+    ),
+];
+
+pub(crate) const KEY: Key =
+    Key::required("bucketize", Shape::Table(OPTIONS), "Replaces each number by the number of its bucket.");
 
 #[derive(Debug)]
 struct Bucketize {
@@ -33,7 +51,7 @@ enum Boundaries {
 const MOST_QUANTILES: u64 = 4096;
 
 pub(crate) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
-    let options = setting.table(&["columns", "boundaries", "quantiles"])?;
+    let options = setting.table_of(OPTIONS)?;
     let read = |list: Setting| {
         let boundaries = list.items().into_iter().map(Setting::number).collect::<Result<Vec<_>>>()?;
         if !boundaries.is_empty() && boundaries.is_sorted_by_key(|boundary| boundary.real()) {

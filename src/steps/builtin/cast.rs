@@ -3,11 +3,23 @@
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape, names};
 
 use super::derive::derived;
 use crate::expr::as_written;
 use crate::model::schema::{NAMED_TYPES, item_type};
 use crate::steps::{Builder, Column, Needs, Selector, Sql, Step};
+
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::required(
+        "dtype",
+        Shape::Either(&[Shape::Choice(|| names(NAMED_TYPES)), Shape::Text]),
+        "A type such as `int32`, or `list<int64>` for lists.",
+    ),
+];
+
+pub(crate) const KEY: Key = Key::required("cast", Shape::Table(OPTIONS), "Converts columns to another type.");
 
 #[derive(Debug)]
 struct Cast {
@@ -18,7 +30,7 @@ struct Cast {
 }
 
 pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&["columns", "dtype"])?;
+    let options = options.table_of(OPTIONS)?;
     let dtype = options.require("dtype")?;
     let name = dtype.text()?.trim().to_lowercase();
     let item = name.strip_suffix("[]").or_else(|| name.strip_prefix("list<")?.strip_suffix('>'));

@@ -2,12 +2,21 @@
 
 use shardmill_base::config::{Number, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::model::schema::integer_range;
 use crate::model::schema::with_element_type;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::arrays::numbers::{number_type, type_holding};
 use crate::steps::{Builder, Needs, Role, Selector, Step};
+
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::optional("min", Shape::Number, "The least value."),
+    Key::optional("max", Shape::Number, "The greatest value."),
+];
+
+pub(crate) const KEY: Key = Key::required("clip", Shape::Table(OPTIONS), "Moves numbers into a range.");
 
 #[derive(Debug)]
 struct Clip {
@@ -17,7 +26,7 @@ struct Clip {
 }
 
 pub(crate) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
-    let options = setting.table(&["columns", "min", "max"])?;
+    let options = setting.table_of(OPTIONS)?;
     let columns = Selector::parse(options.require("columns")?)?;
     match (options.read("min", Setting::number)?, options.read("max", Setting::number)?) {
         (None, None) => Err(setting.error("`clip` needs `min`, `max` or both")),

@@ -2,10 +2,14 @@
 
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::steps::{Builder, Column, Made, Needs, Role, Sql, Step};
 
 pub(crate) const STEP: &str = "derive";
+
+pub(crate) const KEY: Key =
+    Key::required("derive", Shape::Map(&Shape::Text), "Adds or replaces columns, each computed by a SQL expression.");
 
 #[derive(Debug)]
 struct Derive(Vec<(String, Sql)>);

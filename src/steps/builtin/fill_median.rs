@@ -6,7 +6,8 @@ use arrow_array::{ArrayRef, Float64Array, NullArray};
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
-use shardmill_kernels::groups::Shape;
+use shardmill_base::shape::{Key, Shape};
+use shardmill_kernels::groups;
 
 use super::fill_missing::{add_filled_column, fill};
 use crate::model::lists::map_elements;
@@ -18,6 +19,14 @@ use crate::steps::{Builder, KeyShape, Needs, Role, Selector, Step};
 
 const STEP: &str = "fill_median";
 
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::optional("add_binary_cols", Shape::Flag, "Adds a column that says which rows were filled."),
+    Key::optional("fitted", Shape::Any, "Values to use in place of those that would be fitted."),
+];
+
+pub(crate) const KEY: Key = Key::required("fill_median", Shape::Table(OPTIONS), "Replaces null by the median.");
+
 #[derive(Debug)]
 struct FillMedian {
     columns: Selector,
@@ -26,7 +35,7 @@ struct FillMedian {
 }
 
 pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&["columns", "add_binary_cols", "fitted"])?;
+    let options = options.table_of(OPTIONS)?;
     Ok(Box::new(FillMedian {
         columns: Selector::parse(options.require("columns")?)?,
         add_binary_cols: options.read("add_binary_cols", Setting::flag)?.unwrap_or(false),
@@ -58,7 +67,7 @@ impl Step for FillMedian {
                     builder.add_map(&[&column], column.remade(STEP, "key", DataType::Null, Role::Unknown), |inputs| {
                         Ok(Arc::new(NullArray::new(inputs[0].len())))
                     });
-                let mut shape = Shape::default();
+                let mut shape = groups::Shape::default();
                 shape.integers = vec![false];
                 shape.median = true;
                 let summaries = builder.add_groups(

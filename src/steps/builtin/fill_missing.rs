@@ -7,6 +7,7 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 use shardmill_base::config::{Node, Number, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::model::lists::{arrow_error, map_elements};
 use crate::model::schema::{element_type, with_element_type};
@@ -14,6 +15,14 @@ use crate::model::type_name::type_name;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::arrays::numbers::{cast, nan_as_null, type_holding};
 use crate::steps::{Builder, Column, Made, Needs, Role, Selector, Step};
+
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::optional("value", Shape::Text, "A number or text. Default: 0."),
+    Key::optional("add_binary_cols", Shape::Flag, "Adds a column that says which rows were filled."),
+];
+
+pub(crate) const KEY: Key = Key::required("fill_missing", Shape::Table(OPTIONS), "Replaces null by a value.");
 
 #[derive(Debug)]
 struct FillMissing {
@@ -26,7 +35,7 @@ struct FillMissing {
 }
 
 pub(crate) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
-    let options = setting.table(&["columns", "value", "add_binary_cols"])?;
+    let options = setting.table_of(OPTIONS)?;
     let given = options.get("value");
     let value =
         given.map(|value| value.text().map_err(|_| value.must_be("one number or text"))).transpose()?.unwrap_or("0");

@@ -7,9 +7,19 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::steps::arrays::numbers::nan_as_null;
 use crate::steps::{Builder, Column, Conditions, Made, Needs, Predicate, Role, Selector, Step};
+
+const OPTIONS: &[Key] = &[Key::required("where", Conditions::SHAPE, "A SQL condition, or a list of comparisons.")];
+
+pub(crate) const KEY: Key = Key::required("filter", Shape::Table(OPTIONS), "Keeps the rows that pass a condition.");
+
+const DROPNA_OPTIONS: &[Key] = &[Selector::COLUMNS];
+
+pub(crate) const DROPNA: Key =
+    Key::required("dropna", Shape::Table(DROPNA_OPTIONS), "Drops the rows where any of the columns is null.");
 
 #[derive(Debug)]
 struct Filter(Conditions);
@@ -18,11 +28,11 @@ struct Filter(Conditions);
 struct Dropna(Selector);
 
 pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    Ok(Box::new(Filter(Conditions::parse(options.table(&["where"])?.require("where")?)?)))
+    Ok(Box::new(Filter(Conditions::parse(options.table_of(OPTIONS)?.require("where")?)?)))
 }
 
 pub(crate) fn parse_dropna(options: Setting) -> Result<Box<dyn Step>> {
-    Ok(Box::new(Dropna(Selector::parse(options.table(&["columns"])?.require("columns")?)?)))
+    Ok(Box::new(Dropna(Selector::parse(options.table_of(DROPNA_OPTIONS)?.require("columns")?)?)))
 }
 
 impl Step for Filter {

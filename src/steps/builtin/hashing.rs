@@ -8,6 +8,7 @@ use arrow_array::{Array, ArrayRef, Int32Array, Int64Array};
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 use shardmill_kernels::KeyEncoding;
 
 use crate::model::conform::exact_integer;
@@ -18,6 +19,18 @@ use crate::steps::arrays::numbers::cast;
 use crate::steps::column::joined_names;
 use crate::steps::settings::per_name::PerName;
 use crate::steps::{Builder, KeyShape, KeyUse, Made, Needs, Role, Selector, Step};
+
+const OPTIONS: &[Key] =
+    &[Selector::COLUMNS, Key::required("num_buckets", Shape::PerColumn(&Shape::Count), "How many buckets there are.")];
+
+pub(crate) const BUCKET: Key = Key::required(
+    "hash_bucket",
+    Shape::Table(OPTIONS),
+    "Replaces values by the buckets of their hashes, with no vocabulary.",
+);
+
+pub(crate) const CROSS: Key =
+    Key::required("hashed_cross", Shape::Table(OPTIONS), "Adds the bucket of the hash of several columns together.");
 
 #[derive(Debug)]
 struct HashBucket {
@@ -36,13 +49,13 @@ fn bucket_count(setting: Setting) -> Result<u32> {
 }
 
 pub(crate) fn parse_bucket(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&["columns", "num_buckets"])?;
+    let options = options.table_of(OPTIONS)?;
     let num_buckets = PerName::parse(Some(options.require("num_buckets")?), bucket_count)?;
     Ok(Box::new(HashBucket { columns: Selector::parse(options.require("columns")?)?, num_buckets }))
 }
 
 pub(crate) fn parse_cross(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&["columns", "num_buckets"])?;
+    let options = options.table_of(OPTIONS)?;
     let num_buckets = bucket_count(options.require("num_buckets")?)?;
     Ok(Box::new(HashedCross { columns: Selector::parse(options.require("columns")?)?, num_buckets }))
 }

@@ -2,6 +2,7 @@
 
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape, names};
 
 use super::filter::drop_nulls;
 use crate::model::lists::arrow_error;
@@ -10,6 +11,22 @@ use crate::steps::program::joins::found_column;
 use crate::steps::settings::lookup::{Nulls, Table, take};
 use crate::steps::settings::select::named;
 use crate::steps::{Builder, Made, NamedTable, Needs, Role, Step, TablePath};
+
+const JOINS: [(&str, bool); 2] = [("left", false), ("inner", true)];
+
+const OPTIONS: &[Key] = &[
+    Key::required("path", Shape::Text, "The table's file."),
+    Key::required("on", Shape::TEXTS, "The key's columns in the rows."),
+    Key::optional("on_ext", Shape::TEXTS, "The key's columns in the table, if their names differ."),
+    Key::optional(
+        "how",
+        Shape::Choice(|| names(&JOINS)),
+        "Whether a row with no match stays (`left`, the default) or goes.",
+    ),
+    Key::optional("columns_ext", Shape::TEXTS, "Which of the table's columns to add. Default: all."),
+];
+
+pub(crate) const KEY: Key = Key::required("join_external", Shape::Table(OPTIONS), "Adds the columns of another table.");
 
 #[derive(Debug)]
 struct JoinExternal {
@@ -21,7 +38,7 @@ struct JoinExternal {
 }
 
 pub(crate) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
-    let options = setting.table(&["path", "on", "on_ext", "how", "columns_ext"])?;
+    let options = setting.table_of(OPTIONS)?;
     let names =
         |list: Setting| list.items().into_iter().map(|name| name.text().map(str::to_owned)).collect::<Result<Vec<_>>>();
     let path = options.require("path")?;
@@ -34,7 +51,7 @@ pub(crate) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
         path: TablePath::parse(path)?,
         on: on.items().iter().map(|name| name.node.clone()).collect(),
         on_ext,
-        is_inner: options.read("how", |how| how.choice(&[("left", false), ("inner", true)]))?.unwrap_or(false),
+        is_inner: options.read("how", |how| how.choice(&JOINS))?.unwrap_or(false),
         columns_ext: options.read("columns_ext", names)?,
     }))
 }

@@ -6,7 +6,8 @@ use arrow_array::{ArrayRef, Int32Array};
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
-use shardmill_kernels::groups::Shape;
+use shardmill_base::shape::{Key, Shape, names};
+use shardmill_kernels::groups;
 
 use super::fill_missing::fill;
 use crate::steps::arrays::numbers::{cast, single_number_type};
@@ -27,6 +28,16 @@ const STATS: [(&str, Stat); 7] = [
     ("max", Stat::Max),
 ];
 
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::optional("cont_cols", Selector::SHAPE, "The columns to measure."),
+    Key::optional("stats", Shape::OneOrMore(&Shape::Choice(|| names(&STATS))), "What to compute. Default: `count`."),
+    Key::optional("name_sep", Shape::Text, "Joins the parts of the new names. Default: `_`."),
+    Key::optional("fitted", Shape::PerColumn(&Shape::Text), "A file of statistics to use in place of fitted ones."),
+];
+
+pub(crate) const KEY: Key = Key::required("join_groupby", Shape::Table(OPTIONS), "Adds statistics of the row's group.");
+
 #[derive(Debug)]
 struct JoinGroupby {
     columns: Selector,
@@ -37,7 +48,7 @@ struct JoinGroupby {
 }
 
 pub(crate) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
-    let options = setting.table(&["columns", "cont_cols", "stats", "name_sep", "fitted"])?;
+    let options = setting.table_of(OPTIONS)?;
     let stats = options.read("stats", |stats| stats.items().into_iter().map(|stat| stat.choice(&STATS)).collect())?;
     let stats: Vec<Stat> = stats.unwrap_or(vec![Stat::Rows]);
     let cont_cols = options.read("cont_cols", Selector::parse)?;
@@ -114,7 +125,7 @@ impl JoinGroupby {
         columns: Vec<StatColumn>,
     ) -> Result<Vec<Column>> {
         let key = KeyShape::of(group, &self.columns.origin, STEP)?;
-        let mut shape = Shape::default();
+        let mut shape = groups::Shape::default();
         let is_integer = |column: &Column| column.data_type.is_integer() || column.data_type == DataType::Boolean;
         shape.integers = measured.iter().map(is_integer).collect();
         shape.spread = self.stats.iter().any(|stat| matches!(stat, Stat::Std | Stat::Var));

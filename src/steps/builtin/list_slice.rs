@@ -5,6 +5,7 @@ use arrow_buffer::OffsetBuffer;
 use arrow_schema::DataType;
 use shardmill_base::config::{Node, Number, Setting, Value};
 use shardmill_base::error::{Error, Result};
+use shardmill_base::shape::{Key, Shape};
 
 use crate::model::lists::{arrow_error, elements, list_of};
 use crate::model::schema::{item_field, item_type};
@@ -13,6 +14,16 @@ use crate::steps::arrays::numbers::cast;
 use crate::steps::{Builder, Needs, Selector, Step};
 
 const LONGEST_PADDING: i64 = 1 << 16;
+
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::optional("start", Shape::Number, "The first place, from 0, or from the end if negative."),
+    Key::optional("end", Shape::Number, "The place after the last."),
+    Key::optional("pad", Shape::Flag, "Fills each list on the right to the slice's length."),
+    Key::optional("pad_value", Shape::Text, "What it is filled with. Default: 0."),
+];
+
+pub(crate) const KEY: Key = Key::required("list_slice", Shape::Table(OPTIONS), "Keeps a part of each list.");
 
 #[derive(Debug)]
 struct ListSlice {
@@ -30,7 +41,7 @@ struct Slice {
 }
 
 pub(crate) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
-    let options = setting.table(&["columns", "start", "end", "pad", "pad_value"])?;
+    let options = setting.table_of(OPTIONS)?;
     let place = |place: Setting| match place.number() {
         Ok(Number::Whole(whole)) => Ok(whole.clamp(i32::MIN.into(), i32::MAX.into()) as i64),
         _ => Err(place.must_be("a whole number")),

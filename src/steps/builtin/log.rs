@@ -3,11 +3,16 @@
 use arrow_schema::DataType;
 use shardmill_base::config::{Number, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::model::schema::with_element_type;
 use crate::steps::arrays::chain::Chain;
 use crate::steps::arrays::numbers::number_type;
 use crate::steps::{Builder, Needs, Role, Selector, Step};
+
+const OPTIONS: &[Key] = &[Selector::COLUMNS, Key::optional("offset", Shape::Number, "Default: 1.")];
+
+pub(crate) const KEY: Key = Key::required("log", Shape::Table(OPTIONS), "Replaces x by ln(x + offset).");
 
 #[derive(Debug)]
 struct Log {
@@ -16,7 +21,7 @@ struct Log {
 }
 
 pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&["columns", "offset"])?;
+    let options = options.table_of(OPTIONS)?;
     let offset = options.read("offset", Setting::number)?.unwrap_or(Number::Whole(1));
     Ok(Box::new(Log { columns: Selector::parse(options.require("columns")?)?, offset }))
 }

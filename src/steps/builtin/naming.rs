@@ -2,8 +2,23 @@
 
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::steps::{Builder, Column, Needs, Selector, Step};
+
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::optional("name", Shape::Text, "The new name, for one column."),
+    Key::optional("postfix", Shape::Text, "What to append to each name."),
+];
+
+pub(crate) const COPY: Key = Key::required("copy", Shape::Table(OPTIONS), "Adds copies of columns under new names.");
+
+pub(crate) const RENAME: Key = Key::required("rename", Shape::Table(OPTIONS), "Gives columns new names.");
+
+const DROP_OPTIONS: &[Key] = &[Selector::COLUMNS];
+
+pub(crate) const DROP: Key = Key::required("drop", Shape::Table(DROP_OPTIONS), "Drops columns.");
 
 #[derive(Debug)]
 struct Naming {
@@ -30,11 +45,11 @@ pub(crate) fn parse_rename(options: Setting) -> Result<Box<dyn Step>> {
 }
 
 pub(crate) fn parse_drop(options: Setting) -> Result<Box<dyn Step>> {
-    Ok(Box::new(Drop(Selector::parse(options.table(&["columns"])?.require("columns")?)?)))
+    Ok(Box::new(Drop(Selector::parse(options.table_of(DROP_OPTIONS)?.require("columns")?)?)))
 }
 
 fn parse(setting: Setting, keeps_the_old: bool) -> Result<Box<dyn Step>> {
-    let options = setting.table(&["columns", "name", "postfix"])?;
+    let options = setting.table_of(OPTIONS)?;
     let new_name = match (options.read("name", Setting::text)?, options.read("postfix", Setting::text)?) {
         (Some(name), None) if !name.is_empty() => NewName::Whole(name.to_owned()),
         (None, Some(postfix)) => NewName::Postfix(postfix.to_owned()),

@@ -8,6 +8,7 @@ use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape, names};
 use shardmill_kernels::numeric::Scale;
 
 use crate::expr::Scalar;
@@ -15,9 +16,24 @@ use crate::model::lists::map_elements;
 use crate::model::schema::with_element_type;
 use crate::model::state::Fitted;
 use crate::steps::arrays::chain::Chain;
-use crate::steps::arrays::numbers::{as_numbers, cast, float_dtype, nan_as_null, number_type};
+use crate::steps::arrays::numbers::{FLOAT_TYPES, as_numbers, cast, float_dtype, nan_as_null, number_type};
 use crate::steps::settings::given::{GivenNumbers, spelled};
 use crate::steps::{Builder, Known, Needs, Role, Selector, Step};
+
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::optional("dtype", Shape::Choice(|| names(FLOAT_TYPES)), "Default: `float64`."),
+    Key::optional("fitted", Shape::Any, "Values to use in place of those that would be fitted."),
+];
+
+pub(crate) const STANDARD_KEY: Key =
+    Key::required("normalize", Shape::Table(OPTIONS), "Subtracts the mean, and divides by the standard deviation.");
+
+pub(crate) const MIN_MAX_KEY: Key = Key::required(
+    "normalize_min_max",
+    Shape::Table(OPTIONS),
+    "Scales numbers so that the least is 0 and the greatest 1.",
+);
 
 #[derive(Debug)]
 struct Normalize {
@@ -75,7 +91,7 @@ pub(crate) fn parse_min_max(options: Setting) -> Result<Box<dyn Step>> {
 }
 
 fn parse(options: Setting, method: &'static Method) -> Result<Box<dyn Step>> {
-    let options = options.table(&["columns", "dtype", "fitted"])?;
+    let options = options.table_of(OPTIONS)?;
     let dtype = options.read("dtype", float_dtype)?.unwrap_or(DataType::Float64);
     let fitted = GivenNumbers::parse(options.get("fitted"), &method.statistics)?;
     Ok(Box::new(Normalize { columns: Selector::parse(options.require("columns")?)?, dtype, method, fitted }))

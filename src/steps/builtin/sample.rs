@@ -9,6 +9,7 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use super::filter::passing;
 use super::hashing::hashes;
@@ -16,6 +17,20 @@ use crate::steps::arrays::draws::{DRAWS, Drawer};
 use crate::steps::{Builder, Column, Conditions, KeyShape, KeyUse, Made, Needs, Role, Selector, Step};
 
 pub(crate) const STEP: &str = "sample";
+
+const OPTIONS: &[Key] = &[
+    Key::required("fraction", Shape::Number, "The share to keep, above 0 and up to 1."),
+    Key::optional("where", Conditions::SHAPE, "The rows to sample. All others are kept."),
+    Key::optional("seed", Shape::Count, "Default: 0."),
+    Key::optional(
+        "key",
+        Selector::SHAPE,
+        "Columns whose hash decides, so that rows with the same key stay or go together.",
+    ),
+    Key::optional("weight", Shape::Text, "The name of a column to add, with each row's weight."),
+];
+
+pub(crate) const KEY: Key = Key::required("sample", Shape::Table(OPTIONS), "Keeps a share of the rows.");
 
 #[derive(Debug)]
 struct Sample {
@@ -27,7 +42,7 @@ struct Sample {
 }
 
 pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&["fraction", "where", "seed", "key", "weight"])?;
+    let options = options.table_of(OPTIONS)?;
     let fraction = options.require("fraction")?;
     let share = fraction.real().ok().filter(|share| *share > 0.0 && *share <= 1.0);
     let name = |weight: Setting| match weight.node.text() {

@@ -8,10 +8,16 @@ use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::model::schema::item_field;
 use crate::steps::arrays::numbers::cast;
 use crate::steps::{Builder, Needs, Role, Selector, Step};
+
+const OPTIONS: &[Key] =
+    &[Selector::COLUMNS, Key::required("separator", Shape::Text, "What stands between the pieces.")];
+
+pub(crate) const KEY: Key = Key::required("split_text", Shape::Table(OPTIONS), "Cuts text into a list of its pieces.");
 
 #[derive(Debug)]
 struct SplitText {
@@ -20,7 +26,7 @@ struct SplitText {
 }
 
 pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&["columns", "separator"])?;
+    let options = options.table_of(OPTIONS)?;
     let separator = options.require("separator")?;
     if separator.text()?.is_empty() {
         return Err(separator.must_be("one or more characters in quotes, such as `\"|\"`"));

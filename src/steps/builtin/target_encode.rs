@@ -8,7 +8,8 @@ use arrow_array::{ArrayRef, Float32Array, UInt32Array};
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
-use shardmill_kernels::groups::Shape;
+use shardmill_base::shape::{Key, Shape};
+use shardmill_kernels::groups;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::steps::arrays::keys::row_keys;
@@ -24,6 +25,19 @@ use crate::steps::{Builder, Column, KeyShape, KeyUse, Made, Needs, Role, Selecto
 const STEP: &str = "target_encode";
 /// Every group keeps a count and a sum for each.
 const MOST_FOLDS: u64 = 100;
+
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::required("target", Selector::SHAPE, "One or more targets."),
+    Key::optional("p_smooth", Shape::Number, "The weight of the overall mean, in rows. Default: 20."),
+    Key::optional("kfold", Shape::Count, "How many folds keep a row from seeing its own target. Default: 3."),
+    Key::optional("fold_seed", Shape::Count, "Default: 42."),
+    Key::optional("target_mean", Shape::PerColumn(&Shape::Number), "A mean to use in place of the target's own."),
+    Key::optional("fitted", Shape::PerColumn(&Shape::Text), "A file of statistics to use in place of fitted ones."),
+];
+
+pub(crate) const KEY: Key =
+    Key::required("target_encode", Shape::Table(OPTIONS), "Adds the smoothed mean of a target over the row's group.");
 
 #[derive(Debug)]
 struct TargetEncode {
@@ -43,7 +57,7 @@ struct Target {
 }
 
 pub(crate) fn parse(setting: Setting) -> Result<Box<dyn Step>> {
-    let options = setting.table(&["columns", "target", "p_smooth", "kfold", "fold_seed", "target_mean", "fitted"])?;
+    let options = setting.table_of(OPTIONS)?;
     let finite = |value: Setting| match value.number()?.real() {
         real if real.is_finite() && (value.key != "p_smooth" || real >= 0.0) => Ok(real),
         _ => Err(value.must_be("a finite number, and not negative for `p_smooth`")),
@@ -117,7 +131,7 @@ impl TargetEncode {
         folds: Option<&Column>,
     ) -> Result<Vec<Column>> {
         let key = KeyShape::of(group, &self.columns.origin, STEP)?;
-        let mut shape = Shape::default();
+        let mut shape = groups::Shape::default();
         shape.integers = vec![false; targets.len()];
         shape.folds = folds.map_or(0, |_| self.kfold as usize);
         let keys = builder.key_column(&key, group, STEP, "_", &self.columns.origin);

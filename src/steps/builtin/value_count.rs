@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use super::derive::derived;
 use crate::expr::as_written;
@@ -11,11 +12,19 @@ use crate::model::schema::item_type;
 use crate::model::state::LENGTHS_STEP as STEP;
 use crate::steps::{Builder, Needs, Selector, Sql, Step};
 
+const OPTIONS: &[Key] = &[Selector::COLUMNS];
+
+pub(crate) const KEY: Key = Key::required(
+    "value_count",
+    Shape::Table(OPTIONS),
+    "Puts the least and the greatest length of lists into Merlin's schema.",
+);
+
 #[derive(Debug)]
 struct ValueCount(Selector);
 
 pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    Ok(Box::new(ValueCount(Selector::parse(options.table(&["columns"])?.require("columns")?)?)))
+    Ok(Box::new(ValueCount(Selector::parse(options.table_of(OPTIONS)?.require("columns")?)?)))
 }
 
 impl Step for ValueCount {

@@ -111,6 +111,15 @@ impl Node {
         self.on_scalars.is_some() || matches!(self.action, Action::Chain(_))
     }
 
+    /// Whether it gives a number that depends on nothing but the row's own values.
+    pub fn maps_each_to_a_number(&self) -> bool {
+        match (&self.action, &self.on_scalars) {
+            (Action::Chain(_), _) => true,
+            (Action::Map(_), Some(map)) => map.data_type.is_numeric(),
+            _ => false,
+        }
+    }
+
     /// What [`map`](Self::map) makes of one row, and its type. `None` if that takes arrays, or fails.
     pub fn map_scalars(&self, inputs: &[Scalar], known: &Known) -> Option<(Scalar, &DataType)> {
         match (&self.action, &self.on_scalars) {

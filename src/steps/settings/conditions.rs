@@ -4,6 +4,7 @@ use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::Shape;
 use shardmill_base::signature::signature;
 
 use super::listed::{self, Listed, Tests};
@@ -33,6 +34,8 @@ enum Rule {
 }
 
 impl Conditions {
+    pub const SHAPE: Shape = Shape::Either(&[Shape::Text, Shape::List(&Shape::Any)]);
+
     pub fn parse(setting: Setting) -> Result<Self> {
         if listed::is_listed(setting) {
             return Listed::parse(setting).map(Self::Listed);

@@ -2,6 +2,7 @@
 
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::steps::Column;
 
@@ -20,6 +21,13 @@ enum Item {
 }
 
 impl Selector {
+    pub(crate) const SHAPE: Shape = Shape::OneOrMore(&Shape::TEXTS);
+    pub(crate) const COLUMNS: Key = Key::required(
+        "columns",
+        Self::SHAPE,
+        "A name, a glob such as `C*`, or a list of them. An inner list is a group.",
+    );
+
     /// Reads the option.
     pub fn parse(setting: Setting) -> Result<Self> {
         let name = |item: Setting| match item.node.text() {

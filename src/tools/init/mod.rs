@@ -32,6 +32,12 @@ const ROWS: usize = 100_000;
 const VALUES: usize = 20_000_000;
 /// Only the start of a file is needed, so less is decoded at a time than in a run.
 const BATCH_BYTES: u64 = 4 << 20;
+/// The name is that of a hidden file, so that no input takes it for data.
+const SCHEMA_NOTE: &str = "\
+# yaml-language-server: $schema=.shardmill.schema.json
+# For an editor to complete and check this file, run `shardmill schema > .shardmill.schema.json` beside it.
+";
+
 const LABELS: [&str; 9] = ["label", "target", "clicked", "click", "is_click", "y", "rating", "class", "converted"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,7 +115,7 @@ pub fn init(input: &str, registry: &Registry, options: &Options) -> Result<Strin
     let checks =
         checks::checks(&vital.collect::<Vec<_>>(), with_rows.iter().map(|file| file.rows()).min().unwrap_or(0));
     Ok(format!(
-        "# Made by `shardmill init` from {} of {}, and {rows} of them.\n# They are {model}. The columns:\n{notes}version: 1\ninputs:\n{}{checks}{}output:\n  path: out\n{}",
+        "{SCHEMA_NOTE}# Made by `shardmill init` from {} of {}, and {rows} of them.\n# They are {model}. The columns:\n{notes}version: 1\ninputs:\n{}{checks}{}output:\n  path: out\n{}",
         files.len(),
         counted(found.len() as u64, "file"),
         inputs,

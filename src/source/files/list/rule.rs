@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use shardmill_base::error::{Error, Result};
+use shardmill_base::names::{has_leftover_end, is_hidden};
 
 use crate::source::Found;
 
@@ -19,40 +20,9 @@ pub(super) enum Verdict {
     Unmatched,
 }
 
-/// How the names of backups and unfinished downloads end, in lower case.
-const LEFTOVER_ENDS: [&str; 23] = [
-    "~",
-    ".bak",
-    ".backup",
-    ".old",
-    ".orig",
-    ".rej",
-    ".save",
-    ".swp",
-    ".swo",
-    ".tmp",
-    ".temp",
-    "._copying_",
-    ".inprogress",
-    ".gstmp",
-    ".part",
-    ".partial",
-    ".filepart",
-    ".crdownload",
-    ".download",
-    ".opdownload",
-    ".aria2",
-    ".!qb",
-    ":zone.identifier",
-];
 const SYSTEM_FILES: [&str; 4] = ["thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"];
 const SYSTEM_FOLDERS: [&str; 6] =
     ["lost+found", "$recycle.bin", "system volume information", "@eadir", "#recycle", "#snapshot"];
-
-/// `_source=web` is a hive folder, and not a hidden one.
-fn is_hidden(name: &str) -> bool {
-    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
-}
 
 fn judge_file(name: &str) -> Verdict {
     // Hadoop stands an empty `name_$folder$` in for each folder of a bucket.
@@ -65,7 +35,7 @@ fn judge_file(name: &str) -> Verdict {
         return Verdict::Data;
     }
     let is_editors = name.starts_with("~$") || (name.starts_with('#') && name.ends_with('#'));
-    if is_editors || SYSTEM_FILES.contains(&name.as_str()) || LEFTOVER_ENDS.iter().any(|end| name.ends_with(end)) {
+    if is_editors || SYSTEM_FILES.contains(&name.as_str()) || has_leftover_end(&name) {
         return Verdict::Leftover;
     }
     Verdict::Data

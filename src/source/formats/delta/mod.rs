@@ -120,7 +120,9 @@ impl Reader for DeltaFile {
             let values = self.values_of(column);
             if let Values::Stored(stored) = &values {
                 let field = Arc::new(Field::clone(&wanted.field).with_name(stored.name()));
-                stored_wanted.push(Wanted { field, ..wanted.clone() });
+                let as_codes =
+                    wanted.as_codes && field.data_type() == self.table.columns.schema.field(column).data_type();
+                stored_wanted.push(Wanted { field, as_codes, ..wanted.clone() });
             }
             columns.push((column, values));
         }
@@ -166,7 +168,7 @@ fn as_in_table(table: &TableFile, columns: &[(usize, Values)], batch: &RecordBat
             Values::Stored(stored) => {
                 let array =
                     batch.column_by_name(stored.name()).ok_or_else(|| Error::internal("a column was not read"))?;
-                if is_text_in_wanted_form(array, field) {
+                if is_in_wanted_form(array, field) {
                     array.clone()
                 } else {
                     reshape(array, field.data_type(), &table.columns.stored[*column]).map_err(|cause| unfit(&cause))?
@@ -180,13 +182,13 @@ fn as_in_table(table: &TableFile, columns: &[(usize, Values)], batch: &RecordBat
     RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options).map_err(arrow_error)
 }
 
-/// The Parquet reader gives text as a dictionary where that is wanted, which is faster.
-fn is_text_in_wanted_form(array: &ArrayRef, field: &Field) -> bool {
+/// The Parquet reader gives a column as a dictionary where that is wanted, which is faster.
+fn is_in_wanted_form(array: &ArrayRef, field: &Field) -> bool {
     let values = match array.data_type() {
         arrow_schema::DataType::Dictionary(_, values) => values,
         plain => plain,
     };
-    byte_array_type(values).as_ref() == Some(field.data_type())
+    byte_array_type(values).as_ref() == Some(field.data_type()) || (values.is_numeric() && values == field.data_type())
 }
 
 impl Facts for DeltaFile {

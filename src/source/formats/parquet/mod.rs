@@ -1,6 +1,7 @@
 //! Reads Parquet files, a row group at a time.
 
 pub(crate) mod bytes;
+mod coded;
 mod footer;
 mod logical;
 mod thrift;
@@ -8,14 +9,14 @@ mod thrift;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::{Encoding, Type};
+use parquet::basic::Type;
 use parquet::column::page::{Page, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use shardmill_base::error::{Result, catch_panic};
 
 use self::bytes::Source as ByteSource;
+use self::coded::{CodedReader, is_dictionary};
 use self::logical::Typing;
 use super::saved;
 use crate::model::conform::conform;
@@ -171,6 +173,34 @@ impl ParquetFile {
         Arc::new(Schema::new(fields))
     }
 
+    /// A reader of codes for the column at `place`, if those are wanted and its dictionary is small beside a batch of
+    /// so many rows.
+    fn open_coded(
+        &self,
+        source: &ByteSource,
+        chunk: &Chunk,
+        place: usize,
+        wanted: &Wanted,
+        rows: u64,
+    ) -> Result<Option<CodedReader>, ParquetError> {
+        let data_type = wanted.field.data_type();
+        let Some(column) = self.flat_chunk(&self.row_groups()[chunk.parts.start], place) else { return Ok(None) };
+        let is_alike = self.footer().is_ok_and(|footer| {
+            let own = footer.schema().field(place).data_type();
+            let own = if let DataType::Dictionary(_, values) = own { values } else { own };
+            own == data_type || byte_array_type(own).as_ref() == Some(data_type)
+        });
+        // Values that get ids have to be hashed otherwise, so for those even a part of a dictionary pays.
+        let pays = wanted.as_dictionary || (data_type.is_numeric() && is_all_dictionary(column));
+        if !(wanted.as_codes && is_alike && pays && coded::suits(column, data_type)) {
+            return Ok(None);
+        }
+        let most = if wanted.as_dictionary { 2 * rows } else { rows / 2 };
+        let Some(mut reader) = CodedReader::open(source, column, data_type, most)? else { return Ok(None) };
+        reader.skip(chunk.rows.start as usize)?;
+        Ok(Some(reader))
+    }
+
     /// The data of a top-level column that is not nested.
     fn flat_chunk<'a>(&self, group: &'a RowGroupMetaData, column: usize) -> Option<&'a ColumnChunkMetaData> {
         let footer = self.footer().ok()?;
@@ -218,15 +248,14 @@ impl Reader for ParquetFile {
         let footer = self.footer()?;
         let group = self.row_groups().get(chunk.parts.start).ok_or_else(|| self.found.changed())?;
         let places = places_in(footer.schema());
-        let roots =
-            wanted.iter().filter_map(|wanted| places.get(wanted.field.name().as_str()).map(|&(index, _)| index));
-        let projection = ProjectionMask::roots(footer.parquet_schema(), roots);
+        let place_of = |wanted: &Wanted| places.get(wanted.field.name().as_str()).map(|&(index, _)| index);
+        let projection = ProjectionMask::roots(footer.parquet_schema(), wanted.iter().filter_map(place_of));
         let leaves = group.columns().iter().enumerate().filter(|(leaf, _)| projection.leaf_included(*leaf));
         let ranges = catch_panic(|| {
             leaves.map(|(_, column)| column.byte_range()).map(|(start, length)| start..start + length).collect()
         });
         let source = ByteSource::new(&self.found, ranges.unwrap_or_default())?;
-        let mut reader = source.decoding(|| {
+        let (mut reader, mut coded) = source.decoding(|| {
             let options = ArrowReaderOptions::new().with_schema(self.types_to_decode(footer, group, wanted));
             let footer =
                 ArrowReaderMetadata::try_new(footer.metadata().clone(), options).unwrap_or_else(|_| footer.clone());
@@ -238,23 +267,29 @@ impl Reader for ParquetFile {
                     repeated = repeated.saturating_add(repeated_bytes(&source, column)?);
                 }
             }
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source.clone(), footer)
+            let rows = chunk.rows().div_ceil(chunk.rows().div_ceil(batch_rows(group, repeated, self.batch_bytes)));
+            let mut coded = Vec::new();
+            let mut others = Vec::new();
+            for (wanted, place) in wanted.iter().filter_map(|wanted| Some((wanted, place_of(wanted)?))) {
+                match self.open_coded(&source, chunk, place, wanted, rows)? {
+                    Some(reader) => coded.push((wanted.field.name().clone(), reader)),
+                    None => others.push(place),
+                }
+            }
+            let projection = ProjectionMask::roots(footer.parquet_schema(), others);
+            let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source.clone(), footer)
                 .with_row_groups(vec![chunk.parts.start])
                 .with_projection(projection)
-                .with_batch_size(chunk.rows().div_ceil(chunk.rows().div_ceil(batch_rows(
-                    group,
-                    repeated,
-                    self.batch_bytes,
-                ))) as usize);
-            if chunk.rows() == group.num_rows() as u64 {
-                return builder.build();
+                .with_batch_size(rows as usize);
+            if chunk.rows() < group.num_rows() as u64 {
+                builder = builder.with_offset(chunk.rows.start as usize).with_limit(chunk.rows() as usize);
             }
-            builder.with_offset(chunk.rows.start as usize).with_limit(chunk.rows() as usize).build()
+            builder.build().map(|reader| (reader, coded))
         })?;
         let mut left = Some(chunk.rows());
         Ok(Box::new(std::iter::from_fn(move || {
             let rows = left.take()?;
-            match source.decoding(|| reader.next().transpose()) {
+            match source.decoding(|| reader.next().map(|batch| with_coded(batch?, &mut coded)).transpose()) {
                 Ok(None) if rows == 0 => None,
                 Ok(Some(batch)) if batch.num_rows() as u64 <= rows => {
                     left = Some(rows - batch.num_rows() as u64);
@@ -326,6 +361,19 @@ impl Facts for ParquetFile {
     }
 }
 
+/// Adds the same rows of the columns that are read as codes, each of which comes with its name.
+fn with_coded(batch: RecordBatch, coded: &mut [(String, CodedReader)]) -> Result<RecordBatch, ParquetError> {
+    let (schema, mut columns, rows) = batch.into_parts();
+    let mut fields = schema.fields().to_vec();
+    for (name, reader) in coded {
+        let column = reader.read(rows)?;
+        fields.push(Arc::new(Field::new(name.as_str(), column.data_type().clone(), true)));
+        columns.push(column);
+    }
+    let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
+    Ok(RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
+}
+
 /// Each column by its name. The schema's own search goes through all of them.
 fn places_in(schema: &Schema) -> HashMap<&str, (usize, &FieldRef)> {
     schema.fields().iter().enumerate().map(|(index, field)| (field.name().as_str(), (index, field))).collect()
@@ -373,7 +421,6 @@ pub(crate) fn byte_array_type(data_type: &DataType) -> Option<DataType> {
 }
 
 fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
-    let is_dictionary = |encoding: Encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
     match chunk.page_encoding_stats_mask() {
         Some(pages) => chunk.dictionary_page_offset().is_some() && pages.encodings().all(is_dictionary),
         // Writers that keep no such record, as DuckDB and Polars, do not fall back within a chunk.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 use shardmill_base::config::Setting;
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape, names};
 use shardmill_base::signature::signature;
 
 use self::given::Given;
@@ -21,6 +22,46 @@ use crate::steps::{Builder, Column, KeyShape, KeyUse, Needs, Selector, SignedLim
 
 /// Ids fit a signed 32-bit integer, and so must the reserved ones.
 const LARGEST: u64 = i32::MAX as u64 - 2;
+
+const ENCODE_TYPES: [(&str, bool); 2] = [("joint", false), ("combo", true)];
+
+const OPTIONS: &[Key] = &[
+    Selector::COLUMNS,
+    Key::optional(
+        "freq_threshold",
+        Shape::PerColumn(&Shape::Count),
+        "A value gets an id once it has been counted this often.",
+    ),
+    Key::optional("max_size", Shape::PerColumn(&Shape::Count), "The most ids, the reserved ones included."),
+    Key::optional(
+        "num_buckets",
+        Shape::PerColumn(&Shape::Count),
+        "How many ids the values without one of their own share. Default: 1.",
+    ),
+    Key::optional(
+        "encode_type",
+        Shape::Choice(|| names(&ENCODE_TYPES)),
+        "Whether a group of columns shares a vocabulary, or becomes one column.",
+    ),
+    Key::optional("name_sep", Shape::Text, "Joins the names of a group. Default: `_`."),
+    Key::optional("dtype", Shape::Choice(|| names(INTEGER_TYPES)), "The type of the ids. Default: `int64`."),
+    Key::optional("single_table", Shape::Flag, "Lets the columns' ranges of ids follow one another."),
+    Key::optional(
+        "vocabs",
+        Shape::Map(&Shape::Any),
+        "For each column, the values that take the first ids, or their file.",
+    ),
+    Key::optional("extend", Shape::PerColumn(&Shape::Flag), "Lets other values be appended to a given vocabulary."),
+    Key::optional("split_out", Shape::Any, "An option of NVTabular that is accepted, and not needed."),
+    Key::optional(
+        "recycle_after",
+        Shape::PerColumn(&Shape::Count),
+        "Frees an id that no shard has held for so many commits.",
+    ),
+];
+
+pub(crate) const KEY: Key =
+    Key::required("categorify", Shape::Table(OPTIONS), "Replaces values by ids that never move.");
 
 #[derive(Debug)]
 struct Categorify {
@@ -39,20 +80,7 @@ struct Categorify {
 }
 
 pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
-    let options = options.table(&[
-        "columns",
-        "freq_threshold",
-        "max_size",
-        "num_buckets",
-        "encode_type",
-        "name_sep",
-        "dtype",
-        "single_table",
-        "vocabs",
-        "extend",
-        "split_out",
-        "recycle_after",
-    ])?;
+    let options = options.table_of(OPTIONS)?;
     let number = |key: &str, largest: u64| PerName::parse(options.get(key), |number| number.whole(0..=largest));
     if let Some(vocabs) = options.get("vocabs").filter(|vocabs| !vocabs.is_map()) {
         return Err(vocabs.must_be("a mapping from each column to its values or their file"));
@@ -63,9 +91,7 @@ pub(crate) fn parse(options: Setting) -> Result<Box<dyn Step>> {
         max_size: number("max_size", LARGEST)?,
         num_buckets: number("num_buckets", LARGEST)?,
         recycle_after: PerName::parse(options.get("recycle_after"), |commits| commits.whole(1..=u64::from(u32::MAX)))?,
-        is_combo: options
-            .read("encode_type", |kind| kind.choice(&[("joint", false), ("combo", true)]))?
-            .unwrap_or(false),
+        is_combo: options.read("encode_type", |kind| kind.choice(&ENCODE_TYPES))?.unwrap_or(false),
         dtype: options.read("dtype", |dtype| dtype.choice(INTEGER_TYPES))?.unwrap_or(DataType::Int64),
         name_sep: options.read("name_sep", Setting::text)?.unwrap_or("_").to_owned(),
         single_table: options.read("single_table", Setting::flag)?.unwrap_or(false),

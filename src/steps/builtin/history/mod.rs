@@ -4,6 +4,7 @@ mod columns;
 mod options;
 mod step;
 
+pub(crate) use self::options::KEY;
 pub(crate) use self::step::parse;
 
 pub(crate) const STEP: &str = "history";

@@ -2,6 +2,7 @@
 
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape, names};
 use shardmill_base::wording::grouped;
 use shardmill_kernels::history::Stat;
 
@@ -22,6 +23,34 @@ const STATS: [(&str, Stat); 8] = [
 ];
 const LONGEST_LIST: u64 = 10_000;
 const MOST_LAST: u64 = 1_000_000;
+
+const FEATURE: &[Key] = &[
+    Key::required("stat", Shape::Choice(|| names(&STATS)), "What to compute of the events."),
+    Key::optional("of", Shape::Text, "The column to compute it of. Only `count` needs none."),
+    Key::optional("window", Shape::Text, "How far back events count, such as `7d`. Default: all time."),
+    Key::optional("delay", Shape::Text, "How old an event has to be, for labels that come late."),
+    Key::optional("last", Shape::Count, "Only so many of the latest events count."),
+    Key::optional("where", Conditions::SHAPE, "Only the events that match count."),
+];
+
+const OPTIONS: &[Key] = &[
+    Key::required("key", Selector::SHAPE, "The columns that say whose events they are, such as the user."),
+    Key::required("time", Shape::Text, "The column with the time."),
+    Key::optional("order", Selector::SHAPE, "Columns that order events of equal time."),
+    Key::optional(
+        "events",
+        Shape::Either(&[Shape::TEXTS, Shape::Table(EVENT_INPUT_KEYS)]),
+        "An input of its own for the events. Default: the rows themselves.",
+    ),
+    Key::optional("inclusive", Shape::Flag, "With `events`, lets a row see the events of its own time too."),
+    Key::required("features", Shape::Map(&Shape::Table(FEATURE)), "The columns to add, by name."),
+];
+
+pub(crate) const KEY: Key = Key::required(
+    "history",
+    Shape::Table(OPTIONS),
+    "Adds features of each key's earlier events, as they were at the row's time.",
+);
 
 #[derive(Debug)]
 pub(super) struct Options {
@@ -53,7 +82,7 @@ pub(super) struct FeatureOptions {
 
 impl Options {
     pub fn parse(setting: Setting) -> Result<Self> {
-        let options = setting.table(&["key", "time", "order", "events", "inclusive", "features"])?;
+        let options = setting.table_of(OPTIONS)?;
         let events = options.read("events", EventOptions::parse)?;
         let is_inclusive = options.read("inclusive", Setting::flag)?.unwrap_or(false);
         if is_inclusive && events.is_none() {
@@ -106,7 +135,7 @@ impl EventOptions {
     fn parse(setting: Setting) -> Result<Self> {
         let mut events = Self { input: setting.node.clone(), key: None, time: None, filters: None };
         if setting.is_map() {
-            let options = setting.table(&EVENT_INPUT_KEYS)?;
+            let options = setting.table_of(EVENT_INPUT_KEYS)?;
             events.key = options.read("key", Selector::parse)?;
             events.time = options.read("time", column_name)?;
             events.filters = options.read("filters", Conditions::parse)?;
@@ -117,7 +146,7 @@ impl EventOptions {
 
 impl FeatureOptions {
     fn parse(name: &Node, setting: Setting, is_inclusive: bool) -> Result<Self> {
-        let options = setting.table(&["stat", "of", "window", "delay", "last", "where"])?;
+        let options = setting.table_of(FEATURE)?;
         let stat = options.require("stat")?.choice(&STATS)?;
         let most = if stat == Stat::List { LONGEST_LIST } else { MOST_LAST };
         let feature = Self {

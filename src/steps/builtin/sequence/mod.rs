@@ -3,6 +3,7 @@
 mod options;
 mod step;
 
+pub(crate) use self::options::KEY;
 pub(crate) use self::step::parse;
 
 pub(crate) const STEP: &str = "sequence";

@@ -2,14 +2,27 @@
 
 use shardmill_base::config::{Node, Setting};
 use shardmill_base::error::Result;
+use shardmill_base::shape::{Key, Shape};
 
 use crate::steps::Selector;
 use crate::steps::settings::clock::Length;
 use crate::steps::settings::select::column_name;
 
-const KEYS: [&str; 9] =
-    ["key", "time", "order", "columns", "core", "session_gap", "min_length", "leave_last", "max_length"];
+const KEYS: &[Key] = &[
+    Key::required("key", Selector::SHAPE, "The columns that say whose events they are, such as the user."),
+    Key::required("time", Shape::Text, "The column with the time."),
+    Key::optional("order", Selector::SHAPE, "Columns that order events of equal time."),
+    Key::optional("columns", Selector::SHAPE, "The columns that become lists, oldest first."),
+    Key::optional("core", Shape::Map(&Shape::Count), "Drops events until each value of these columns has so many."),
+    Key::optional("session_gap", Shape::Text, "A longer gap than this, such as `30m`, starts a new row."),
+    Key::optional("min_length", Shape::Count, "Drops shorter sequences."),
+    Key::optional("leave_last", Shape::TEXTS, "The splits that get the last events, such as `[valid, test]`."),
+    Key::optional("max_length", Shape::Count, "Keeps only so many of the latest events."),
+];
 const MOST_EVENTS: u64 = 1_000_000_000;
+
+pub(crate) const KEY: Key =
+    Key::required("sequence", Shape::Table(KEYS), "Makes one row of the events of each key or session.");
 
 #[derive(Debug)]
 pub(super) struct Options {
@@ -29,7 +42,7 @@ pub(super) struct Options {
 
 impl Options {
     pub fn parse(setting: Setting) -> Result<Self> {
-        let options = setting.table(&KEYS)?;
+        let options = setting.table_of(KEYS)?;
         Ok(Self {
             origin: setting.node.clone(),
             key: Selector::parse(options.require("key")?)?,

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, StringArray};
-use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_cast::display::array_value_to_string;
 use arrow_schema::{DataType, Field};
 use shardmill_base::error::Error;
 
-use super::kinds::{Style, is_null_word, small_integer};
+use super::kinds::{Style, is_null_word, short_digits, small_integer};
 use super::rows::Grid;
 use crate::model::conform::{Rounding, exact_integer, from_text};
 use crate::model::type_name::type_name;
@@ -19,7 +19,7 @@ pub(super) struct Builder {
     field: Field,
     style: Style,
     values: Values,
-    valid: NullBufferBuilder,
+    valid: Vec<bool>,
 }
 
 enum Values {
@@ -40,28 +40,39 @@ impl Builder {
             _ => {
                 let mut ends = Vec::with_capacity(rows + 1);
                 ends.push(0);
-                Values::Text { ends, data: Vec::with_capacity(8 * rows) }
+                Values::Text { ends, data: Vec::with_capacity(8 * rows + 16) }
             }
         };
-        Self { field, style, values, valid: NullBufferBuilder::new(rows) }
+        Self { field, style, values, valid: Vec::with_capacity(rows) }
     }
 
     /// Each value comes with its place in the text.
     #[inline(always)]
-    pub fn extend<'a>(&mut self, cells: impl Iterator<Item = (usize, &'a [u8])>, grid: &Grid) -> Result<(), Broken> {
+    pub fn extend<'a>(
+        &mut self,
+        text: &[u8],
+        cells: impl Iterator<Item = (usize, &'a [u8])>,
+        grid: &Grid,
+    ) -> Result<(), Broken> {
         let Self { field, style, values, valid } = self;
         let is_null = |value: &[u8]| grid.is_given_null(value) || is_null_word(value.trim_ascii());
         let refused = |at: usize, value: &[u8]| mismatch(at, &readable(value), field);
         match values {
             Values::Whole(numbers) => {
                 for (at, value) in cells {
+                    if let Some(number) = short_digits(&text[at..], value.len()).filter(|_| !grid.is_given_null(value))
+                    {
+                        numbers.push(number);
+                        valid.push(!value.is_empty());
+                        continue;
+                    }
                     let number = match small_integer(value) {
                         Some(number) if !grid.is_given_null(value) => Some(number),
                         _ if is_null(value) => None,
                         _ => Some(whole(value, *style).ok_or_else(|| refused(at, value))?),
                     };
                     numbers.push(number.unwrap_or(0));
-                    valid.append(number.is_some());
+                    valid.push(number.is_some());
                 }
             }
             Values::Real(numbers) => {
@@ -69,16 +80,25 @@ impl Builder {
                     let number =
                         (!is_null(value)).then(|| real(value, *style).ok_or_else(|| refused(at, value))).transpose()?;
                     numbers.push(number.unwrap_or(0.0));
-                    valid.append(number.is_some());
+                    valid.push(number.is_some());
                 }
             }
             Values::Text { ends, data } if field.data_type().is_string() || field.data_type().is_binary() => {
                 let keeps_empty = grid.keeps_empty_text();
-                for (_, value) in cells {
-                    let is_valid = (keeps_empty || !value.is_empty()) && !grid.is_given_null(value);
-                    data.extend_from_slice(if is_valid { value } else { &[] });
+                for (at, value) in cells {
+                    let is_given_null = grid.is_given_null(value);
+                    let is_valid = (keeps_empty | !value.is_empty()) & !is_given_null;
+                    match text[at..].first_chunk::<16>() {
+                        _ if is_given_null => {}
+                        // A copy of fixed size is one instruction.
+                        Some(window) if value.len() <= window.len() => {
+                            data.extend_from_slice(window);
+                            data.truncate(data.len() - window.len() + value.len());
+                        }
+                        _ => data.extend_from_slice(value),
+                    }
                     ends.push(data.len() as i32);
-                    valid.append(is_valid);
+                    valid.push(is_valid);
                 }
             }
             Values::Text { ends, data } => {
@@ -93,7 +113,7 @@ impl Builder {
                         number.as_ref().map_or(value.trim_ascii(), String::as_bytes)
                     });
                     ends.push(data.len() as i32);
-                    valid.append(!is_null(value));
+                    valid.push(!is_null(value));
                 }
             }
         }
@@ -101,8 +121,9 @@ impl Builder {
     }
 
     /// `starts` are where the rows are in the text.
-    pub fn finish(mut self, starts: &[usize], rounding: Rounding) -> Result<ArrayRef, Broken> {
-        let nulls = self.valid.finish();
+    pub fn finish(self, starts: &[usize], rounding: Rounding) -> Result<ArrayRef, Broken> {
+        let valid = NullBuffer::new(BooleanBuffer::collect_bool(self.valid.len(), |row| self.valid[row]));
+        let nulls = Some(valid).filter(|valid| valid.null_count() > 0);
         let wanted = self.field.data_type();
         let array: ArrayRef = match self.values {
             Values::Whole(numbers) => Arc::new(Int64Array::new(numbers.into(), nulls)),

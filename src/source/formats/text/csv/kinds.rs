@@ -76,6 +76,24 @@ pub(super) fn small_integer(value: &[u8]) -> Option<i64> {
     Some(if digits.len() < value.len() { -size } else { size })
 }
 
+/// The usual field of a column of counts: up to eight digits with no leading zero, or nothing, which gives 0. It is the
+/// first `length` bytes of `text`. No branch depends on that length, which differs from row to row.
+#[inline(always)]
+pub(super) fn short_digits(text: &[u8], length: usize) -> Option<i64> {
+    const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+    let word = u64::from_le_bytes(*text.first_chunk().filter(|_| length <= 8)?);
+    let half_unused = 4 * (8 - length);
+    let digits = (word ^ ZEROS) << half_unused << half_unused;
+    let has_others = (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0;
+    if has_others | ((word as u8 == b'0') & (length > 1)) {
+        return None;
+    }
+    // Neighbours are joined into pairs, those into fours, and those into the number.
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000).wrapping_add(fours >> 32) & 0xffff_ffff) as i64)
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Seen {
     fits: u16,
@@ -96,6 +114,17 @@ impl Seen {
     /// Whether no further value can change its type.
     pub fn is_text(&self) -> bool {
         self.fits == 0
+    }
+
+    /// Whether no further value can change what is said of it either.
+    pub fn is_settled(&self) -> bool {
+        self.is_text() && self.odd.iter().all(Option::is_some) && self.misfit.is_some()
+    }
+
+    /// Notes a value that [`short_digits`] has read.
+    pub fn add_digits(&mut self) {
+        self.fits &= SIGNED | UNSIGNED | REAL;
+        self.shown |= VALUE;
     }
 
     pub fn has_value(&self) -> bool {
@@ -268,5 +297,21 @@ fn time_readings(text: &str, time: &[u8]) -> u16 {
             if is_valid { kind } else { 0 }
         }
         _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_digits_agree_with_the_plain_reading() {
+        let numbers = (0..30).map(|power| (1u64 << power).to_string()).chain(["99999999".to_owned()]);
+        let others = ["0", "00", "07", "-1", "1:", "/1", "1.5", " 1", "1e3", "12\u{e9}"].map(str::to_owned);
+        for value in numbers.chain(others) {
+            let expected = small_integer(value.as_bytes()).filter(|&number| number >= 0 && value.len() <= 8);
+            assert_eq!(short_digits(format!("{value}9,\u{ff}23456789").as_bytes(), value.len()), expected, "{value}");
+        }
+        assert_eq!((short_digits(b"\t0123456789", 0), short_digits(b"12", 2)), (Some(0), None));
     }
 }

@@ -10,6 +10,7 @@ mod tokens;
 mod units;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field};
@@ -20,7 +21,7 @@ use shardmill_base::wording::counted;
 
 use self::build::Builder;
 pub(crate) use self::kinds::is_null_word;
-use self::kinds::{Seen, Style};
+use self::kinds::{Seen, Style, short_digits};
 use self::rows::{Grid, Rows};
 use self::sniff::{Layout, sniff};
 pub(crate) use self::tokens::Escape;
@@ -114,24 +115,50 @@ fn warnings(layout: &Layout, notes: &Notes, given: &CsvOptions) -> Vec<String> {
     all.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
 }
 
-impl Surveyor for Grid {
+struct Survey<'a> {
+    grid: &'a Grid,
+    /// By column, whether the blocks so far have shown all that there is to know of it.
+    is_settled: Vec<AtomicBool>,
+}
+
+impl Survey<'_> {
+    fn look_at(&self, rows: &Rows, place: usize, seen: &mut Seen, line: u64) {
+        let text = rows.text();
+        let mut has_digits = false;
+        for (at, value) in rows.column(place).filter(|(_, value)| !self.grid.is_given_null(value)) {
+            if short_digits(&text[at..], value.len()).is_some() {
+                has_digits |= !value.is_empty();
+                continue;
+            }
+            if std::mem::take(&mut has_digits) {
+                seen.add_digits();
+            }
+            seen.add(value, || (line_at(text, at, line), readable(value).chars().take(60).collect()));
+        }
+        if has_digits {
+            seen.add_digits();
+        }
+    }
+}
+
+impl Surveyor for Survey<'_> {
     type Notes = Notes;
 
     fn last_end(&self, text: &[u8]) -> Option<usize> {
-        self.dialect.last_end(text)
+        self.grid.dialect.last_end(text)
     }
 
     fn survey(&self, block: &mut [u8], line: u64) -> Result<(usize, Notes), Broken> {
-        let mut rows = Rows::new(block, self);
+        let mut rows = Rows::new(block, self.grid);
         let mut count = 0;
-        let mut all = vec![Seen::default(); self.width];
+        let mut all = vec![Seen::default(); self.grid.width];
         let mut ends_in_total = None;
         while rows.advance()? {
             count += rows.len();
             ends_in_total = rows.column(0).last().map(|(_, value)| names_a_total(value));
             for (place, seen) in all.iter_mut().enumerate().filter(|(_, seen)| !seen.is_text()) {
-                for (at, value) in rows.column(place).filter(|(_, value)| !self.is_given_null(value)) {
-                    seen.add(value, || (line_at(rows.text(), at, line), readable(value).chars().take(60).collect()));
+                if !self.is_settled[place].load(Ordering::Relaxed) {
+                    self.look_at(&rows, place, seen, line);
                 }
             }
         }
@@ -148,8 +175,11 @@ impl Surveyor for Grid {
     }
 
     fn merge(&self, all: &mut Notes, later: Notes) -> Result<(), Error> {
-        all.seen.resize(self.width, Seen::default());
+        all.seen.resize(self.grid.width, Seen::default());
         all.seen.iter_mut().zip(later.seen).for_each(|(own, theirs)| own.merge(theirs));
+        for (seen, is_settled) in all.seen.iter().zip(&self.is_settled) {
+            is_settled.store(seen.is_settled(), Ordering::Relaxed);
+        }
         all.blank += later.blank;
         all.has_quoted_rows |= later.has_quoted_rows;
         all.has_escapes |= later.has_escapes;
@@ -184,7 +214,8 @@ impl Csv {
                 .map(|words| words.iter().map(|word| word.as_bytes().to_vec()).collect()),
         };
         stream.skip(layout.start)?;
-        let (surveyed, mut notes) = blocks::survey(stream, line_at(&sample.text, layout.start, 1), &grid, hints)?;
+        let survey = Survey { grid: &grid, is_settled: (0..grid.width).map(|_| AtomicBool::new(false)).collect() };
+        let (surveyed, mut notes) = blocks::survey(stream, line_at(&sample.text, layout.start, 1), &survey, hints)?;
         notes.seen.resize(grid.width, Seen::default());
 
         let mut warnings = warnings(&layout, &notes, given);
@@ -328,7 +359,9 @@ impl Csv {
             if needs_starts {
                 starts.extend(rows.column(0).map(|(at, _)| at));
             }
-            builders.iter_mut().try_for_each(|(place, builder)| builder.extend(rows.column(*place), &self.grid))?;
+            builders
+                .iter_mut()
+                .try_for_each(|(place, builder)| builder.extend(rows.text(), rows.column(*place), &self.grid))?;
         }
         let finish = |((_, builder), field): ((usize, Builder), &&Field)| {
             let is_declared = self.column(field.name()).is_some_and(|column| column.is_declared);
