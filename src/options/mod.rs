@@ -1,4 +1,4 @@
-//! What callers pass in and get back. These are plain values.
+//! What callers pass in and get back.
 
 pub(crate) mod cluster;
 pub(crate) mod device;
