@@ -168,7 +168,8 @@ impl Registry {
 
     fn unknown_step(&self, at: &Node, name: &str) -> Error {
         let known = self.steps.iter().map(|step| step.name);
-        at.error(format!("unknown step `{name}`")).with_step(name).suggesting(name, known)
+        let error = at.error(format!("unknown step `{name}`")).with_step(name).suggesting(name, known);
+        error.with_note("A step that is written in Python is known only to `shardmill.run(pipeline, steps=...)`")
     }
 
     pub(crate) fn has_custom_step(&self, name: &str) -> bool {

@@ -101,6 +101,20 @@ impl Codes {
         map_codes!(&table.0, table => with_codes!(&self.0, codes => codes.iter().map(|&code| table[code as usize]).collect()))
     }
 
+    /// Those of all rows but the given ones, which ascend.
+    pub fn without(&self, rows: &[u32]) -> Self {
+        map_codes!(&self.0, codes => {
+            let mut kept = Vec::with_capacity(codes.len() - rows.len());
+            let mut start = 0;
+            for &row in rows {
+                kept.extend_from_slice(&codes[start..row as usize]);
+                start = row as usize + 1;
+            }
+            kept.extend_from_slice(&codes[start..]);
+            kept
+        })
+    }
+
     /// Those of some neighbouring rows.
     pub fn slice(&self, rows: Range<usize>) -> Self {
         map_codes!(&self.0, codes => codes[rows].to_vec())

@@ -105,20 +105,29 @@ impl Keys {
             masks
         };
         let are_long = data.len() > INLINE * ranges.len();
-        let mut arena = Vec::with_capacity(if are_long {
+        let arena = Vec::with_capacity(if are_long {
             data.len().min(LONGEST_USUAL * ranges.len()) + LENGTH_BYTES * ranges.len()
         } else {
             0
         });
-        let cell = |range: Range<usize>| match data[range.start..].first_chunk() {
-            // One wide load and a mask, where a copy of unknown length would be a call.
-            Some(window) if range.end.wrapping_sub(range.start) <= INLINE => {
-                let (mask, tag) = MASKS[range.end - range.start];
-                Cell((u128::from_le_bytes(*window) & mask | tag).to_le_bytes())
+        let mut keys = Self { cells: Vec::with_capacity(ranges.len()), arena };
+        for range in ranges {
+            match data[range.start..].first_chunk() {
+                // One wide load and a mask, where a copy of unknown length would be a call.
+                Some(window) if range.end.wrapping_sub(range.start) <= INLINE => {
+                    let (mask, tag) = MASKS[range.end - range.start];
+                    keys.cells.push(Cell((u128::from_le_bytes(*window) & mask | tag).to_le_bytes()));
+                }
+                _ => keys.push_apart(&data[range]),
             }
-            _ => make_cell(&data[range], &mut arena),
-        };
-        Self { cells: ranges.map(cell).collect(), arena }
+        }
+        keys
+    }
+
+    /// If this were inlined, the usual cell would pass through the stack on its way, which takes several times as long.
+    #[inline(never)]
+    fn push_apart(&mut self, value: &[u8]) {
+        self.push(Some(value));
     }
 
     /// Eight big-endian bytes for each word, so that the keys sort as the words do.

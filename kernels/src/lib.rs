@@ -47,7 +47,7 @@ pub use mapped::map_immutable;
 pub use marks::Marks;
 pub use moments::Moments;
 #[doc(hidden)]
-pub use packed::Packed;
+pub use packed::{Packed, PackedCounts};
 pub use permute::Permutation;
 #[doc(hidden)]
 pub use prefetch::prefetch;

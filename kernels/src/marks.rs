@@ -34,6 +34,26 @@ impl Marks {
             }
         }
     }
+
+    /// Appends where the field at `from` starts and ends, and does the same for the later ones of its line. It stops
+    /// before a field that starts with a quote, and once there are `limit`. Returns where the last one ends.
+    #[doc(hidden)]
+    pub fn plain_fields(&mut self, text: &[u8], mut from: usize, fields: &mut Vec<(u32, u32)>, limit: usize) -> usize {
+        // Copies of its own stay in registers.
+        let mut marks = self.clone();
+        let mut found = std::mem::take(fields);
+        let end = loop {
+            let end = marks.next(text, from);
+            found.push((from as u32, end as u32));
+            match text[end..] {
+                [mark, next, ..] if mark == marks.delimiter && next != b'"' && found.len() < limit => from = end + 1,
+                _ => break end,
+            }
+        };
+        *self = marks;
+        *fields = found;
+        end
+    }
 }
 
 #[inline(always)]

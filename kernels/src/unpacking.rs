@@ -80,7 +80,11 @@ impl RunReader {
             if header & 1 == 1 {
                 // Some writers do not pad their last group.
                 let stored = ((bytes.len() - self.at) * 8).checked_div(self.width).unwrap_or(usize::MAX);
-                self.left = length.saturating_mul(GROUP).min(stored);
+                let claimed = length.checked_mul(GROUP)?;
+                self.left = claimed.min(stored);
+                if claimed - self.left >= GROUP {
+                    return None;
+                }
                 self.repeated = None;
             } else {
                 let own = bytes.get(self.at..self.at + self.width.div_ceil(8))?;
@@ -288,6 +292,7 @@ mod tests {
         assert_eq!(RunReader::new(8).unwrap().read(&[3, 5, 6, 7], &mut numbers), Some(()));
         assert_eq!(numbers, [5, 6, 7]);
         assert_eq!(RunReader::new(8).unwrap().read(&[3, 5, 6], &mut numbers), None);
+        assert_eq!(RunReader::new(8).unwrap().read(&[5, 5, 6, 7], &mut numbers), None);
     }
 
     #[test]

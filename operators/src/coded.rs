@@ -95,6 +95,16 @@ impl CodedColumn {
         Self::new(self.values.clone(), self.codes.take(rows))
     }
 
+    /// All rows but a few, which ascend. The others are copied in stretches, and are not counted again.
+    pub fn without(&self, rows: &[u32]) -> Self {
+        let mut counts = self.counts.to_vec();
+        for &code in to_signed(&to_array(self.codes.take(rows))).values() {
+            counts[code as usize] -= 1;
+        }
+        let codes = Arc::new(self.codes.without(rows));
+        Self { values: self.values.clone(), codes, counts: counts.into() }.with_values(self.values.clone())
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.codes.bytes() + self.values.get_array_memory_size() + size_of_val(&self.counts[..])
     }

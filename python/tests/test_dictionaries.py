@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:`price` has .* infinite values")
 STEPS = [
     {"derive": {"twice": "count * 2"}},
     {"filter": {"where": "required % 11 > 0"}},
+    {"filter": {"where": "required <> 700"}},
     {"fill_missing": {"columns": "count", "value": 0}},
     {"log": {"columns": ["count", "price"]}},
     {"normalize": {"columns": ["count", "price", "required"]}},
@@ -111,13 +112,25 @@ def test_a_value_that_no_row_has_any_more_cannot_fail_a_step(project):
     assert project.rows()["x"].to_pylist() == [4 * 10**18, 8 * 10**18] * 50
 
 
-def test_an_index_past_the_dictionary_makes_the_file_bad(project):
-    Path("data").mkdir()
-    pq.write_table(pa.table({"x": [10, 20, 30, 10] * 50}), "data/day.parquet", compression="none")
-    whole = Path("data/day.parquet").read_bytes()
-    # Four indices of two bits each fill a byte.
-    indices = bytes([0b00_10_01_00]) * 50
-    assert whole.count(indices) == 1
-    Path("data/day.parquet").write_bytes(whole.replace(indices, indices[:-1] + b"\xff"))
-    with pytest.raises(shardmill.InputError, match=r"day\.parquet.*damaged.*past the end of its dictionary"):
+# Four indices of two bits each fill a byte, and a run's header stands before them.
+INDICES = bytes([0b00_10_01_00]) * 4
+
+
+@pytest.mark.parametrize(
+    ("values", "version", "sound", "damaged", "cause"),
+    [
+        ([10, 20, 30, 10] * 4, "1.0", INDICES, INDICES[:-1] + b"\xff", "past the end of its dictionary"),
+        ([10, 20, 30, 10] * 4, "1.0", b"\x05" + INDICES, b"\x09" + INDICES, "ends before its last row"),
+        ([1, None] * 7 + [None, None], "2.0", b"\x05\x55\x15", b"\x05\x57\x15", "other nulls than its header"),
+        ([10, 20, 30] * 5, "1.0", b"\x2c\x15\x1e", b"\x2c\x15\x20", "more rows than the footer"),
+    ],
+    ids=["an index", "the length of a run", "a level", "the rows of a page"],
+)
+def test_a_damaged_page_makes_the_file_bad(project, values, version, sound, damaged, cause):
+    path = Path("data/day.parquet")
+    path.parent.mkdir()
+    pq.write_table(pa.table({"x": values}), path, compression="none", write_statistics=False, data_page_version=version)
+    assert path.read_bytes().count(sound) == 1
+    path.write_bytes(path.read_bytes().replace(sound, damaged))
+    with pytest.raises(shardmill.InputError, match=rf"day\.parquet.*damaged.*{cause}"):
         project.run()

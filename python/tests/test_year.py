@@ -205,3 +205,21 @@ def test_a_random_history_equals_the_model(project, seed):
     game.run()
     assert not Path("out/_state/tagged").exists()
     subprocess.run([sys.executable, "-m", "shardmill", "verify", "out", "--quiet"], check=True)
+
+
+def test_a_marker_with_a_plain_name_is_no_data(project):
+    project.write("data/0", {"x": [1]})
+    Path("data/DONE").write_text("finished at noon\n")
+    project.pipeline["inputs"]["train"] = {"path": "data/", "ready": "DONE"}
+    assert project.run()["files_added"] == 1
+
+
+def test_status_names_the_values_that_a_larger_table_has_room_for(project):
+    project.write("data/0", {"item": ["a", "b", "c", "d"]})
+    with pytest.warns(shardmill.ShardmillWarning, match="is full"):
+        project.run([{"categorify": {"columns": "item", "max_size": 5}}])
+    project.run([{"categorify": {"columns": "item", "max_size": 50}}])
+    (finding,) = project.status()["findings"]
+    assert "turned away" in finding["problem"] and "--reshuffle" in finding["remedy"]
+    assert project.run(reshuffle=True)["new_ids"] == 2
+    assert project.status()["findings"] == []

@@ -388,6 +388,9 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
     const RESHUFFLE: &str = "`run --reshuffle` writes the shards again with today's ids; no id moves";
     const REFIT: &str = "`run --refit` refreshes the fitted values and writes the shards again; no id moves";
     const MORE_ROOM: &str = "a larger `max_size` or `recycle_after` makes room and moves no id in use; `run --rebuild` ranks the ids afresh";
+    const LARGER_TABLE: &str =
+        "a larger `max_size` makes room and moves no id in use; `run --rebuild` ranks the ids afresh";
+    const GIVE_IDS: &str = "each gets one when it next occurs, or at once by `run --reshuffle`; no id moves";
     const RECYCLE: &str = "`recycle_after` gives dead ids to new values; `run --rebuild` ranks the ids afresh, and writes tables from old ids to new";
     let mut findings = Vec::new();
     let mut find = |problem: String, remedy| findings.push(Finding { problem, remedy });
@@ -431,8 +434,16 @@ fn findings(state: &State, status: &Status) -> Vec<Finding> {
             let size = counted(vocabulary.size.into(), "value");
             let values = counted(vocabulary.cut_values, "other");
             let is_closed = vocabulary.given > 0 && vocabulary.size == vocabulary.given;
-            let remedy = if is_closed { "`extend: true` appends new values to a given vocabulary" } else { MORE_ROOM };
+            let remedy = match vocabulary.recycle_after {
+                _ if is_closed => "`extend: true` appends new values to a given vocabulary",
+                Some(_) => LARGER_TABLE,
+                None => MORE_ROOM,
+            };
             find(format!("`{name}` is full at {size}, with no id for {values}"), remedy);
+        }
+        // More rows than rare values alone could have: some were turned away while it was full or its threshold higher.
+        if !about.full && vocabulary.cut > vocabulary.cut_values.saturating_mul(vocabulary.freq_threshold.max(1) - 1) {
+            find(format!("`{name}` has room for values that were turned away earlier, and still have no id"), GIVE_IDS);
         }
         if vocabulary.given == 0
             && vocabulary.recycle_after.is_none()

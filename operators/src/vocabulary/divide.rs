@@ -7,10 +7,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::Keys;
+use shardmill_kernels::{Keys, PackedCounts};
 use timely::dataflow::operators::vec::Broadcast;
 
-use crate::runs::Records;
 use crate::{Batches, Deliver, Epoch, Epochs, Held};
 
 const VALUES_PER_SAMPLE: usize = 512;
@@ -26,14 +25,26 @@ pub(super) struct Nominees {
     pub vocabulary: u32,
     pub list: List,
     pub page: u32,
-    pub values: Records<u64>,
+    pub keys: Keys,
+    pub counts: PackedCounts,
+}
+
+impl Nominees {
+    pub fn bytes(&self) -> usize {
+        self.keys.bytes() + self.counts.bytes()
+    }
+
+    pub fn hold(self) -> Held<Self> {
+        let bytes = self.bytes();
+        Held::new(self, bytes)
+    }
 }
 
 /// A vocabulary, and the number of one of its ranges.
 pub(super) type RangeKey = (u32, u32);
 
 /// It sorts as values are ranked.
-type Sample = (Reverse<u64>, Vec<u8>);
+type Sample = (Reverse<i64>, Vec<u8>);
 
 enum Divided {
     Nominees(u32, Nominees),
@@ -52,15 +63,15 @@ pub(super) fn divide<T: Epoch>(nominees: Batches<'_, T, Nominees>) -> Ranges<'_,
     // Each owner starts elsewhere, or all would sample the same ranks.
     let mut next = nominees.scope().index() * VALUES_PER_SAMPLE / peers;
     let (held, samples) = nominees.fork("SampleNominees", move |own: Nominees, held, samples| {
-        let Records { keys, records } = &own.values;
-        let sample = |index: usize| (Reverse(records[index]), keys.get(index).unwrap_or_default().to_vec());
+        let keys = &own.keys;
+        let counts: Vec<i64> = own.counts.unpack().collect();
+        let sample = |index: usize| (Reverse(counts[index]), keys.get(index).unwrap_or_default().to_vec());
         let taken: Vec<Sample> = (next..keys.len()).step_by(VALUES_PER_SAMPLE).map(sample).collect();
         next = next + taken.len() * VALUES_PER_SAMPLE - keys.len();
         if peers > 1 && !taken.is_empty() {
             samples.push((own.vocabulary, taken));
         }
-        let bytes = own.values.bytes();
-        held.push(Held::new(own, bytes));
+        held.push(own.hold());
     });
     let samples = samples.deliver(|(vocabulary, _)| (u64::from(*vocabulary), 0));
     let cuts = samples.per_epoch("ChooseCuts", move |_, samples| cuts_of(samples, peers)).broadcast();
@@ -75,7 +86,7 @@ pub(super) fn divide<T: Epoch>(nominees: Batches<'_, T, Nominees>) -> Ranges<'_,
             let own_cuts = cuts.get(&page.vocabulary).map_or(&[][..], Vec::as_slice);
             let mut divided = Vec::new();
             for (range, part) in cut(page, own_cuts) {
-                *sizes.entry((part.vocabulary, range)).or_default() += part.values.keys.len();
+                *sizes.entry((part.vocabulary, range)).or_default() += part.keys.len();
                 divided.push(Divided::Nominees(range, part));
             }
             Some(divided)
@@ -86,7 +97,7 @@ pub(super) fn divide<T: Epoch>(nominees: Batches<'_, T, Nominees>) -> Ranges<'_,
         Divided::Nominees(range, own) => nominees.push((range, own)),
         Divided::Size(range, size) => sizes.push((range, size)),
     });
-    let nominees = nominees.deliver(|(range, own)| (u64::from(own.vocabulary + range), own.values.bytes()));
+    let nominees = nominees.deliver(|(range, own)| (u64::from(own.vocabulary + range), own.bytes()));
     Ranges { nominees, sizes: sizes.broadcast() }
 }
 
@@ -106,8 +117,9 @@ fn cuts_of(samples: Vec<(u32, Vec<Sample>)>, peers: usize) -> impl Iterator<Item
 
 /// The parts of a page, each with its range.
 fn cut(page: Nominees, cuts: &[Sample]) -> Vec<(u32, Nominees)> {
-    let Records { keys, records } = &page.values;
-    let starts = cuts.iter().map(|cut| values_before(&page.values, cut));
+    let keys = &page.keys;
+    let counts: Vec<i64> = page.counts.unpack().collect();
+    let starts = cuts.iter().map(|cut| values_before(keys, &counts, cut));
     let ends: Vec<usize> = std::iter::once(0).chain(starts).chain([keys.len()]).collect();
     let parts = (0..).zip(ends.windows(2).map(|ends| ends[0]..ends[1])).filter(|(_, indices)| !indices.is_empty());
     let parts: Vec<(u32, Range<usize>)> = parts.collect();
@@ -115,19 +127,20 @@ fn cut(page: Nominees, cuts: &[Sample]) -> Vec<(u32, Nominees)> {
         return vec![(range, page)];
     }
     let part = |(range, indices): (u32, Range<usize>)| {
-        let mut values = Records { keys: Keys::default(), records: records[indices.clone()].to_vec() };
-        values.keys.extend_from(keys, indices);
-        (range, Nominees { values, ..page })
+        let counts = PackedCounts::new(counts[indices.clone()].iter().copied());
+        let mut own = Nominees { keys: Keys::default(), counts, ..page };
+        own.keys.extend_from(keys, indices);
+        (range, own)
     };
     parts.into_iter().map(part).collect()
 }
 
-fn values_before(Records { keys, records }: &Records<u64>, (count, key): &Sample) -> usize {
+fn values_before(keys: &Keys, counts: &[i64], (count, key): &Sample) -> usize {
     let mut low = 0;
     let mut high = keys.len();
     while low < high {
         let middle = low.midpoint(high);
-        match (Reverse(records[middle]), keys.get(middle).unwrap_or_default()).cmp(&(*count, key)) {
+        match (Reverse(counts[middle]), keys.get(middle).unwrap_or_default()).cmp(&(*count, key)) {
             Ordering::Less => low = middle + 1,
             _ => high = middle,
         }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use shardmill_kernels::PackedCounts;
 use timely::dataflow::operators::generic::operator::empty;
 
 use super::chunk::Chunk;
@@ -147,5 +148,9 @@ fn nominees_of(owner: &Owner, vocabulary: u32, number: u32, chunk: &mut Chunk) -
     let mut counts = take(&counts, &order).into_iter();
     let pages = in_parts(keys, &chunk.nominated, 8 * keys.len(), page_bytes(), |_| counts.next().unwrap_or(0));
     let list = (owner.worker, number);
-    (0..).zip(pages).map(|(page, values)| Nominees { vocabulary, list, page, values }).collect()
+    let nominees = |(page, Records { keys, records }): (u32, Records<u64>)| {
+        let counts = PackedCounts::new(records.iter().map(|&count| count as i64));
+        Nominees { vocabulary, list, page, keys, counts }
+    };
+    (0..).zip(pages).map(nominees).collect()
 }

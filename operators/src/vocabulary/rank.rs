@@ -5,14 +5,13 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::{Keys, as_bytes};
+use shardmill_kernels::{Keys, PackedCounts, as_bytes};
 use timely::dataflow::operators::vec::Map;
 
 use super::divide::{List, Nominees, RangeKey, Ranges, divide};
 use super::pages::PAGE;
 use super::table::{Grown, VocabularySpec};
-use crate::keyed::spills::source;
-use crate::runs::{Merge, Records, RunStore, or_raise};
+use crate::runs::{Merge, Records, RunStore, Source, or_raise};
 use crate::{Batches, Deliver, Epoch, Epochs, Held};
 
 /// Ids fit a signed 32-bit integer.
@@ -37,8 +36,7 @@ pub struct Appended {
     /// The values.
     pub keys: Keys,
     /// Their counts.
-    #[serde(with = "as_bytes")]
-    pub counts: Vec<i64>,
+    pub counts: PackedCounts,
 }
 
 enum Ranked {
@@ -56,7 +54,7 @@ pub(super) struct Ranking<'scope, T: Epoch> {
 }
 
 /// One range's pages, by list.
-type Lists = BTreeMap<List, Vec<Held<Records<u64>>>>;
+type Lists = BTreeMap<List, Vec<Held<Nominees>>>;
 
 pub(super) fn rank<'scope, T: Epoch>(
     nominees: Batches<'scope, T, Nominees>,
@@ -66,8 +64,7 @@ pub(super) fn rank<'scope, T: Epoch>(
     let specs = specs.to_vec();
     let mut sizes: Vec<u32> = specs.iter().map(|spec| spec.assigned).collect();
     let Ranges { nominees, sizes: range_sizes } = divide(nominees);
-    let held = nominees
-        .map(|(range, Nominees { vocabulary, list, page, values })| (((vocabulary, range), list, page), values.hold()));
+    let held = nominees.map(|(range, own)| (((own.vocabulary, range), own.list, own.page), own.hold()));
     let ranked = held.join_epochs(range_sizes, "Rank", move |_, mut pages, range_sizes| {
         pages.sort_by_key(|(place, _)| *place);
         let mut own_ranges = BTreeMap::<RangeKey, Lists>::new();
@@ -131,6 +128,12 @@ fn ranks_of_ranges(mut sizes: Vec<(RangeKey, usize)>) -> BTreeMap<u32, Vec<(u32,
     vocabularies
 }
 
+fn source(pages: Vec<Held<Nominees>>) -> Source<u64> {
+    let records =
+        |Nominees { keys, counts, .. }| Records { keys, records: counts.unpack().map(|count| count as u64).collect() };
+    Box::new(pages.into_iter().map(move |page| Ok(records(page.take()))))
+}
+
 /// Gives the best of the lists' values the `reused` ids, and the next best the `places` at the end of their vocabulary.
 fn grant(
     vocabulary: u32,
@@ -154,7 +157,7 @@ fn grant(
         let Records { keys, records } = or_raise(merge.take(next_ids.len(), usize::MAX, |_, _| (), note))?;
         let mut ranked = Vec::new();
         if appends {
-            let counts = records.into_iter().map(|count| count as i64).collect();
+            let counts = PackedCounts::new(records.iter().map(|&count| count as i64));
             ranked.push(Ranked::Appended(Appended { vocabulary, start, keys, counts }));
             start += next_ids.len() as u32;
         }

@@ -9,7 +9,7 @@ use shardmill_kernels::{as_bytes, scatter};
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, PackedChunk};
 use super::encode::Answer;
 use super::rank::Grant;
 use super::table::{NULL_ID, VocabularySpec};
@@ -68,7 +68,7 @@ pub(super) enum Outcome {
 pub(super) enum Pending {
     /// The owner has begun an epoch, and starts no other until that is settled.
     Begun,
-    Chunk(u32, Held<Chunk>),
+    Chunk(u32, Held<PackedChunk>),
     /// It follows a vocabulary's chunks.
     Replies(u32, Replies<u32>),
     /// Of restored entries, which wait for nothing.
@@ -100,7 +100,8 @@ pub(super) fn settle_epochs<'scope, T: Epoch>(
                     chunks.push((chunk, by_chunk.remove(&(vocabulary, chunks.len() as u32)).unwrap_or_default()));
                 }
                 Pending::Replies(vocabulary, replies) => {
-                    let chunks = std::mem::take(&mut chunks).into_iter().map(|(chunk, ids)| granted(chunk.take(), ids));
+                    let chunks =
+                        std::mem::take(&mut chunks).into_iter().map(|(chunk, ids)| granted(chunk.take().unpack(), ids));
                     vocabularies.push(settle(owner.clone(), vocabulary, chunks, replies, false));
                 }
                 Pending::Begun | Pending::Settled(_) => {}

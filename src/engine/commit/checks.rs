@@ -90,6 +90,7 @@ pub(crate) fn size_warnings(commit_plan: &CommitPlan, before: Option<&State>, st
         {
             let remedy = match plan.shared_table {
                 Some(_) => "`--rebuild` with a larger `max_size` makes room",
+                None if plan.recycle_after.is_some() => "raise `max_size`",
                 None => "raise `max_size`, or set `recycle_after` to use dead ids again",
             };
             let values = counted(own.size.into(), "value");

@@ -132,7 +132,8 @@ impl<'a> Judge<'a> {
             self.parts_of(&files).filter_map(|part| part.running_stats.nulls.get(name)).for_each(|own| cells.add(*own));
             cells.null_rate()
         };
-        let words = |rate: f64| format!("the null rate of the new rows is {}, and may be {limit}", rounded(rate));
+        let words =
+            |rate: f64| format!("the null rate of the new rows is {}, and may be at most {limit}", rounded(rate));
         self.judge(
             Check { key: "max_null_rate", subject: Some(name), limit, figure_of: &figure_of, words: &words },
             f64::le,
@@ -177,7 +178,7 @@ impl<'a> Judge<'a> {
                 return "the mean of the new rows is infinite".to_owned();
             }
             format!(
-                "the mean of the new rows is {} standard deviations from the one in use, and may be {limit}",
+                "the mean of the new rows is {} standard deviations from the one in use, and may be at most {limit}",
                 rounded(drift)
             )
         };

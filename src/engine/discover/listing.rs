@@ -64,6 +64,9 @@ pub(super) fn list(
             _ => warnings.push(format!("`{}`, an input of `{name}`, has no files", bare_url(path))),
         }
     }
+    if let Some(marker) = &input.ready {
+        found.retain(|file| file.key.path().rsplit('/').next() != Some(marker));
+    }
     let passed_over = lister.take_warnings(&found);
     if found.is_empty() && !may_be_empty {
         let remedy = match records.len() {

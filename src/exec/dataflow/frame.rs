@@ -13,6 +13,8 @@ use crate::pipeline::{MOST_SPLITS, Plan};
 use crate::steps::{Action, Known, Node, Slot};
 
 const SPLIT_BITS: u32 = MOST_SPLITS.ilog2();
+/// If at most one row in so many leaves, as in an erasure, copying the stretches between them is faster than picking rows.
+const FEW_DROPPED: usize = 32;
 
 /// A frame's number is that of its first row among all that the job reads, and then its split's.
 pub(super) fn frame_number(row: u64, split: usize) -> u64 {
@@ -101,9 +103,12 @@ impl Frame {
     pub fn retain(&mut self, keep: &BooleanBuffer) {
         if keep.count_set_bits() < self.rows {
             let rows = UInt32Array::from_iter_values(keep.set_indices_u32());
+            let drops_few = FEW_DROPPED * (self.rows - rows.len()) <= self.rows;
+            let dropped: Option<Vec<u32>> = drops_few.then(|| (!keep).set_indices_u32().collect());
             for column in self.slots.iter_mut().flatten() {
-                *column = match column {
-                    Column::Coded(coded) => Column::Coded(coded.take(rows.values())),
+                *column = match (&*column, &dropped) {
+                    (Column::Coded(coded), Some(dropped)) => Column::Coded(coded.without(dropped)),
+                    (Column::Coded(coded), None) => Column::Coded(coded.take(rows.values())),
                     _ => Column::Array(column.take(&rows)),
                 };
             }

@@ -45,7 +45,7 @@ impl PageChange {
 
     fn bytes(&self) -> usize {
         match self {
-            Self::Appended(own) => own.keys.bytes() + 8 * own.counts.len(),
+            Self::Appended(own) => own.keys.bytes() + own.counts.bytes(),
             Self::Recounted(own) => 12 * own.places.len(),
         }
     }
@@ -193,7 +193,7 @@ fn patch_page(
     appended.sort_by_key(|own| own.start);
     let mut keys = Keys::default();
     for own in appended {
-        counts.extend(own.counts);
+        counts.extend(own.counts.unpack());
         if keys.is_empty() { keys = own.keys } else { keys.extend_from(&own.keys, 0..own.keys.len()) }
     }
     let mut values = key.to_arrays(&keys)?;

@@ -51,7 +51,7 @@ impl Budget {
         limits.workers = self.workers as usize;
         limits.room = less((share / 3 * 2).min(share / 8 + (512 << 20))) as usize;
         limits.tables = (limits.room / 3 * 2).max((self.workers * LEAST_FOR_TABLES) as usize);
-        limits.in_flight = (share / 16).clamp(256 << 10, 48 << 20) as usize;
+        limits.in_flight = (share / 16).clamp(256 << 10, 32 << 20) as usize;
         limits.scratch.clone_from(&self.scratch);
         limits
     }

@@ -128,7 +128,9 @@ pub fn init(input: &str, registry: &Registry, options: &Options) -> Result<Strin
 }
 
 fn note(field: &Field, why: &str) -> String {
-    format!("#   {}: {}, {why}\n", quoting::column(field.name()), type_name(field.data_type()).escape_debug())
+    // A struct's type has the names of its fields, and a line end in one would end the comment.
+    let data_type = type_name(field.data_type()).escape_debug().to_string().replace("\\\"", "\"");
+    format!("#   {}: {data_type}, {why}\n", quoting::column(field.name()))
 }
 
 /// Each column's values in the first rows of every file.
@@ -204,7 +206,7 @@ fn judge(field: &Field, values: &ArrayRef, place: usize, has_label: bool) -> Res
         _ if is_text || is_list || *element == DataType::Boolean || (element.is_integer() && is_id) => {
             (Use::Category, "a category")
         }
-        _ if is_flag => (Use::Flag, "0 or 1, so it is not scaled"),
+        _ if is_flag => (Use::Flag, "only 0 or 1 in these rows, so it is not scaled"),
         Some(((low, high), mean)) if low >= 0.0 && high > 20.0 * mean => (Use::Count, "a number with a long tail"),
         _ => (Use::Number, "a number"),
     };

@@ -148,6 +148,8 @@ impl Values {
 #[derive(Default)]
 struct OpenPage {
     rows: usize,
+    /// How many of those are null, if its header says.
+    nulls: Option<usize>,
     /// `None` in a column that can have no null.
     levels: Option<(Bytes, RunReader)>,
     values: Bytes,
@@ -157,6 +159,7 @@ struct OpenPage {
 
 impl OpenPage {
     fn of(page: Page, is_nullable: bool) -> Result<Self> {
+        let nulls = if let Page::DataPageV2 { num_nulls, .. } = page { Some(num_nulls as usize) } else { None };
         let (bytes, rows, encoding, levels) = match page {
             Page::DataPage { buf, num_values, encoding, .. } if !is_nullable => (buf, num_values, encoding, 0..0),
             Page::DataPage { buf, num_values, encoding, def_level_encoding: Encoding::RLE, .. } => {
@@ -182,7 +185,17 @@ impl OpenPage {
             return Err(damaged("a page has another encoding than the footer gives"));
         }
         let levels = RunReader::new(1).filter(|_| is_nullable).map(|reader| (bytes.slice(levels), reader));
-        Ok(Self { rows: rows as usize, levels, values, indices })
+        Ok(Self { rows: rows as usize, nulls, levels, values, indices })
+    }
+
+    /// Notes that so many rows have been read, of which so many have a value.
+    fn advance(&mut self, rows: usize, present: usize) -> Result<()> {
+        self.rows -= rows;
+        if let Some(nulls) = &mut self.nulls {
+            let left = nulls.checked_sub(rows - present).filter(|&left| left <= self.rows);
+            *nulls = left.ok_or_else(|| damaged("a page has other nulls than its header gives"))?;
+        }
+        Ok(())
     }
 
     /// Reads the next rows' levels, unless all are 1. Returns how many of those rows have a value.
@@ -199,6 +212,8 @@ impl OpenPage {
 pub(super) struct CodedReader {
     pages: SerializedPageReader<Source>,
     page: OpenPage,
+    /// How many rows the later pages should have.
+    later_rows: usize,
     is_nullable: bool,
     dictionary: Values,
     /// The same, for the batches that have no plain page.
@@ -219,6 +234,7 @@ impl CodedReader {
         Ok(Some(Self {
             pages,
             page: OpenPage::default(),
+            later_rows: chunk.num_values() as usize,
             is_nullable: chunk.column_descr().max_def_level() > 0,
             dictionary_array: dictionary.clone().into_array()?,
             dictionary,
@@ -231,6 +247,7 @@ impl CodedReader {
             && let Some(own) = next.num_rows.or(next.num_levels).filter(|&own| own <= rows)
         {
             self.pages.skip_next_page()?;
+            self.count_page(own)?;
             rows -= own;
         }
         while rows > 0 {
@@ -238,6 +255,13 @@ impl CodedReader {
             self.decode(part)?;
             rows -= part;
         }
+        Ok(())
+    }
+
+    /// A page with a row too many would move all later rows against those of the other columns.
+    fn count_page(&mut self, rows: usize) -> Result<()> {
+        let left = self.later_rows.checked_sub(rows);
+        self.later_rows = left.ok_or_else(|| damaged("a column has more rows than the footer gives"))?;
         Ok(())
     }
 
@@ -263,11 +287,12 @@ impl CodedReader {
             while self.page.rows == 0 {
                 let page = self.pages.get_next_page()?.ok_or_else(|| damaged("a column ends before its last row"))?;
                 self.page = OpenPage::of(page, self.is_nullable)?;
+                self.count_page(self.page.rows)?;
             }
             let page = &mut self.page;
             let levels = &mut levels[..page.rows.min(rows - codes.len()).min(BLOCK_ROWS)];
-            page.rows -= levels.len();
             let present = &mut numbers[..page.read_levels(levels).ok_or_else(cut_short)?];
+            page.advance(levels.len(), present.len())?;
             if let Some(indices) = &mut page.indices {
                 indices.read(&page.values, present).ok_or_else(cut_short)?;
                 if !increment_below(present, self.dictionary.count as u32 - 1) {

@@ -184,7 +184,9 @@ impl ParquetFile {
         rows: u64,
     ) -> Result<Option<CodedReader>, ParquetError> {
         let data_type = wanted.field.data_type();
-        let Some(column) = self.flat_chunk(&self.row_groups()[chunk.parts.start], place) else { return Ok(None) };
+        let group = &self.row_groups()[chunk.parts.start];
+        let column = self.flat_chunk(group, place).filter(|column| column.num_values() == group.num_rows());
+        let Some(column) = column else { return Ok(None) };
         let is_alike = self.footer().is_ok_and(|footer| {
             let own = footer.schema().field(place).data_type();
             let own = if let DataType::Dictionary(_, values) = own { values } else { own };

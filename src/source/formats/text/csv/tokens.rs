@@ -134,9 +134,7 @@ impl<'a> Tokens<'a> {
             let end = if padded || self.text.get(at) == Some(&b'"') {
                 self.awkward_field(at, cells)?
             } else {
-                let end = self.marks.next(self.text, at);
-                cells.push((at as u32, end as u32));
-                end
+                self.marks.plain_fields(self.text, at, cells, limit)
             };
             at = end + 1;
             if self.text.get(end) != Some(&delimiter) {
