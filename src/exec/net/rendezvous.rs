@@ -83,10 +83,13 @@ fn admit(listener: &TcpListener, key: &[u8], hello: &Hello, arrivals: &Sender<Ar
     }
 }
 
+/// Raise it when a message between workers changes, so that two builds with one version number refuse each other.
+const MESSAGE_FORM: u32 = 2;
+
 impl Rendezvous {
     pub fn open(cluster: &Cluster, command: String, pipeline: String, workers: usize) -> Result<Self> {
         let order = if cfg!(target_endian = "big") { " for big-endian machines" } else { "" };
-        let version = format!("{}{order}", env!("CARGO_PKG_VERSION"));
+        let version = format!("{} with messages of form {MESSAGE_FORM}{order}", env!("CARGO_PKG_VERSION"));
         let processes = cluster.hosts.len();
         let process = cluster.process;
         let hello = Hello { version, command, pipeline, processes, process, workers, round: 0 };
