@@ -110,7 +110,15 @@ impl ValueHashes {
     }
 
     fn find_by(&self, values: &ArrayRef, hash: impl Fn(&[u8]) -> Option<u128>) -> Result<BooleanBuffer> {
-        let is_in = |bytes: Option<&[u8]>| bytes.and_then(&hash).is_some_and(|hash| self.has(hash));
+        // A bit for the start of each listed hash spares nearly every other value the search.
+        let mut starts = [0u64; 1 << 10];
+        let place = |hash: u128| ((hash >> 118) as usize, 1 << ((hash >> 112) % 64));
+        let is_filtered = self.0.len() < values.len();
+        for (word, bit) in self.iter().take_while(|_| is_filtered).map(place) {
+            starts[word] |= bit;
+        }
+        let may_have = |&hash: &u128| !is_filtered || starts[place(hash).0] & place(hash).1 != 0;
+        let is_in = |bytes: Option<&[u8]>| bytes.and_then(&hash).filter(may_have).is_some_and(|hash| self.has(hash));
         Ok(spelled(values)?.as_binary::<i64>().iter().map(is_in).collect())
     }
 }

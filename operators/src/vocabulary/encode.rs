@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::Codes;
+use shardmill_kernels::{Codes, Packed};
 use timely::dataflow::operators::vec::Map;
 
 use super::route::{Coded, Kept};
@@ -73,8 +73,7 @@ pub(crate) struct Answer {
     pub asker: Asker,
     pub owner: usize,
     pub first_id: u32,
-    #[serde(with = "shardmill_kernels::as_bytes")]
-    pub ids: Vec<u32>,
+    pub ids: Packed,
 }
 
 pub(crate) fn encode<'scope, T: Epoch>(
@@ -82,8 +81,8 @@ pub(crate) fn encode<'scope, T: Epoch>(
     answers: Batches<'scope, T, Answer>,
 ) -> Batches<'scope, T, Encoded> {
     let peers = kept.scope().peers();
-    let answers = answers.deliver(|answer| (answer.asker.worker.into(), 4 * answer.ids.len())).map(|answer| {
-        let bytes = 4 * answer.ids.len();
+    let answers = answers.deliver(|answer| (answer.asker.worker.into(), answer.ids.bytes())).map(|answer| {
+        let bytes = answer.ids.bytes();
         (answer.asker.ticket, Held::new(answer, bytes))
     });
     kept.join_epochs(answers, "Encode", move |_, kept, answers| {
@@ -100,10 +99,10 @@ pub(crate) fn encode<'scope, T: Epoch>(
 
 /// Each owner has answered its share of the values, in the order of their codes.
 fn combine(Coded { codes, owners }: Coded, answers: &[Answer], peers: usize) -> Ids {
-    let mut shares = vec![[].iter(); peers];
-    answers.iter().for_each(|answer| shares[answer.owner] = answer.ids.iter());
+    let mut shares = vec![Vec::new().into_iter(); peers];
+    answers.iter().for_each(|answer| shares[answer.owner] = answer.ids.unpack().into_iter());
     let codes = codes.into_codes();
-    let id = |owner: u32| shares.get_mut(owner as usize).and_then(Iterator::next).map_or(0, |&id| id as i32);
+    let id = |owner: u32| shares.get_mut(owner as usize).and_then(Iterator::next).map_or(0, |id| id as i32);
     let table: Vec<i32> = owners.unpack().into_iter().map(id).collect();
 
     let buckets = NULL_ID as i32 + 1..answers.first().map_or(0, |answer| answer.first_id as i32);

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use shardmill_kernels::{as_bytes, scatter};
+use shardmill_kernels::{Packed, as_bytes, scatter};
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
 
@@ -193,7 +193,12 @@ impl Settling {
         }
         let settled = Settled { vocabulary, is_restored, added, runs: owner.store.runs(table), usage };
         let first_id = owner.specs[vocabulary as usize].first_id();
-        let answers = replies.finish(1).map(move |(asker, ids)| Answer { asker, owner: owner.worker, first_id, ids });
+        let answers = replies.finish(1).map(move |(asker, ids)| Answer {
+            asker,
+            owner: owner.worker,
+            first_id,
+            ids: Packed::new(&ids),
+        });
         std::iter::once(Outcome::Settled(settled)).chain(answers.map(Outcome::Answer))
     }
 }
