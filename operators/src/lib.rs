@@ -44,6 +44,7 @@ mod ranges;
 mod rounds;
 #[doc(hidden)]
 pub mod runs;
+mod scope;
 #[doc(hidden)]
 pub mod sequence;
 mod shuffle;
@@ -87,6 +88,8 @@ pub use self::keyed::{ListRequest, Tag};
 pub use self::memory::{Exhausted, Held, Limits, Memory};
 pub use self::moments::TotalMoments;
 pub use self::order::{InOrder, Part};
+#[doc(hidden)]
+pub use self::scope::build_dataflow;
 pub use self::shuffle::layout::{BlockSpan, Layout};
 pub use self::shuffle::rows::{Census, Column, Piece, Rows, Shuffle};
 pub use self::shuffle::shard::{AssembleBlocks, Block};

@@ -30,11 +30,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
-use shardmill_operators::{Epochs, phases};
+use shardmill_operators::{Epochs, build_dataflow, phases};
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::operators::vec::Broadcast;
 use timely::dataflow::operators::{Concatenate, Exchange, Probe};
-use timely::dataflow::{InputHandle, ProbeHandle};
+use timely::dataflow::{InputHandle, ProbeHandle, Scope};
 use timely::worker::Worker;
 
 use self::context::{Context, Setup};
@@ -94,7 +94,7 @@ pub(super) fn build(
     let context = Rc::new(Context::new(setup, worker.index(), tasks));
     let mut input = JobInput::new();
     let probe = ProbeHandle::new();
-    worker.dataflow_named("shardmill", |scope| {
+    let wire = |scope: Scope<'_, u64>| {
         phases::begin(READ);
         let shared = context.clone();
         let noted = input.to_stream(scope).broadcast().with_epoch("NoteJob", move |_, job: Arc<Job>, jobs| {
@@ -132,6 +132,7 @@ pub(super) fn build(
 
         let reports = scope.concatenate(wiring.reports).exchange(move |_| reporter);
         reports.with_epoch::<()>("Report", move |_, report, _| _ = leader.send(report)).probe_with(&probe);
-    });
+    };
+    build_dataflow(worker, "shardmill", Box::new(wire));
     (input, probe)
 }
