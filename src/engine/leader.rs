@@ -106,6 +106,7 @@ impl<'a> Leader<'a> {
         Self {
             pipeline,
             options: options.clone(),
+            opened: Opened::new(executor.clone()),
             executor,
             mode,
             warm: None,
@@ -115,7 +116,6 @@ impl<'a> Leader<'a> {
             plan: None,
             exclusions: Exclusions::default(),
             quarantine: Quarantine::default(),
-            opened: Opened::default(),
             is_under_way: false,
             checked: false,
             next_checks: Instant::now(),
@@ -172,7 +172,7 @@ impl<'a> Leader<'a> {
         // `--reshuffle`, `--refit` and `--rebuild` apply only to the first commit of a watch.
         self.options.rewrite = None;
         self.options.reranked.clear();
-        self.opened = Opened::default();
+        self.opened.clear();
         self.is_under_way = true;
         self.retire_record_of_erasure()?;
         // An attempt's counts are of no use once the output is up to date without them.

@@ -11,13 +11,16 @@ use tracing::info;
 
 use super::cluster::follow::follow;
 use super::cluster::lead::Followers;
+use super::cluster::surveys::open_together;
 use super::dataflow::context::Setup;
 use super::job::budget::Budget;
 use super::net::rendezvous::Rendezvous;
+use super::opening::Opening;
 use super::workers::Workers;
 use crate::model::state::State;
 use crate::options::{Options, Summary};
 use crate::pipeline::{Pipeline, Plan};
+use crate::source::InputFile;
 use crate::store::Storage;
 
 /// How long a cluster that has failed waits before it forms again.
@@ -39,6 +42,14 @@ impl Executor {
     /// In all processes together.
     pub fn worker_count(&self, options: &Options) -> usize {
         options.worker_count() * self.processes()
+    }
+
+    /// The results are in the files' order.
+    pub fn open(&self, opening: &Opening, pipeline: &Pipeline, options: &Options) -> Vec<Result<InputFile>> {
+        match &self.followers {
+            Some(followers) => open_together(followers, opening, pipeline, options),
+            None => opening.open(pipeline, options),
+        }
     }
 
     /// `stored` is the commit whose ids are kept. `work_folder` takes the spill files unless the options name another, and every process must see it.

@@ -5,4 +5,5 @@ pub(crate) mod dataflow;
 pub(crate) mod executor;
 pub(crate) mod job;
 mod net;
+pub(crate) mod opening;
 pub(crate) mod workers;

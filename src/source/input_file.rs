@@ -48,12 +48,24 @@ pub(crate) struct SavedFile {
     reader: ByteBuf,
 }
 
+/// What the first pass over a text file has found, which spares another process that pass.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Survey {
+    pub(super) source: String,
+    pub(super) reader: ByteBuf,
+}
+
 impl InputFile {
     pub(super) fn open(named: &NamedSource, found: &Found, hints: Hints) -> Result<Self> {
+        Self::open_saved(named, found, hints, None)
+    }
+
+    /// `saved` is what its reader has saved in another process.
+    pub(super) fn open_saved(named: &NamedSource, found: &Found, hints: Hints, saved: Option<&[u8]>) -> Result<Self> {
         let &NamedSource { name, ref source, is_custom } = named;
         let options = hints.reading;
         let (reader, schema, chunks) = guarded(found, || {
-            let reader = source.open(found, hints, None)?;
+            let reader = source.open(found, hints, saved)?;
             let schema = reader.schema();
             let chunks = reader.chunks(1);
             Ok((reader, schema, chunks))
@@ -88,6 +100,12 @@ impl InputFile {
     /// One of shardmill's own files.
     pub fn parquet(found: &Found) -> Result<Self> {
         Self::open(&NamedSource::builtin("parquet", ParquetSource), found, Hints::none())
+    }
+
+    /// `None` unless it is text.
+    pub fn survey(&self) -> Option<Survey> {
+        let reader = self.facts().is_text().then(|| self.reader.save()).filter(|saved| !saved.is_empty())?;
+        Some(Survey { source: self.source.to_owned(), reader: reader.into() })
     }
 
     pub(super) fn save(&self) -> SavedFile {

@@ -34,7 +34,7 @@ pub(crate) use self::files::location::Location;
 pub(crate) use self::files::natural::natural_order;
 pub(crate) use self::files::window::{Standing, Window, time_in_folders};
 pub(crate) use self::formats::parquet::ParquetFile;
-pub(crate) use self::input_file::InputFile;
+pub(crate) use self::input_file::{InputFile, Survey};
 pub(crate) use self::near::Look;
 pub(crate) use self::options::ReadOptions;
 pub(crate) use self::pandas::is_pandas_index;

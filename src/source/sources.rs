@@ -6,7 +6,7 @@ use shardmill_base::remote::REQUESTS_AT_ONCE;
 
 use super::files::list::Lister;
 use super::files::location::Found;
-use super::input_file::InputFile;
+use super::input_file::{InputFile, Survey};
 use super::options::ReadOptions;
 use super::reader::{Hints, NamedSource, Source};
 
@@ -62,6 +62,23 @@ impl Sources {
     /// Reads the footer of a Parquet file, and all of a text file.
     pub fn open(&self, found: &Found, options: &ReadOptions, hints: Hints) -> Result<InputFile> {
         InputFile::open(self.choose(found, options)?, found, Hints { reading: options, ..hints })
+    }
+
+    /// Whether the file goes by its name for one that has to be read whole to be opened.
+    pub fn is_surveyed(&self, found: &Found, options: &ReadOptions) -> bool {
+        self.by_name(found, options).source.is_text()
+    }
+
+    /// Opens a text file that another process has read.
+    pub fn open_surveyed(
+        &self,
+        found: &Found,
+        options: &ReadOptions,
+        hints: Hints,
+        survey: &Survey,
+    ) -> Result<InputFile> {
+        let hints = Hints { reading: options, ..hints };
+        InputFile::open_saved(self.require(&survey.source)?, found, hints, Some(&survey.reader))
     }
 
     /// Opens files side by side, and returns the results in their order.

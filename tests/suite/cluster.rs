@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use crate::memory::{busy_project, write_day};
-use crate::project::{CATEGORIFY, Project, assert_mentions};
+use crate::project::{CATEGORIFY, Project, assert_mentions, pipeline};
 use crate::readers::ALL_FORMATS;
 use crate::relay::Relay;
 use crate::tables::{assert_tidy, published};
@@ -97,6 +97,33 @@ fn any_number_of_processes_gives_the_output_of_one() {
             assert!(published(&cluster.project.path("out")) == published(&alone.path("out")), "{output}, day {day}");
         }
     }
+}
+
+#[test]
+fn followers_survey_text_files_as_the_leader_would() {
+    let mut cluster = Cluster::new(3, "");
+    let pipeline = pipeline("data/, on_bad_file: skip", CATEGORIFY, "");
+    cluster.project = Project::new(&pipeline);
+    cluster.project.set_variable("SHARDMILL_CLUSTER_KEY", "a secret");
+    let alone = Project::new(&pipeline);
+    // The largest files are dealt first, so the bad one goes to a follower.
+    let files = [
+        ("0.csv", "row,c\n0,a\n".to_owned()),
+        ("1.csv", format!("row,c\n{}", "1,a\n".repeat(40))),
+        ("2.csv", format!("row,c\n{}2,\"open\n", "2,b\n".repeat(30))),
+        ("3.csv", format!("Clicks of Monday\n\nrow;c\n{}", "3;007\n".repeat(10))),
+        ("4.jsonl", "{\"row\": 4, \"c\": \"b\"}\n".to_owned()),
+    ];
+    for (name, text) in &files {
+        [&cluster.project, &alone].iter().for_each(|project| project.put(&format!("data/{name}"), text));
+    }
+    let followers = [1, 2].map(|process| cluster.start(process, "run pipeline.yaml"));
+    let warnings = ["skipped", "2.csv", "3.csv: passed over"];
+    let surveyed = ["surveyed text files process=1 files=0", "surveyed text files process=2 files=2"];
+    ends(cluster.start(0, "run pipeline.yaml -v"), 0, &[&warnings[..], &surveyed].concat());
+    followers.into_iter().for_each(|process| ends(process, 0, &[]));
+    alone.warns(&warnings);
+    assert!(published(&cluster.project.path("out")) == published(&alone.path("out")));
 }
 
 #[test]

@@ -8,21 +8,35 @@ use shardmill_base::error::{Error, Result};
 
 use crate::engine::discover::discovery::{Discovery, Member};
 use crate::engine::discover::error::CommitError;
+use crate::exec::executor::Executor;
+use crate::exec::opening::Opening;
 use crate::options::Options;
 use crate::pipeline::Pipeline;
-use crate::source::{Hints, InputFile, Location, ReadOptions, settle_schema};
+use crate::source::{InputFile, Location, batch_bytes, settle_schema};
 
 /// How many files that differ in their columns are tried as the one that fixes them.
 const MOST_TRIED: usize = 32;
 
-/// By input and place. They are kept from one try at a commit to the next, since opening text means reading it all.
+/// They are kept from one try at a commit to the next, since opening text means reading it all.
 #[derive(Default)]
-pub(crate) struct Opened(BTreeMap<(usize, Location), Arc<InputFile>>);
+pub(crate) struct Opened {
+    /// By input and place.
+    files: BTreeMap<(usize, Location), Arc<InputFile>>,
+    executor: Executor,
+}
 
 impl Opened {
+    pub fn new(executor: Executor) -> Self {
+        Self { files: BTreeMap::new(), executor }
+    }
+
+    pub fn clear(&mut self) {
+        self.files.clear();
+    }
+
     pub fn get(&self, member: &Member) -> Option<&Arc<InputFile>> {
         let found = member.found.as_ref()?;
-        self.0.get(&(member.input, found.location.clone())).filter(|file| file.found.stamp == found.stamp)
+        self.files.get(&(member.input, found.location.clone())).filter(|file| file.found.stamp == found.stamp)
     }
 
     /// Those that have the dataset's columns, and those of fitted splits first.
@@ -39,7 +53,7 @@ impl Opened {
     }
 
     fn first(&self, pipeline: &Pipeline) -> Option<&Arc<InputFile>> {
-        self.0.iter().find(|((input, _), _)| !pipeline.inputs[*input].is_events()).map(|(_, file)| file)
+        self.files.iter().find(|((input, _), _)| !pipeline.inputs[*input].is_events()).map(|(_, file)| file)
     }
 
     pub fn open(
@@ -52,20 +66,18 @@ impl Opened {
     ) -> Result<(), CommitError> {
         members.retain(|member| member.found.is_some() && self.get(member).is_none());
         members.sort_by_key(|member| !pipeline.inputs[member.input].fit);
-        let readings = pipeline.inputs.iter().map(|input| ReadOptions { as_first_released, ..input.reading.clone() });
-        let readings: Vec<ReadOptions> = readings.collect();
         let mut names = pipeline.mentioned.clone();
         let mut failed = Vec::new();
         let (events, members): (Vec<_>, Vec<_>) =
             members.into_iter().partition(|own| pipeline.inputs[own.input].is_events());
         let mut open_all = |all: &mut Self, members: &[&Member], names: &BTreeSet<String>| {
-            let files: Vec<_> =
-                members.iter().filter_map(|member| Some((member.found.as_ref()?, &readings[member.input]))).collect();
-            let opened = pipeline.registry.sources.open_all(&files, Hints::new(options, names));
-            for ((member, (found, _)), opened) in members.iter().zip(&files).zip(opened) {
+            let files = members.iter().filter_map(|member| Some((member.input, member.found.clone()?))).collect();
+            let opening = Opening { files, names: names.clone(), as_first_released, batch_bytes: batch_bytes(options) };
+            let opened = all.executor.open(&opening, pipeline, options);
+            for ((input, found), opened) in opening.files.into_iter().zip(opened) {
                 match opened {
-                    Ok(file) => _ = all.0.insert((member.input, found.location.clone()), Arc::new(file)),
-                    Err(error) => failed.push((member.input, (*found).clone(), error)),
+                    Ok(file) => _ = all.files.insert((input, found.location), Arc::new(file)),
+                    Err(error) => failed.push((input, found, error)),
                 }
             }
         };

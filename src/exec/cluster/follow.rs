@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crossbeam_channel::{never, select, unbounded};
-use shardmill_base::error::{Error, ErrorKind, Result};
+use crossbeam_channel::{Sender, never, select, unbounded};
+use shardmill_base::error::{Error, ErrorKind, Result, catch_panic};
 use shardmill_base::stop::{STOP_CHECK, Stop};
 use shardmill_base::stored;
 
@@ -14,6 +14,7 @@ use crate::exec::job::messages::Report;
 use crate::exec::net::control::{ControlChannel, Message, Start};
 use crate::exec::net::mesh::Mesh;
 use crate::exec::net::rendezvous::Rendezvous;
+use crate::exec::opening::Opening;
 use crate::exec::workers::Workers;
 use crate::options::{Event, Options, Summary};
 use crate::pipeline::{Pipeline, Plan};
@@ -70,6 +71,7 @@ fn serve(
         .map_err(|cause| rendezvous.cluster.lost(0, &cause))?;
     options.tell(Event::Note(format!("working for {}", rendezvous.cluster.name(0))));
 
+    let (answer, answers) = unbounded();
     let mut workers = None::<Workers>;
     let mut round = 0;
     let mut has_asked = false;
@@ -93,6 +95,7 @@ fn serve(
                         }
                     }
                 }
+                Message::Survey(number, opening) => survey(number, opening, pipeline, &connecting, &answer),
                 Message::Dismiss => workers = None,
                 Message::End(outcome) => return serde_json::from_str(&outcome?).map_err(Error::internal),
                 _ => {}
@@ -103,8 +106,23 @@ fn serve(
                 Ok(_) => {}
                 Err(_) => std::thread::sleep(STOP_CHECK),
             },
+            recv(answers) -> answer => channel.send(&answer.map_err(Error::internal)?),
             default(STOP_CHECK) => {}
         }
+    }
+}
+
+/// On a thread of its own, so that orders and signals are still heard. The leader opens whatever gets no survey.
+fn survey(number: u64, opening: Opening, pipeline: &Pipeline, options: &Options, answer: &Sender<Message>) {
+    let pipeline = pipeline.clone();
+    let options = options.clone();
+    let own = answer.clone();
+    let started = std::thread::Builder::new().spawn(move || {
+        let surveys = catch_panic(|| opening.survey(&pipeline, &options)).unwrap_or_default();
+        _ = own.send(Message::Surveyed(number, surveys));
+    });
+    if started.is_err() {
+        _ = answer.send(Message::Surveyed(number, Vec::new()));
     }
 }
 

@@ -5,3 +5,4 @@
 
 pub(crate) mod follow;
 pub(crate) mod lead;
+pub(crate) mod surveys;

@@ -14,7 +14,9 @@ use serde_bytes::ByteBuf;
 use shardmill_base::error::Error;
 
 use super::connection::Connection;
+use crate::exec::opening::Opening;
 use crate::model::state::Vocabulary;
+use crate::source::Survey;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Message {
@@ -29,6 +31,10 @@ pub(crate) enum Message {
     Failed(u64, Error),
     /// From a follower that has been asked to stop.
     Stop,
+    /// Text files to read for their types, with a number for the answer.
+    Survey(u64, Opening),
+    /// That answer, in the files' order.
+    Surveyed(u64, Vec<Option<Survey>>),
 }
 
 /// What a follower needs to build the leader's dataflow.

@@ -83,8 +83,8 @@ fn admit(listener: &TcpListener, key: &[u8], hello: &Hello, arrivals: &Sender<Ar
     }
 }
 
-/// Raise it when a message between workers changes, so that two builds with one version number refuse each other.
-const MESSAGE_FORM: u32 = 2;
+/// Raise it when a message between processes changes, so that two builds with one version number refuse each other.
+const MESSAGE_FORM: u32 = 3;
 
 impl Rendezvous {
     pub fn open(cluster: &Cluster, command: String, pipeline: String, workers: usize) -> Result<Self> {

@@ -12,5 +12,9 @@ pub(super) fn save(reader: &impl Serialize) -> Vec<u8> {
 }
 
 pub(super) fn restore<R: Reader + DeserializeOwned>(saved: &[u8]) -> Result<Box<dyn Reader>> {
-    Ok(Box::new(postcard::from_bytes::<R>(saved).map_err(Error::internal)?))
+    Ok(Box::new(read::<R>(saved)?))
+}
+
+pub(super) fn read<R: DeserializeOwned>(saved: &[u8]) -> Result<R> {
+    postcard::from_bytes(saved).map_err(Error::internal)
 }

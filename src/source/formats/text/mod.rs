@@ -50,7 +50,8 @@ pub(crate) enum TextSource {
 impl Source for TextSource {
     fn open(&self, file: &Found, hints: Hints, saved: Option<&[u8]>) -> Result<Box<dyn Reader>> {
         if let Some(saved) = saved {
-            return saved::restore::<TextFile>(saved);
+            // What this process knows of a remote file does not travel.
+            return Ok(Box::new(TextFile { found: file.clone(), ..saved::read(saved)? }));
         }
         let start = file.read(0..8)?;
         if let Some((_, what, remedy)) = OTHER_FILES.iter().find(|(mark, ..)| start.starts_with(mark)) {
