@@ -185,10 +185,10 @@ fn judge(field: &Field, values: &ArrayRef, place: usize, has_label: bool) -> Res
         range => range.is_some_and(|(low, high)| low >= 0.0 && high <= 1.0),
     };
     let is_id = name == "id"
-        || name.ends_with("_id")
+        || ["_id", "_code", "_number", "_no", "zipcode"].iter().any(|ending| name.ends_with(ending))
         || field.name().ends_with("Id")
         || field.name().ends_with("ID")
-        || ["user", "item", "zip"].contains(&name.as_str());
+        || ["user", "item", "zip", "code"].contains(&name.as_str());
     let has_bars = 10 * keys.iter().flatten().filter(|value| value.contains(&b'|')).count() > present;
     // `split_text` would have every CSV column that such a name matches as a glob read as text.
     let is_like_a_glob = name.contains(['*', '?', '[']);
