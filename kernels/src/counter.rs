@@ -37,6 +37,15 @@ impl Counter {
         }
     }
 
+    /// The same, and the rest of the table is freed.
+    #[doc(hidden)]
+    pub fn into_keys(self) -> Keys {
+        match self.home {
+            Home::Cpu(interner) => interner.into_keys(),
+            Home::Gpu(table) => table.keys,
+        }
+    }
+
     /// The slot of each key, adding those that are new. Each key's change is in `sums` after the next
     /// [`flush`](Self::flush), if not before.
     pub fn add(&mut self, keys: &Keys, changes: &[i64], sums: &mut Sums) -> Vec<u32> {

@@ -194,7 +194,11 @@ pub(super) enum Command {
     Functions,
     /// Print a JSON Schema of the pipeline file, by which editors complete and check it
     #[command(after_help = "Example:\n  shardmill schema > .shardmill.schema.json")]
-    Schema,
+    Schema {
+        /// Some take the command for one that describes data, and are told which does.
+        #[arg(hide = true)]
+        data: Option<String>,
+    },
     /// Print a script that completes commands and flags in a shell
     #[command(
         after_help = "Example:\n  shardmill completions bash > ~/.local/share/bash-completion/completions/shardmill"

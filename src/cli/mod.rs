@@ -1,5 +1,6 @@
 //! The `shardmill` command. Not part of the library's interface.
 
+mod allocator;
 mod args;
 mod console;
 mod demo;
@@ -50,6 +51,7 @@ pub fn command_line(arguments: impl IntoIterator<Item = OsString>, registry: &Re
 
 /// Runs the command, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    allocator::return_free_memory_sooner();
     exit_status(arguments, &Registry::default())
 }
 
@@ -98,6 +100,7 @@ pub fn call(
     stop: Stop,
     caller: impl Fn(Told) + Send + Sync + 'static,
 ) -> Result<()> {
+    allocator::return_free_memory_sooner();
     let mut arguments = Arguments::try_parse_from(arguments).map_err(|error| wrong_arguments(&error))?;
     let folder = WorkingFolder::fix(match &mut arguments.command {
         Command::Run { update, .. } | Command::Fit { update } => vec![&mut update.pipeline],
@@ -199,7 +202,11 @@ fn execute(
         #[cfg(feature = "grid")]
         Command::Grid(arguments) => grid::grid(arguments, options, console)?,
         Command::Functions => console.file("page", &commands::functions()?),
-        Command::Schema => console.file("schema", &commands::schema(registry)),
+        Command::Schema { data: None } => console.file("schema", &commands::schema(registry)),
+        Command::Schema { data: Some(data) } => {
+            let error = Error::usage("`schema` describes the pipeline file's keys, and takes no path");
+            return Err(error.with_remedy(format!("to see the columns of data, run `shardmill inspect {data}`")));
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "shardmill", &mut script);

@@ -158,3 +158,8 @@ output: {{path: out, {output}}}"
         assert_mentions(&project.expect("validate out", 1).0, &[&shard, "missing"]);
     }
 }
+
+#[test]
+fn schema_with_a_path_names_the_command_that_describes_data() {
+    assert_mentions(&Project::new("").expect("schema data/", 2).1, &["shardmill inspect data/"]);
+}

@@ -65,11 +65,12 @@ impl Counts {
 
     fn sort(&mut self, is_last: bool) {
         self.counter.flush(&mut self.sums);
-        let keys = self.counter.keys();
+        // The table goes before the sort, which then has its room.
+        let keys = std::mem::replace(&mut self.counter, Counter::new(&self.name, 0)).into_keys();
         let sums = std::mem::take(&mut self.sums).into_dense(keys.len());
         let ids = std::mem::take(&mut self.ids);
         let record = |slot: u32| Count { count: sums[slot as usize], id: ids.get(slot as usize).copied().unwrap_or(0) };
-        self.spills.push(keys, keys.len() * size_of::<Count>(), record, is_last);
+        self.spills.push(&keys, keys.len() * size_of::<Count>(), record, is_last);
     }
 }
 
@@ -80,6 +81,5 @@ impl Buffer for Counts {
 
     fn spill(&mut self) {
         self.sort(false);
-        self.counter = Counter::new(&self.name, 0);
     }
 }
