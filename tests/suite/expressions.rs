@@ -380,14 +380,16 @@ fn init_proposes_the_parts_of_times_and_the_fields_of_structs() {
 #[test]
 fn init_takes_numbers_since_1970_for_times_and_codes_for_categories() {
     let project = Project::with_steps("");
-    let header = "timestamp,created_at,watch_time,bytes,flight_number";
-    let rows = "1735497005,1735497005000,12,1735497005,4410\n1735500605,1735504205000,300,1735497006,17";
+    let header = "timestamp,createdAt,date,hour_ts,runtime,watch_time,flight_number";
+    let rows = "1735497005,1735497005000.0,2024010100,2401011200,1735497005,12,4410\n\
+                1735500605,1735504205000.5,2024010123,2401012359,1735497006,300,17";
     project.put("data/0.csv", format!("{header}\n{rows}\n"));
     project.edit(&project.expect("init data", 0).0);
     project.run("");
     assert_eq!(project.vocabulary("timestamp_hour"), "18:1 19:1");
-    assert_eq!(project.vocabulary("created_at_hour"), "18:1 20:1");
+    assert_eq!(project.vocabulary("createdAt_hour"), "18:1 20:1");
     assert_eq!(project.vocabulary("flight_number"), "17:1 4410:1");
-    let types = ["timestamp", "watch_time", "bytes"].map(|column| project.train().data_type(column));
-    assert_eq!(types, ["Int64", "Float32", "Float32"]);
+    let types =
+        ["timestamp", "date", "hour_ts", "runtime", "watch_time"].map(|column| project.train().data_type(column));
+    assert_eq!(types, ["Int64", "Float32", "Float32", "Float32", "Float32"]);
 }

@@ -1,19 +1,16 @@
 //! The columns that `init` proposes to `derive`: the parts of times, and the fields of structs.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field, Schema};
 
+use super::epochs::since_1970;
 use crate::expr::{Expression, Input, as_written};
-use crate::steps::moments_of;
 
 /// A struct with more fields than this is more likely a map, whose keys are data.
 const MOST_FIELDS: usize = 64;
-/// The years 1990 to 2099, in seconds since 1970.
-const LIKELY_SECONDS: Range<f64> = 631_152_000.0..4_102_444_800.0;
 
 pub(super) struct Derived {
     pub field: Field,
@@ -38,7 +35,7 @@ pub(super) fn derived(column: &Field, values: &ArrayRef, taken: &mut BTreeSet<St
     let as_time = if column.data_type().is_string() {
         Some(format!("try_cast({name} as {})", if has_clock { "timestamptz" } else { "date" }))
     } else {
-        epoch_function(column, values).map(|function| format!("{function}({name})"))
+        since_1970(column, values)
     };
     let are_all_times =
         |times: &ArrayRef| values.null_count() < values.len() && times.null_count() == values.null_count();
@@ -60,20 +57,6 @@ pub(super) fn derived(column: &Field, values: &ArrayRef, taken: &mut BTreeSet<St
         }
     }
     all
-}
-
-/// The function that makes times of a column of numbers, if its name and all its values say that it counts from 1970.
-fn epoch_function(column: &Field, values: &ArrayRef) -> Option<&'static str> {
-    let name = column.name().to_lowercase();
-    let is_about_time = |word: &str| {
-        ["ts", "at", "epoch", "date"].contains(&word) || word.ends_with("time") || word.ends_with("timestamp")
-    };
-    if !column.data_type().is_numeric() || !name.split(|own: char| !own.is_alphanumeric()).any(is_about_time) {
-        return None;
-    }
-    let (low, high) = moments_of(values).ok()?.range()?;
-    let fits = |per_second: f64| [low, high].iter().all(|value| LIKELY_SECONDS.contains(&(value / per_second)));
-    if fits(1.0) { Some("to_timestamp") } else { fits(1000.0).then_some("epoch_ms") }
 }
 
 /// An expression finds a name in any letter case, so a new one must differ from the others by more than that.

@@ -2,6 +2,7 @@
 
 mod checks;
 mod derived;
+mod epochs;
 mod folders;
 mod inputs;
 mod quoting;
