@@ -35,6 +35,8 @@ def run(place: Path, name: str, mebibytes: int, flag: str | None = None) -> Cost
     cost = measure([SHARDMILL, "run", "pipeline.yaml", "--quiet", *flags], place)
     share = f"{cost.mebibytes / mebibytes:.0%} of the limit"
     print(f"{name}, {' '.join(flags)}: {cost.seconds:.1f} s, {cost.mebibytes:.0f} MiB, {share}")
+    if cost.mebibytes > mebibytes:
+        sys.exit("the run has gone over its limit")
     return cost
 
 

@@ -51,7 +51,6 @@ pub fn command_line(arguments: impl IntoIterator<Item = OsString>, registry: &Re
 
 /// Runs the command, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    allocator::return_free_memory_sooner();
     exit_status(arguments, &Registry::default())
 }
 
@@ -100,7 +99,6 @@ pub fn call(
     stop: Stop,
     caller: impl Fn(Told) + Send + Sync + 'static,
 ) -> Result<()> {
-    allocator::return_free_memory_sooner();
     let mut arguments = Arguments::try_parse_from(arguments).map_err(|error| wrong_arguments(&error))?;
     let folder = WorkingFolder::fix(match &mut arguments.command {
         Command::Run { update, .. } | Command::Fit { update } => vec![&mut update.pipeline],
@@ -162,6 +160,7 @@ fn execute(
     options: Options,
     console: &Console,
 ) -> Result<()> {
+    let _purging = allocator::Purging::start(options.memory());
     let load = |update: &Update| match text {
         Some(text) => Pipeline::parse_with(text, update.pipeline.parent().unwrap_or(Path::new("")), registry),
         None => Pipeline::load_with(&update.pipeline, registry),

@@ -8,9 +8,7 @@ pub(super) static MEMORY: LazyLock<Option<u64>> = LazyLock::new(|| memory_below(
 
 fn memory_below(root: &Path) -> Option<u64> {
     let read = |path: &Path| std::fs::read_to_string(root.join(path)).unwrap_or_default();
-    let total = |line: &str| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok();
-    let mut limits =
-        Vec::from_iter(read(Path::new("proc/meminfo")).lines().find_map(total).map(|kibibytes| kibibytes << 10));
+    let mut limits = Vec::from_iter(bytes_of("MemTotal:", &read(Path::new("proc/meminfo"))));
     for line in read(Path::new("proc/self/cgroup")).lines() {
         let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
             [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
@@ -23,6 +21,17 @@ fn memory_below(root: &Path) -> Option<u64> {
         );
     }
     limits.into_iter().min()
+}
+
+/// The bytes that this process has in memory, without mapped files, which the system can drop. Only Linux tells.
+pub(crate) fn resident_memory() -> Option<u64> {
+    bytes_of("RssAnon:", &std::fs::read_to_string("/proc/self/status").ok()?)
+}
+
+/// Reads a line such as `MemTotal: 8 kB`.
+fn bytes_of(name: &str, text: &str) -> Option<u64> {
+    let kibibytes = text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?;
+    Some(kibibytes.parse::<u64>().ok()? << 10)
 }
 
 #[cfg(unix)]
@@ -39,6 +48,13 @@ pub(crate) fn free_disk(_: &Path) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn the_resident_memory_has_what_the_process_holds() {
+        let held = std::hint::black_box(vec![1_u8; 16 << 20]);
+        assert!(resident_memory().unwrap() >= held.len() as u64);
+    }
 
     #[test]
     fn the_tightest_group_counts() {
